@@ -1,0 +1,49 @@
+"""Read Parquet, gather and scatter on a GPU: in stream order, with every index and page byte checked."""
+
+from .copying.capture import capture
+from .copying.compact import compact, split
+from .copying.concat import concat
+from .copying.filter import filter
+from .copying.gather import gather
+from .copying.packing import Packed, pack, unpack
+from .copying.scatter import scatter
+from .errors import ColopsError, DataError, NullValueError, OutOfBoundsError, ParquetError
+from .frame.column import Column
+from .frame.table import Table
+from .frame.to_column import column
+from .frame.to_table import table
+from .parquet.page import decode_page
+from .parquet.read import Pages, ParquetFile, decode_pages, read_parquet
+from .runtime.context import Context, current_context, synchronize
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "ColopsError",
+    "Column",
+    "Context",
+    "DataError",
+    "NullValueError",
+    "OutOfBoundsError",
+    "Packed",
+    "Pages",
+    "ParquetError",
+    "ParquetFile",
+    "Table",
+    "capture",
+    "column",
+    "compact",
+    "concat",
+    "current_context",
+    "decode_page",
+    "decode_pages",
+    "filter",
+    "gather",
+    "pack",
+    "read_parquet",
+    "scatter",
+    "split",
+    "synchronize",
+    "table",
+    "unpack",
+]

@@ -1,0 +1,1 @@
+"""The public functions that move rows between tables, columns and arrays."""

@@ -1,0 +1,167 @@
+"""`capture`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+from ..frame.frame import Frame
+from ..layout.rows import Rows, Strips, storage_changed
+from ..layout.storage import Heap, Storage, reserve_addresses
+from ..rows.join import join, overwrite
+from ..rows.put import claim_for_writing, make_room, overlaps
+from ..rows.ranges import Ranges
+from ..runtime.call import Call
+from ..runtime.context import current_context
+from ..runtime.cpu import CPU
+from .inputs import array_rows, bare_array, rows_as_array
+
+
+def capture(function: Callable[..., Any], *inputs: Any) -> Callable[..., Any]:
+    """Records `function(*inputs)` as one CUDA graph, and returns a callable that replays it.
+
+    The inputs are tables, columns or arrays. The callable takes others of the same types and shapes,
+    copies them in, and overwrites and returns its last outputs. Large tables that do not change are
+    best left out of the inputs, for `function` to refer to. Neither recording nor replaying waits,
+    and kernels' errors arrive at the next wait as usual.
+
+    `function` may use colops and CuPy. A call that must wait is a `RuntimeError` that names it. On
+    `cpu` the callable simply calls `function`.
+
+    >>> prices = colops.column([10, 20, 30])
+    >>> look_up = colops.capture(lambda rows: colops.gather(prices, rows), colops.column([0, 0]))
+    >>> look_up(colops.column([2, 1])).to_numpy()
+    array([30, 20])
+    """
+    return _Captured(function, inputs)
+
+
+def _checked(inputs: Sequence[Any]) -> list[Any]:
+    return [given if isinstance(given, Frame) else bare_array(given, "each input") for given in inputs]
+
+
+def _shape_of(given: Any) -> tuple[Any, ...]:
+    if isinstance(given, Frame):
+        return len(given), getattr(given, "column_names", None), given._types
+    return given.shape, given.dtype
+
+
+def _frames_in(result: Any) -> Iterator[Frame]:
+    if isinstance(result, Frame):
+        yield result
+    elif isinstance(result, (list, tuple, Mapping)):
+        for part in result.values() if isinstance(result, Mapping) else result:
+            yield from _frames_in(part)
+
+
+class _Captured:
+    def __init__(self, function: Callable[..., Any], inputs: Sequence[Any]) -> None:
+        self._function = function
+        inputs = _checked(inputs)
+        self._shapes = [_shape_of(given) for given in inputs]
+        self._graphs: dict[tuple[Any, ...], _Graph] = {}
+        if current_context()._stream.device is not CPU:
+            with Call("capture") as call:
+                self._graph_for(call, inputs)
+
+    def _graph_for(self, call: Call, inputs: list[Any]) -> tuple[_Graph, list[Rows]]:
+        """Inputs of one shape can still differ in which columns have a validity, and each way has its graph."""
+        rows = [given._rows if isinstance(given, Frame) else array_rows(call, given)[0] for given in inputs]
+        strips = [part.strips(call) for part in rows]
+        key = (call.device, *(part.form.strips for part in strips))
+        if key not in self._graphs or self._graphs[key].is_stale(strips):
+            self._graphs[key] = _Graph(call, self._function, inputs, rows)
+        return self._graphs[key], rows
+
+    def __call__(self, *given: Any) -> Any:
+        inputs, context = _checked(given), current_context()
+        if (shapes := [_shape_of(part) for part in inputs]) != self._shapes:
+            raise ValueError(f"this was captured for inputs like {self._shapes}, not {shapes}")
+        if context._stream.device is CPU or context._recording:
+            with context._refusing_waits():
+                return self._function(*given)
+        with Call("a captured function") as call:
+            graph, rows = self._graph_for(call, inputs)
+            return graph.replay(call, rows)
+
+
+class _Graph:
+    """The function sees copies of its inputs, which each replay fills anew.
+
+    Each heap of those copies gets a marker, an address with no segment. Any output whose heap has it
+    may hold that input's rows, and so gets the input's segments after each replay.
+    """
+
+    def __init__(self, call: Call, function: Callable[..., Any], inputs: list[Any], rows: list[Rows]) -> None:
+        from ..runtime.graph import Recording
+
+        self._copies = [join(call, [part]) for part in rows]
+        self._storages = [s for copy in self._copies for s in Strips(call, copy).storages]
+        self._first_heaps = [storage.heap for storage in self._storages]
+        self._markers = [reserve_addresses(0) for _ in self._storages]
+        for storage, marker in zip(self._storages, self._markers, strict=True):
+            if storage.width == 16 or storage.heap:
+                storage.heap = storage.heap | {marker: None}  # type: ignore[assignment]
+        pairs = zip(inputs, self._copies, strict=True)
+        arguments = [g._with_rows(c) if isinstance(g, Frame) else rows_as_array(call, c, g) for g, c in pairs]
+
+        self._recording = recording = Recording(call)
+        self._result = recording.record(lambda: function(*arguments))
+        self._outputs = [frame._rows for frame in _frames_in(self._result)]
+        self._changed_inputs = [
+            number
+            for number, copy in enumerate(self._copies)
+            if any(overlaps(copy.strips(call), written) for written in recording.written)
+        ]
+        outputs = {id(s): s for part in self._outputs for s in Strips(call, part).storages}
+        self._templates = [(s, s.heap) for s in outputs.values() if None in s.heap.values()]
+        for storage in [*outputs.values(), *(s for strips in recording.read for s in strips.storages)]:
+            if None in storage.heap.values():
+                storage.heap = _unmarked(storage.heap)
+        storage_changed()
+        refreshed = {id(storage) for storage, _ in self._templates}
+        read = {id(s): s for strips in recording.read for s in strips.storages if id(s) not in refreshed}
+        self._constants: list[tuple[Storage, Any, Heap]] = [(s, s.validity, s.heap) for s in read.values()]
+
+    def _heaps_of(self, inputs: list[Strips]) -> list[Heap]:
+        return [storage.heap for strips in inputs for storage in strips.storages]
+
+    def is_stale(self, inputs: list[Strips]) -> bool:
+        """Whether a validity or a heap that the kernels were given is no longer the right one."""
+        if any(s.validity is not validity or s.heap is not heap for s, validity, heap in self._constants):
+            return True
+        pairs = zip(self._heaps_of(inputs), self._first_heaps, strict=True)
+        return self._recording.depends_on_heaps and any(not new.keys() <= old.keys() for new, old in pairs)
+
+    def replay(self, call: Call, inputs: list[Rows]) -> Any:
+        self._recording.begin_replay(call)
+        strips = [part.strips(call) for part in inputs]
+        with Ranges(call) as ranges:
+            for copy, given in zip(self._copies, strips, strict=True):
+                overwrite(ranges, copy.strips(call), given)
+        for written in self._recording.written:
+            claim_for_writing(call, written)
+        self._recording.replay(call)
+        for number in self._changed_inputs:
+            self._copy_back(call, self._copies[number], inputs[number])
+        if self._templates:
+            heaps = dict(zip(self._markers, self._heaps_of(strips), strict=True))
+            for storage, template in self._templates:
+                storage.heap = _unmarked(template)
+                for marker in template.keys() & heaps.keys():
+                    storage.heap |= heaps[marker]
+            storage_changed()
+        for rows in self._outputs:
+            rows.marks = call.marks
+        return self._result
+
+    @staticmethod
+    def _copy_back(call: Call, copy: Rows, given: Rows) -> None:
+        claim_for_writing(call, given.strips(call))
+        make_room(call, given.strips(call), copy.strips(call))
+        with Ranges(call) as ranges:
+            overwrite(ranges, given.strips(call), copy.strips(call))
+
+
+def _unmarked(heap: Heap) -> Heap:
+    return {first: segment for first, segment in heap.items() if segment is not None}

@@ -1,0 +1,51 @@
+"""`compact` and `split`."""
+
+import itertools
+import operator
+from collections.abc import Iterable
+from typing import Any, TypeVar
+
+from ..frame.frame import Frame
+from ..rows.compact import compacted, contiguous
+from ..runtime.call import Call
+from .inputs import array_rows, bare_array, rows_as_array
+
+Source = TypeVar("Source")
+
+
+def compact(source: Source) -> Source:
+    """A copy of a table, column or array that holds no string or list bytes but those of its rows.
+
+    Gathers, scatters and slices share those bytes with their source, and so keep all of them alive.
+    Rows that shared bytes get a copy each. A dictionary keeps all its entries. Waits if there are
+    strings or lists.
+
+    >>> long = colops.column(["a long string, not stored inline"] * 1000)
+    >>> colops.compact(long[:1]).nbytes < long[:1].nbytes
+    True
+    """
+    if not isinstance(source, Frame):
+        return split(source, [])[0]
+    with Call("compact") as call:
+        return source._with_rows(compacted(call, source._rows))
+
+
+def split(source: Source, points: Iterable[int]) -> list[Source]:
+    """A table, column or array cut before each of `points`, with each part in one buffer of its own.
+
+    The points must rise, from 0 to the length. Parts share nothing with `source` or each other, so
+    each can be freed alone. Waits if there are strings or lists.
+
+    >>> [part.to_numpy().tolist() for part in colops.split(colops.column([1, 2, 3]), [1])]
+    [[1], [2, 3]]
+    """
+    given: Any = source if isinstance(source, Frame) else bare_array(source, "source")
+    bounds = list(itertools.pairwise([0, *map(operator.index, points), len(given)]))
+    if any(start > stop for start, stop in bounds):
+        raise ValueError(f"the points must rise, from 0 to {len(given)}")
+    with Call("split") as call:
+        rows = given._rows if isinstance(given, Frame) else array_rows(call, given)[0]
+        parts = contiguous(call, [rows.slice(start, stop) for start, stop in bounds])
+        if isinstance(source, Frame):
+            return [source._with_rows(part) for part in parts]
+        return [rows_as_array(call, part, given) for part in parts]

@@ -1,0 +1,77 @@
+"""`concat`."""
+
+from collections.abc import Iterable
+from typing import Any, TypeVar
+
+import pyarrow as pa
+
+from ..frame.column import Column
+from ..frame.table import Table
+from ..layout.types import merge
+from ..rows.join import join
+from ..runtime.call import Call
+from .inputs import array_rows, bare_array, rows_as_array
+
+Part = TypeVar("Part")
+
+
+def concat(parts: Iterable[Part]) -> Part:
+    """Tables, columns or arrays joined end to end. Does not wait.
+
+    Columns match by name. The first part's types win: layouts of one kind mix (`string`, `large_string`
+    and `string_view`, say), and any other difference is a `TypeError`. The bytes of strings and the
+    items of lists are shared, not copied.
+
+    >>> colops.concat([colops.column([1]), colops.column([2, 3])]).to_numpy()
+    array([1, 2, 3])
+    """
+    given: list[Any] = list(parts)
+    if not given:
+        raise ValueError("concat needs at least one part")
+    kind = next((kind for kind in (Table, Column) if isinstance(given[0], kind)), None)
+    if any(not isinstance(part, kind) if kind else isinstance(part, (Table, Column)) for part in given):
+        raise TypeError("the parts must be all tables, all columns or all arrays")
+    with Call("concat") as call:
+        result = (_tables if kind is Table else _columns if kind else _arrays)(call, given)
+        return result  # type: ignore[no-any-return]
+
+
+def _merged(first: pa.DataType, other: pa.DataType, number: int, what: str) -> pa.DataType:
+    if (merged := merge(first, other)) is None:
+        raise TypeError(f"{what} is {first} in the first part, but {other} in part {number}")
+    return merged
+
+
+def _tables(call: Call, tables: list[Table]) -> Any:
+    schema, names, parts = tables[0].schema, tables[0].column_names, []
+    for number, table in enumerate(tables):
+        if not table.schema.equals(schema):
+            if sorted(table.column_names) != sorted(names):
+                raise ValueError(f"part {number} has the columns {table.column_names}, but the first has {names}")
+            table = table if table.column_names == names else table.select(names)
+            fields = [
+                ours.with_type(_merged(ours.type, theirs.type, number, f"column {ours.name!r}")).with_nullable(
+                    ours.nullable or theirs.nullable
+                )
+                for ours, theirs in zip(schema, table.schema, strict=True)
+            ]
+            schema = pa.schema(fields, schema.metadata)
+        parts.append(table._rows)
+    return Table(schema, join(call, parts))
+
+
+def _columns(call: Call, columns: list[Column]) -> Any:
+    type = columns[0].type
+    for number, column in enumerate(columns):
+        type = _merged(type, column.type, number, "the type")
+    return Column(type, join(call, [column._rows for column in columns]))
+
+
+def _arrays(call: Call, parts: list[Any]) -> Any:
+    first, *_ = arrays = [bare_array(part, "each part") for part in parts]
+    for number, array in enumerate(arrays):
+        if array.dtype != first.dtype:
+            raise TypeError(f"the first part holds {first.dtype}, but part {number} holds {array.dtype}")
+        if array.shape[1:] != first.shape[1:]:
+            raise ValueError(f"the first part has shape {first.shape}, but part {number} has {array.shape}")
+    return rows_as_array(call, join(call, array_rows(call, *arrays)), first)

@@ -1,0 +1,50 @@
+"""`gather`."""
+
+from typing import Any, Literal, TypeVar
+
+from ..frame.arrays import buffer_of
+from ..frame.frame import Frame
+from ..rows.indices import NULL_FAILS, OUTSIDE_FAILS, Indices
+from ..rows.take import take, take_array
+from ..runtime.call import Call
+from .inputs import bare_array, read_indices, row_bytes_of
+
+Source = TypeVar("Source")
+
+_POLICIES = {"raise": OUTSIDE_FAILS, "null": 0}
+
+
+def gather(source: Source, indices: Any, *, out_of_bounds: Literal["raise", "null"] = "raise") -> Source:
+    """Row k of the result is `source[indices[k]]`. Does not wait.
+
+    `source` is a `Table`, a `Column` or an array, and the result is of the same kind. An array is
+    gathered by its first axis. `indices` are integers of any type, in a list, an array or a column.
+    Negative ones count from the end, and a null one gives a null row.
+
+    An index outside `[-n, n)` is an `OutOfBoundsError` at the next wait, or a null row with
+    `out_of_bounds="null"`. A null row in an array is a `NullValueError` at the next wait.
+
+    >>> colops.gather(colops.column(["ash", "elm"]), [-1, None, 0]).to_arrow().to_pylist()
+    ['elm', None, 'ash']
+    """
+    policy = _POLICIES.get(out_of_bounds)
+    if policy is None:
+        raise ValueError(f'out_of_bounds is "raise" or "null", not {out_of_bounds!r}')
+    with Call("gather") as call:
+        if not isinstance(source, Frame):
+            array = source if call.device.owns(source) and _is_plain(source) else bare_array(source, "source")
+            found = read_indices(call, indices, len(array), outside_fails=bool(policy))  # type: ignore[arg-type]
+            return gather_array(call, array, found, policy | NULL_FAILS)  # type: ignore[no-any-return]
+        rows = source._rows
+        found = read_indices(call, indices, rows.length, outside_fails=bool(policy))
+        null_rows = not policy or found.validity != 0
+        return source._with_rows(take(call, rows, found, policy=policy, null_rows=null_rows), null_rows)
+
+
+def _is_plain(array: Any) -> bool:
+    return bool(array.ndim and not array.dtype.hasobject)
+
+
+def gather_array(call: Call, array: Any, indices: Indices, policy: int) -> Any:
+    result = take_array(call, buffer_of(call, array), len(array), row_bytes_of(array), indices, policy)
+    return call.array(result, (indices.length, *array.shape[1:]), array.dtype)

@@ -1,0 +1,93 @@
+"""The arguments that the copying functions share: indices, and bare arrays."""
+
+import math
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ..errors import OutOfBoundsError
+from ..frame.arrays import as_array, buffer_of, storage_of
+from ..frame.column import Column
+from ..frame.to_column import make_column
+from ..layout.rows import Rows
+from ..rows.indices import SIGNED, UNSIGNED, Indices
+from ..rows.take import unit_of
+from ..runtime.call import Call
+
+_INTEGER_KINDS = {
+    pa.from_numpy_dtype(np.dtype(f"{letter}{width}")).id: (kind, width)
+    for letter, kind in (("i", SIGNED), ("u", UNSIGNED))
+    for width in (1, 2, 4, 8)
+}
+_DTYPE_KINDS = {"i": SIGNED, "u": UNSIGNED}
+
+
+def read_indices(call: Call, obj: Any, limit: int, *, outside_fails: bool = True) -> Indices:
+    if call.device.owns(obj) and obj.ndim == 1 and obj.dtype.isnative:
+        kind = _DTYPE_KINDS.get(obj.dtype.kind)
+        if kind is not None:
+            buffer = buffer_of(call, obj)
+            return Indices(call.use(buffer), 0, obj.size, kind, obj.itemsize, buffer)
+    if isinstance(obj, range):
+        obj = np.arange(obj.start, obj.stop, obj.step)
+    elif isinstance(obj, (list, tuple)):
+        obj = _from_python(obj, limit, outside_fails)
+    elif isinstance(obj, (int, np.integer, slice)):
+        raise TypeError(f"indices must be a list, an array or a column, not {obj!r}")
+    column = obj if isinstance(obj, Column) else make_column(call, obj)
+    if column.type.id not in _INTEGER_KINDS:
+        hint = "; use colops.filter for a mask" if pa.types.is_boolean(column.type) else ""
+        raise TypeError(f"indices must be integers along one axis, not {column.type}{hint}")
+    values, validity = column._rows.strips(call).addresses[0]
+    return Indices(values, validity, len(column), *_INTEGER_KINDS[column.type.id], column)
+
+
+def _from_python(indices: Sequence[Any], limit: int, outside_fails: bool) -> Any:
+    if any(isinstance(index, (bool, np.bool_)) for index in indices):
+        raise TypeError("indices must be integers, not bools; use colops.filter for a mask")
+    try:
+        numbers = [None if index is None else operator.index(index) for index in indices]
+    except TypeError as error:
+        raise TypeError(f"indices must be integers: {error}") from None
+    for row, number in enumerate(numbers):
+        if number is not None and not -(2**63) <= number < 2**63:
+            if outside_fails:
+                raise OutOfBoundsError(f"index {number} in row {row} is outside [-{limit}, {limit})")
+            numbers[row] = None
+    return pa.array(numbers, pa.int64()) if None in numbers else np.array(numbers, np.int64)
+
+
+def bare_array(obj: Any, role: str) -> Any:
+    array = as_array(obj)
+    if array is None or array.dtype.hasobject or isinstance(array, np.ma.MaskedArray):
+        raise TypeError(
+            f"{role} must be a Table, a Column or an array of plain values, not a {type(obj).__name__}; "
+            "colops.table and colops.column convert others"
+        )
+    if array.ndim == 0:
+        raise ValueError(f"{role} needs at least one axis")
+    return array
+
+
+def row_bytes_of(array: Any) -> int:
+    return int(array.itemsize * math.prod(array.shape[1:]))
+
+
+def array_rows(call: Call, *arrays: Any) -> list[Rows]:
+    """Arrays with rows of one size, cut into the widest units that suit them all."""
+    buffers = [buffer_of(call, array) for array in arrays]
+    size = row_bytes_of(arrays[0])
+    unit = min(unit_of(size | call.use(buffer)) for buffer in buffers)
+    tail = () if size == unit else (size // unit,)
+    pairs = zip(arrays, buffers, strict=True)
+    return [Rows.made(call, len(array), [storage_of(buffer, (len(array), *tail), unit)]) for array, buffer in pairs]
+
+
+def rows_as_array(call: Call, rows: Rows, like: Any) -> Any:
+    """The reverse of `array_rows`."""
+    (storage, _), _ = list(rows.windows[0].walk())[-1]
+    assert storage.values is not None
+    return call.array(storage.values, (rows.length, *like.shape[1:]), like.dtype)

@@ -1,0 +1,160 @@
+"""`pack` and `unpack`. docs/packed-format.md gives the layout."""
+
+from __future__ import annotations
+
+import copyreg
+import struct
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ..errors import DataError
+from ..frame.arrays import as_array, buffer_of
+from ..frame.column import Column
+from ..frame.table import Table
+from ..layout.rows import Rows
+from ..layout.storage import bitmap_bytes
+from ..layout.types import Kind, fields_of, kind_of, plain, width_of
+from ..rows.dense import Dense, from_dense, to_dense
+from ..rows.ranges import Ranges
+from ..runtime.call import Call
+from ..runtime.context import context_on
+from ..runtime.memory import Buffer
+
+_MAGIC, _VERSION, _ALIGNMENT = b"colops", 1, 64
+_HEAD = struct.Struct("<6sHqq")  # magic, version, rows, the schema's size
+_NODE = struct.Struct("<qqq")  # rows, whether it has a validity, the bytes of its strings
+
+
+class Packed:
+    """A table as `metadata`, which is bytes, and `data`, one array of `uint8` on the table's device.
+
+    `Packed(metadata, data)` takes the two back from wherever they were sent, with `data` as bytes or
+    an array. Pickling one copies its data to the host, and so waits.
+    """
+
+    def __init__(self, metadata: bytes, data: Any) -> None:
+        self.metadata = bytes(metadata)
+        self.data = data
+        self._made: Rows | None = None  # carries the marks, which an array cannot
+
+    def __repr__(self) -> str:
+        return f"<colops.Packed of {len(self.data):,} bytes>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self._made is None:
+            return Packed, (self.metadata, self.data)
+        with Call("pickle", context_on(self._made.device)) as call:
+            self._made.strips(call)
+            return Packed, (self.metadata, call.download([buffer_of(call, self.data)])[0])
+
+
+def _nodes(dense: Dense[Any]) -> Iterator[Dense[Any]]:
+    yield dense
+    for child in dense.children:
+        yield from _nodes(child)
+
+
+def _starts(sizes: list[int]) -> list[int]:
+    """Of each buffer, and then the size of the whole, which is never 0."""
+    starts = [0]
+    for size in sizes:
+        starts.append(starts[-1] + size + -size % _ALIGNMENT)
+    return [*starts[:-1], max(starts[-1], _ALIGNMENT)]
+
+
+def pack(table: Table) -> Packed:
+    """A table's data in one buffer, with the metadata that `unpack` needs. Waits if there are strings or lists.
+
+    The layout is versioned, and is the same on every device.
+
+    >>> packed = colops.pack(colops.table({"a": [1, None]}))
+    >>> colops.unpack(colops.Packed(packed.metadata, packed.data)).to_arrow().to_pydict()
+    {'a': [1, None]}
+    """
+    if not isinstance(table, Table):
+        raise TypeError(f"pack takes a Table, not a {type(table).__name__}")
+    with table._call("pack") as call:
+        pairs = zip(table.schema.types, table._rows.opened(call), strict=True)
+        columns = [to_dense(call, type, window, len(table)) for type, window in pairs]
+        buffers = [buffer for column in columns for buffer in column.buffers()]
+        *starts, size = _starts([buffer.size for buffer in buffers])
+        block = call.allocate(size, fill=0)
+        with Ranges(call) as ranges:
+            for buffer, start in zip(buffers, starts, strict=True):
+                ranges.copy_bytes(call.use(buffer), call.use(block) + start, buffer.size)
+        schema = table.schema.serialize().to_pybytes()
+        nodes = [node for column in columns for node in _nodes(column)]
+        described = (_NODE.pack(node.length, bool(node.validity), node.data.size if node.data else 0) for node in nodes)
+        metadata = b"".join([_HEAD.pack(_MAGIC, _VERSION, len(table), len(schema)), schema, *described])
+        packed = Packed(metadata, call.array(block, (size,), np.uint8))
+        packed._made = Rows.made(call, 0, [])
+        return packed
+
+
+def unpack(packed: Packed) -> Table:
+    """The table that `pack` was given, on the current device. Does not wait.
+
+    Data that is already there is shared. Metadata that does not fit the data is a `DataError` at
+    once, and bad offsets or dictionary codes are one at the next wait.
+
+    >>> colops.unpack(colops.pack(colops.table({"a": ["x"]}))).num_rows
+    1
+    """
+    if not isinstance(packed, Packed):
+        raise TypeError(f"unpack takes a Packed, not a {type(packed).__name__}")
+    schema, rows, columns = _read_metadata(packed.metadata)
+    array = as_array(packed.data)
+    array = np.frombuffer(packed.data, np.uint8) if array is None else array
+    *starts, size = _starts([size for column in columns for size in column.buffers()])
+    if array.dtype != np.uint8 or array.shape != (size,):
+        raise DataError(f"the metadata describes {size} bytes, but the data is {array.dtype} of shape {array.shape}")
+    with Call("unpack") as call:
+        if packed._made is not None and packed._made.device is call.device:
+            packed._made.strips(call)
+        block: Buffer = buffer_of(call, array)
+        if call.use(block) % 16:
+            block = buffer_of(call, array.copy())
+        places = iter(starts)
+        placed = [column.map(lambda size: block.part(next(places), size)) for column in columns]
+        storages = [from_dense(call, type, dense) for type, dense in zip(schema.types, placed, strict=True)]
+        return Table(schema, Rows.made(call, rows, storages))
+
+
+def _read_metadata(metadata: bytes) -> tuple[pa.Schema, int, list[Dense[int]]]:
+    """The columns come with sizes in place of buffers."""
+    if len(metadata) < _HEAD.size or not metadata.startswith(_MAGIC):
+        raise DataError("this is not the metadata of a packed table")
+    _, version, rows, schema_size = _HEAD.unpack_from(metadata)
+    if version != _VERSION:
+        raise DataError(f"the table is packed in format {version}, but this colops reads {_VERSION}; upgrade it")
+    try:
+        schema = pa.ipc.read_schema(pa.py_buffer(metadata[_HEAD.size : _HEAD.size + schema_size]))
+        nodes = _NODE.iter_unpack(metadata[_HEAD.size + schema_size :])
+        columns = [_sized(field.type, rows, nodes) for field in schema]
+        if rows < 0 or next(nodes, None):
+            raise ValueError("its counts do not fit its schema")
+    except (pa.ArrowException, OSError, ValueError, TypeError, struct.error) as error:
+        raise DataError(f"the packed table's metadata is damaged: {error}") from error
+    return schema, rows, columns
+
+
+def _sized(type: pa.DataType, expected: int | None, nodes: Iterator[tuple[int, ...]]) -> Dense[int]:
+    kind, (rows, nullable, data) = kind_of(type), next(nodes, (-1, 0, 0))
+    if not 0 <= rows < 2**56 or expected not in (None, rows) or nullable not in (0, 1) or data < 0:
+        raise ValueError("its counts do not fit its schema")
+    values = 8 * (rows + 1) if kind in (Kind.BYTES, Kind.LIST) else rows * width_of(type) if width_of(type) else None
+    below = rows if kind is Kind.STRUCT else rows * plain(type).list_size if kind is Kind.FIXED_LIST else None
+    children = [_sized(field.type, below, nodes) for field in fields_of(type)]
+    return Dense(rows, bitmap_bytes(rows) if nullable else None, values, data if kind is Kind.BYTES else None, children)
+
+
+def unpack_column(packed: Packed) -> Column:
+    return unpack(packed)[""]
+
+
+# Pickles name `unpack`, `unpack_column` and `Packed` by this module, so they must stay importable here.
+copyreg.pickle(Table, lambda table: (unpack, (pack(table),)))
+copyreg.pickle(Column, lambda c: (unpack_column, (pack(Table(pa.schema([("", c.type)]), c._rows)),)))

@@ -1,0 +1,153 @@
+"""`scatter`."""
+
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from ..frame.arrays import as_array, can_share
+from ..frame.column import Column
+from ..frame.numbers import fitted
+from ..frame.table import Table
+from ..frame.to_column import make_column
+from ..frame.to_table import is_table_like, make_table
+from ..layout.rows import Rows
+from ..layout.types import Kind, kind_of, merge
+from ..rows.indices import ALL_ZERO, Indices
+from ..rows.put import scatter_in_place, scattered
+from ..rows.take import take
+from ..runtime.call import Call
+from ..runtime.status import join_marks
+from .inputs import array_rows, bare_array, read_indices, rows_as_array
+
+Target = TypeVar("Target")
+
+
+def scatter(
+    target: Target, indices: Any, values: Any, *, inplace: bool = False, unique_indices: bool = False
+) -> Target:
+    """`target` with row `indices[k]` replaced by `values[k]`. Does not wait.
+
+    `target` is a `Table`, a `Column` or an array, and the result is of the same kind. For a table,
+    `values` is a table or a dict that names some of its columns; the others are shared with `target`.
+    A scalar stands for every row (write a list's as `pa.scalar([...])`). Python values are converted
+    if they fit; any other difference in type is a `TypeError`, at once.
+
+    Indices are as in `gather`, but a null one is skipped. Among duplicates the last wins, for the
+    whole row; `unique_indices=True` promises that there are none. An index outside `[-n, n)` is an
+    `OutOfBoundsError` at the next wait.
+
+    `inplace=True` writes to `target` and all that shares its memory, in time proportional to the
+    indices, and returns it. If an index is bad, nothing is written.
+
+    >>> trees = colops.table({"id": [1, 2, 3], "name": ["ash", "elm", "oak"]})
+    >>> colops.scatter(trees, [0, -1], {"name": "fir"})["name"].to_arrow().to_pylist()
+    ['fir', 'elm', 'fir']
+    """
+    with Call("scatter") as call:
+        given: Any = target if isinstance(target, (Table, Column)) else bare_array(target, "target")
+        job = _Scatter(call, read_indices(call, indices, len(given)), inplace, unique_indices)
+        if isinstance(given, Table):
+            result = job.into_table(given, values)
+        else:
+            result = job.into_column(given, values) if isinstance(given, Column) else job.into_array(given, values)
+        return target if inplace else result  # type: ignore[return-value]
+
+
+class _Scatter:
+    def __init__(self, call: Call, indices: Indices, inplace: bool, unique: bool) -> None:
+        self.call, self.indices, self.inplace, self.unique = call, indices, inplace, unique
+
+    def _run(self, target: Rows, values: Rows) -> Rows:
+        if values.length != self.indices.length:
+            raise ValueError(f"there are {self.indices.length} indices, but {values.length} rows of values")
+        if not self.inplace:
+            return scattered(self.call, target, self.indices, values, unique=self.unique)
+        scatter_in_place(self.call, target, self.indices, values, unique=self.unique)
+        return target
+
+    def _repeated(self, row: Rows) -> Rows:
+        return take(self.call, row, Indices.implied(self.indices.length, ALL_ZERO))
+
+    def into_table(self, target: Table, values: Any) -> Table:
+        if is_table_like(values):
+            values = make_table(self.call, values)
+            if values.schema is target.schema or values.schema.equals(target.schema):
+                return Table(target.schema, self._run(target._rows, values._rows))
+            values = {name: values[name] for name in values.column_names}
+        elif not isinstance(values, Mapping):
+            if not _is_scalar(values):
+                raise TypeError(f"a table's values are a table, a dict or a scalar, not a {type(values).__name__}")
+            values = dict.fromkeys(target.column_names, values)
+
+        fields, numbers = list(target.schema), [target._number_of(name) for name in values]
+        columns = []
+        for number, (name, given) in zip(numbers, values.items(), strict=True):
+            column, field = self._column_of(given, fields[number].type, f"column {name!r}"), fields[number]
+            has_nulls = column._rows.windows[0].storage.validity is not None
+            fields[number] = field.with_type(column.type).with_nullable(field.nullable or has_nulls)
+            columns.append(column._rows)
+        self.call.follow(join_marks(*(rows.marks for rows in columns)))
+        new = Rows(self.call.device, self.indices.length, (), [rows.windows[0] for rows in columns])
+        changed = self._run(target._rows.select(numbers), new)
+
+        schema, windows = pa.schema(fields, target.schema.metadata), list(target._rows.windows)
+        if self.inplace:
+            target._schema = schema
+        for number, window in zip(numbers, changed.windows, strict=True):
+            windows[number] = window
+        return Table(schema, Rows(changed.device, len(target), changed.marks, windows))
+
+    def into_column(self, target: Column, values: Any) -> Column:
+        column = self._column_of(values, target.type, "the column")
+        rows = self._run(target._rows, column._rows)
+        if self.inplace:
+            target._type = column.type
+        return Column(column.type, rows)
+
+    def _column_of(self, values: Any, type: pa.DataType, what: str) -> Column:
+        """`values` as a column with a row for each index, and with the type that the result will have."""
+        array = as_array(values)
+        is_one_row = array.ndim == 0 if array is not None else _is_scalar(values)
+        if array is not None:
+            values = array[None] if is_one_row else array
+        elif isinstance(values, pa.Scalar) and (values.is_valid or kind_of(values.type) is not Kind.NULL):
+            values = pa.repeat(values, 1)
+        elif is_one_row:
+            values = [None if isinstance(values, pa.Scalar) else values]
+        is_python = isinstance(values, (list, tuple, range)) or (array is not None and array.dtype.kind in "OUST")
+        column = make_column(self.call, values, type if is_python else None)
+        if (merged := merge(type, column.type)) is None:
+            raise TypeError(f"{what} holds {type}, but its values are {column.type}")
+        column._rows.strips(self.call)
+        rows = self._repeated(column._rows) if is_one_row else column._rows
+        if rows.length != self.indices.length:
+            raise ValueError(f"there are {self.indices.length} indices, but {rows.length} values for {what}")
+        return Column(merged, rows)
+
+    def into_array(self, target: Any, values: Any) -> Any:
+        if self.inplace and not can_share(self.call, target):
+            raise ValueError(f"inplace=True needs a contiguous, writable array on {self.call.device.name}")
+        new = as_array(values)
+        if isinstance(values, Column) or hasattr(values, "__arrow_c_array__") or hasattr(values, "__arrow_c_stream__"):
+            new = make_column(self.call, values).to_array()
+        elif new is None:
+            new = fitted(values, target.dtype)
+            new = new if new.size or new.ndim > 1 else new.reshape(0, *target.shape[1:])
+        new = bare_array(new[None], "values")[0, ...]
+        if new.dtype != target.dtype:
+            raise TypeError(f"the array holds {target.dtype}, but its values are {new.dtype}")
+        is_one_row = new.ndim < target.ndim
+        if is_one_row:
+            new = np.broadcast_to(new, (1, *target.shape[1:]))
+        if new.shape[1:] != target.shape[1:]:
+            raise ValueError(f"the array has rows of shape {target.shape[1:]}, but its values have {new.shape[1:]}")
+        target_rows, rows = array_rows(self.call, target, new)
+        return rows_as_array(self.call, self._run(target_rows, self._repeated(rows) if is_one_row else rows), target)
+
+
+def _is_scalar(value: Any) -> bool:
+    return isinstance(value, (str, bytes, bytearray, Mapping, pa.Scalar, pa.MonthDayNano)) or not hasattr(
+        value, "__len__"
+    )

@@ -1,0 +1,1 @@
+"""`Column` and `Table`, and their ways in and out."""

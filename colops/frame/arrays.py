@@ -1,0 +1,77 @@
+"""CuPy, NumPy and DLPack arrays as storage."""
+
+import math
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ..layout.storage import Storage
+from ..layout.types import Kind, kind_of, plain
+from ..runtime.call import Call
+from ..runtime.discovery import cuda_module
+from ..runtime.memory import Buffer
+
+_DLPACK_HOST = (1, 3)  # plain and pinned memory
+
+
+def as_array(obj: Any) -> Any:
+    """`obj` as a NumPy or CuPy array over the same memory, or None if it is no array."""
+    if isinstance(obj, np.ndarray):
+        return obj
+    if hasattr(obj, "__arrow_c_array__") or hasattr(obj, "__arrow_c_stream__"):
+        return None
+    if hasattr(obj, "__dlpack__") and obj.__dlpack_device__()[0] in _DLPACK_HOST:
+        return np.from_dlpack(obj)
+    if not (hasattr(obj, "__dlpack__") or hasattr(obj, "__cuda_array_interface__")) or not cuda_module():
+        return None
+    cupy = cuda_module().cupy
+    if isinstance(obj, cupy.ndarray):
+        return obj
+    # DLPack orders the streams by an event; the other protocol makes the host wait.
+    return cupy.from_dlpack(obj) if hasattr(obj, "__dlpack__") else cupy.asarray(obj)
+
+
+def can_share(call: Call, array: Any) -> bool:
+    if not call.device.owns(array) or not array.flags.c_contiguous:
+        return False
+    return not isinstance(array, np.ndarray) or (array.flags.writeable and array.flags.aligned)
+
+
+def buffer_of(call: Call, array: Any) -> Buffer:
+    """The array's bytes in row order on the call's device: shared if they can be, else copied."""
+    if can_share(call, array):
+        return call.share(array)
+    if isinstance(array, np.ndarray):
+        return call.upload(array)
+    if call.device.owns(array):
+        return call.share(array.copy(order="C"))
+    raise ValueError(f"this array is on cuda:{array.device.id}, but the current context is on {call.device.name}")
+
+
+def number_dtype(type: pa.DataType) -> np.dtype[Any] | None:
+    """The NumPy twin of a bool, integer or float type."""
+    type = plain(type)
+    if pa.types.is_boolean(type) or pa.types.is_integer(type) or pa.types.is_floating(type):
+        return np.dtype(type.to_pandas_dtype())
+    return None
+
+
+def item_type(type: pa.DataType) -> pa.DataType:
+    """What is left under any fixed-size lists."""
+    return item_type(plain(type).value_type) if kind_of(type) is Kind.FIXED_LIST else type
+
+
+def type_of(array: Any, items: pa.DataType | None = None) -> pa.DataType:
+    """Each axis after the first is a fixed-size list."""
+    type = items or pa.from_numpy_dtype(array.dtype)
+    for size in reversed(array.shape[1:]):
+        type = pa.list_(type, size)
+    return type
+
+
+def storage_of(values: Buffer, shape: tuple[int, ...], width: int) -> Storage:
+    storage = Storage(math.prod(shape), width, values)
+    for axis in range(len(shape) - 1, 0, -1):
+        storage = Storage(math.prod(shape[:axis]), children=(storage,), repeat=shape[axis])
+    return storage

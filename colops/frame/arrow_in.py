@@ -1,0 +1,117 @@
+"""From Arrow arrays on the host to storage on a device."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from ..layout.storage import Storage, bitmap_bytes
+from ..layout.types import Kind, fields_of, kind_of, plain, width_of
+from ..rows.dense import Dense, from_dense
+from ..rows.heap import INLINE_BYTES
+from ..runtime.call import Call
+
+# The pieces of one buffer. They are joined as they are uploaded, so chunks need no copy on the host.
+Pieces = list[NDArray[Any]]
+
+_WIDE_OFFSETS = {pa.large_string().id, pa.large_binary().id, pa.large_list(pa.null()).id}
+_VIEWS_AS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
+
+
+def import_arrow(call: Call, array: pa.Array | pa.ChunkedArray) -> Storage:
+    chunks = array.chunks if isinstance(array, pa.ChunkedArray) else [array]
+    return from_dense(call, array.type, _dense(array.type, chunks).map(lambda pieces: call.upload(*pieces)))
+
+
+def _dense(type: pa.DataType, chunks: Sequence[pa.Array]) -> Dense[Pieces]:
+    while isinstance(type, pa.BaseExtensionType):
+        type, chunks = type.storage_type, [chunk.storage for chunk in chunks]
+    kind = kind_of(type)
+    dense = Dense[Pieces](sum(len(chunk) for chunk in chunks))
+    if kind is not Kind.NULL and any(chunk.null_count for chunk in chunks):
+        bits = _bytes(pa.concat_arrays([chunk.is_valid() for chunk in chunks]), 1)[: (dense.length + 7) // 8]
+        dense.validity = [bits, np.zeros(bitmap_bytes(dense.length) - bits.size, np.uint8)]
+
+    children: list[Sequence[pa.Array]] = []
+    if kind is Kind.FIXED:
+        width = width_of(type)
+        dense.values = [_bytes(c, 1)[c.offset * width : (c.offset + len(c)) * width] for c in chunks] if width else None
+    elif kind is Kind.BOOL:
+        dense.values = [_bools(chunk) for chunk in chunks]
+    elif kind is Kind.BYTES:
+        _fill_strings(dense, [chunk.cast(_VIEWS_AS[type]) for chunk in chunks] if type in _VIEWS_AS else chunks)
+    elif kind is Kind.LIST:
+        lists = [_offsets_and_items(chunk) for chunk in chunks]
+        dense.values, children = _joined([offsets for offsets, _ in lists]), [[items for _, items in lists]]
+    elif kind is Kind.DICTIONARY:
+        dense.values, dictionaries = _codes_and_dictionaries(chunks)
+        children = [dictionaries]
+    elif kind is Kind.FIXED_LIST:
+        size = plain(type).list_size
+        children = [[chunk.values.slice(chunk.offset * size, len(chunk) * size) for chunk in chunks]]
+    elif kind is Kind.STRUCT:
+        children = [[chunk.field(number) for chunk in chunks] for number in range(type.num_fields)]
+    dense.children = [_dense(field.type, child) for field, child in zip(fields_of(type), children, strict=True)]
+    return dense
+
+
+def _bytes(array: pa.Array, number: int) -> NDArray[np.uint8]:
+    return np.frombuffer(array.buffers()[number] or b"", np.uint8)
+
+
+def _bools(array: pa.Array) -> NDArray[np.uint8]:
+    skip, start = divmod(array.offset, 8)
+    return np.unpackbits(_bytes(array, 1)[skip:], count=start + len(array), bitorder="little")[start:]
+
+
+def _offsets(array: pa.Array) -> NDArray[Any]:
+    if not len(array):
+        return np.zeros(1, np.int64)
+    dtype = np.dtype(np.int64 if array.type.id in _WIDE_OFFSETS else np.int32)
+    return np.frombuffer(array.buffers()[1], dtype, len(array) + 1, array.offset * dtype.itemsize)
+
+
+def _joined(offsets: Sequence[NDArray[Any]]) -> Pieces:
+    """The chunks' offsets, counted from the start of their joined content."""
+    pieces: Pieces = [np.zeros(1, np.int64)]
+    total = 0
+    for part in offsets:
+        pieces.append(np.add(part[1:], total - int(part[0]), dtype=np.int64))
+        total += int(part[-1]) - int(part[0])
+    return pieces
+
+
+def _fill_strings(dense: Dense[Pieces], chunks: Sequence[pa.Array]) -> None:
+    offsets = [_offsets(chunk) for chunk in chunks]
+    dense.values = _joined(offsets)
+    dense.data = [_bytes(chunk, 2)[part[0] : part[-1]] for chunk, part in zip(chunks, offsets, strict=True)]
+    dense.all_inline = all(np.diff(part).max(initial=0) <= INLINE_BYTES for part in offsets)
+
+
+def _offsets_and_items(array: pa.Array) -> tuple[NDArray[Any], pa.Array]:
+    if pa.types.is_list_view(array.type) or pa.types.is_large_list_view(array.type):
+        sizes = array.value_lengths().fill_null(0).to_numpy()
+        return np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)]), array.flatten()
+    offsets = _offsets(array)
+    return offsets, array.values.slice(int(offsets[0]), int(offsets[-1] - offsets[0]))
+
+
+def _codes_and_dictionaries(chunks: Sequence[pa.Array]) -> tuple[Pieces, list[pa.Array]]:
+    codes: Pieces = []
+    dictionaries: list[pa.Array] = []
+    start = 0
+    for chunk in chunks:
+        if not dictionaries or not _same_memory(chunk.dictionary, dictionaries[-1]):
+            start += len(dictionaries[-1]) if dictionaries else 0
+            dictionaries.append(chunk.dictionary)
+        codes.append(chunk.indices.fill_null(0).to_numpy().astype(np.int64) + start)
+    return codes, dictionaries
+
+
+def _same_memory(first: pa.Array, other: pa.Array) -> bool:
+    def place(array: pa.Array) -> tuple[Any, ...]:
+        return array.offset, len(array), [buffer and buffer.address for buffer in array.buffers()]
+
+    return first.type.num_fields == 0 and place(first) == place(other)

@@ -1,0 +1,137 @@
+"""From storage on a device to Arrow arrays on the host."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+from pyarrow import types
+
+from ..errors import DataError
+from ..layout.rows import Rows
+from ..layout.types import Kind, fields_of, kind_of, width_of
+from ..rows.dense import Dense, to_dense
+from ..runtime.call import Call
+
+OnHost = Dense[NDArray[np.uint8]]
+
+# The most that 32-bit offsets reach.
+NARROW_LIMIT = 2**31 - 1
+_WIDE = {t.id for t in (pa.large_string(), pa.large_binary(), pa.large_list(pa.null()), pa.large_list_view(pa.null()))}
+_VIEWS_FROM = {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}
+
+
+class _TooLarge(Exception):
+    """These rows do not fit the offsets or the dictionary codes of one array."""
+
+
+def download(call: Call, column_types: Sequence[pa.DataType], rows: Rows) -> list[OnHost]:
+    """Waits. A column at a time, so that the device holds one dense copy at most."""
+    windows = rows.opened(call)
+    call.wait()
+    columns = []
+    for type, window in zip(column_types, windows, strict=True):
+        dense = to_dense(call, type, window, rows.length)
+        arrived = iter(call.download(list(dense.buffers())))
+        columns.append(dense.map(lambda _, arrived=arrived: next(arrived)))  # type: ignore[misc]
+    return columns
+
+
+def export_arrow(call: Call, column_types: Sequence[pa.DataType], rows: Rows) -> list[pa.ChunkedArray]:
+    pairs = zip(column_types, download(call, column_types, rows), strict=True)
+    return [pa.chunked_array(_chunks(type, dense, 0, rows.length), type) for type, dense in pairs]
+
+
+def _chunks(type: pa.DataType, dense: OnHost, start: int, stop: int) -> list[pa.Array]:
+    try:
+        return [_array(type, dense, start, stop)]
+    except _TooLarge:
+        if stop - start == 1:
+            raise DataError(f"row {start} alone is too large for the offsets or codes of {type}") from None
+    middle = (start + stop) // 2
+    return _chunks(type, dense, start, middle) + _chunks(type, dense, middle, stop)
+
+
+def _array(type: pa.DataType, dense: OnHost, start: int, stop: int) -> pa.Array:
+    if isinstance(type, pa.BaseExtensionType):
+        return pa.ExtensionArray.from_storage(type, _array(type.storage_type, dense, start, stop))
+    if type in _VIEWS_FROM:
+        return _array(_VIEWS_FROM[type], dense, start, stop).cast(type)
+    kind, rows = kind_of(type), stop - start
+    values = np.empty(0, np.uint8) if dense.values is None else dense.values
+    if kind is Kind.NULL:
+        return pa.nulls(rows)
+    if kind is Kind.DICTIONARY:
+        return _dictionary_array(type, values.view(np.int64)[start:stop], dense.children[0])
+
+    buffers: list[NDArray[Any]] = []
+    first, last = start, stop  # the rows of the children
+    if kind is Kind.FIXED:
+        buffers = [values[start * width_of(type) : stop * width_of(type)]]
+    elif kind is Kind.BOOL:
+        buffers = [np.packbits(values[start:stop], bitorder="little")]
+    elif kind is Kind.FIXED_LIST:
+        first, last = start * type.list_size, stop * type.list_size
+    elif kind in (Kind.BYTES, Kind.LIST):
+        offsets = values.view(np.int64)[start : stop + 1]
+        first, last = int(offsets[0]), int(offsets[-1])
+        buffers = _offset_buffers(type, offsets - first if first else offsets)
+        buffers += [] if dense.data is None else [dense.data[first:last]]
+    pairs = zip(fields_of(type), dense.children, strict=True)
+    children = [_array(field.type, child, first, last) for field, child in pairs]
+    if types.is_map(type) and (children[0].null_count or children[0].field(0).null_count):
+        raise DataError("a map has a null key, which Arrow does not allow")
+    validity, nulls = _validity(dense, start, stop)
+    parts = [validity, *map(pa.py_buffer, buffers)]
+    return pa.Array.from_buffers(type, rows, parts, null_count=nulls, children=children or None)
+
+
+def _validity(dense: OnHost, start: int, stop: int) -> tuple[pa.Buffer | None, int]:
+    if dense.validity is None:
+        return None, 0
+    bits = pa.Array.from_buffers(pa.bool_(), dense.length, [None, pa.py_buffer(dense.validity)])[start:stop]
+    if not (nulls := bits.false_count):
+        return None, 0
+    return (pa.concat_arrays([bits]) if start else bits).buffers()[1], nulls
+
+
+def _offset_buffers(type: pa.DataType, offsets: NDArray[Any]) -> list[NDArray[Any]]:
+    if type.id not in _WIDE:
+        if offsets[-1] > NARROW_LIMIT:
+            raise _TooLarge
+        offsets = offsets.astype(np.int32)
+    is_view = types.is_list_view(type) or types.is_large_list_view(type)
+    return [offsets[:-1], np.diff(offsets)] if is_view else [offsets]
+
+
+def _dictionary_array(type: pa.DataType, codes: NDArray[Any], values: OnHost) -> pa.Array:
+    """Joined dictionaries become one, each value once. Unused ones go only if the index type needs it."""
+    dictionary = _array(type.value_type, values, 0, values.length)
+    if not types.is_nested(dictionary.type) and kind_of(dictionary.type) not in (Kind.NULL, Kind.DICTIONARY):
+        dictionary, renumbered = _unique(dictionary)
+        codes = np.append(renumbered, -1)[codes]
+    index_dtype = np.dtype(type.index_type.to_pandas_dtype())
+    capacity = int(np.iinfo(index_dtype).max) + 1
+    if len(dictionary) > capacity:
+        used = np.unique(codes[codes >= 0])
+        if len(used) > capacity:
+            raise _TooLarge
+        dictionary, codes = _take(dictionary, used), np.where(codes < 0, -1, np.searchsorted(used, codes))
+    indices = pa.array(np.maximum(codes, 0).astype(index_dtype), mask=codes < 0)
+    return pa.DictionaryArray.from_arrays(indices, dictionary, ordered=type.ordered, safe=False)
+
+
+def _unique(values: pa.Array) -> tuple[pa.Array, NDArray[Any]]:
+    """The distinct values in order of appearance, and each value's place among them (-1 if null)."""
+    if isinstance(values, pa.ExtensionArray):
+        distinct, places = _unique(values.storage)
+        return pa.ExtensionArray.from_storage(values.type, distinct), places
+    # By their bytes: this keeps 0.0 and -0.0 apart, and works for types that pyarrow cannot hash.
+    by_bytes = kind_of(values.type) is Kind.FIXED
+    encoded = (values.view(pa.binary(width_of(values.type))) if by_bytes else values).dictionary_encode()
+    return encoded.dictionary.view(values.type), encoded.indices.fill_null(-1).to_numpy().astype(np.int64)
+
+
+def _take(values: pa.Array, rows: NDArray[Any]) -> pa.Array:
+    return pa.concat_arrays([values[:0], *(values[row : row + 1] for row in rows.tolist())])

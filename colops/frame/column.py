@@ -1,0 +1,114 @@
+"""`Column`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import DTypeLike, NDArray
+
+from ..layout.rows import Rows
+from ..layout.types import Kind, kind_of
+from ..rows.masks import count_valid, valid_rows
+from . import numbers
+from .arrays import item_type, number_dtype
+from .arrow_out import export_arrow
+from .frame import Frame
+
+
+class Column(Frame):
+    """Values of one Arrow type on a device, any of which may be null. Make one with `colops.column`.
+
+    `column[a:b]` shares memory with `column`. No property, `len` or `repr` waits.
+
+    >>> colops.column(["ash", None, "elm"])[1:].to_arrow().to_pylist()
+    [None, 'elm']
+    """
+
+    __slots__ = ("_type",)
+
+    def __init__(self, type: pa.DataType, rows: Rows) -> None:
+        self._type = type
+        self._rows = rows
+
+    @property
+    def type(self) -> pa.DataType:
+        """The pyarrow type that came in, whatever the layout inside."""
+        return self._type
+
+    @property
+    def _types(self) -> list[pa.DataType]:
+        return [self._type]
+
+    def _with_rows(self, rows: Rows, null_rows: bool = False) -> Column:
+        return Column(self._type, rows)
+
+    def __getitem__(self, key: slice) -> Column:
+        if not isinstance(key, slice):
+            raise TypeError("a Column takes only slices; use colops.gather for rows, or to_arrow for values")
+        return self._slice(key)
+
+    def __repr__(self) -> str:
+        return f"<colops.Column of {len(self):,} {self._type} on {self.device}>"
+
+    def null_count(self) -> int:
+        """The number of null rows. Waits.
+
+        >>> colops.column([1, None, None]).null_count()
+        2
+        """
+        with self._call("null_count") as call:
+            (window,) = self._rows.opened(call)
+            if window.storage.validity is None or kind_of(self._type) is Kind.NULL:
+                call.wait()
+                return len(self) if kind_of(self._type) is Kind.NULL else 0
+            return len(self) - count_valid(call, window, len(self))
+
+    def is_valid(self) -> Any:
+        """A bool array of the device's own that is true where a row is not null. Does not wait.
+
+        >>> colops.column([1, None]).is_valid().tolist()
+        [True, False]
+        """
+        with self._call("is_valid") as call:
+            (window,) = self._rows.opened(call)
+            is_null = kind_of(self._type) is Kind.NULL
+            bools = call.allocate(len(self), fill=0) if is_null else valid_rows(call, window, len(self))
+            return call.array(bools, (len(self),), np.bool_)
+
+    def to_array(self, fill_null: Any = None) -> Any:
+        """Numbers or bools as the device's own array: CuPy's, or NumPy's on `cpu`. Does not wait.
+
+        The array shares the column's memory unless nulls are filled. A fixed-size list adds an axis.
+        A null becomes `fill_null`; without one it is a `NullValueError` at the next wait.
+
+        >>> colops.column([1, None]).to_array(fill_null=-1).tolist()
+        [1, -1]
+        """
+        with self._call("to_array") as call:
+            return call.array(*numbers.as_numbers(call, self._type, self._rows, fill_null))
+
+    def to_numpy(self, dtype: DTypeLike | None = None) -> NDArray[Any]:
+        """A copy on the host, converted to `dtype` if one is given. Waits.
+
+        Numbers and bools come as `to_array` gives them, and a null is a `NullValueError`. Other types
+        come as pyarrow converts them.
+
+        >>> colops.column([1, 2]).to_numpy("float32")
+        array([1., 2.], dtype=float32)
+        """
+        if number_dtype(item_type(self._type)) is None:
+            return np.asarray(self.to_arrow().to_numpy(), dtype)
+        with self._call("to_numpy") as call:
+            buffer, shape, own_dtype = numbers.as_numbers(call, self._type, self._rows, None)
+            return np.asarray(call.download([buffer])[0].view(own_dtype).reshape(shape), dtype)
+
+    def to_arrow(self) -> pa.ChunkedArray:
+        """A copy on the host, in several chunks only where 32-bit offsets need it. Waits.
+
+        >>> colops.column([1.5, None]).to_arrow().to_pylist()
+        [1.5, None]
+        """
+        with self._call("to_arrow") as call:
+            return export_arrow(call, self._types, self._rows)[0]

@@ -1,0 +1,66 @@
+"""What `Column` and `Table` share."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import Self
+
+import pyarrow as pa
+
+from ..layout.rows import Rows
+from ..rows.dense import from_dense
+from ..runtime.call import Call
+from ..runtime.context import context_on
+from ..runtime.discovery import find_device
+from .arrow_out import download
+
+
+class Frame(ABC):
+    __slots__ = ("_rows",)
+    _rows: Rows
+
+    @property
+    @abstractmethod
+    def _types(self) -> list[pa.DataType]: ...
+
+    @abstractmethod
+    def _with_rows(self, rows: Rows, null_rows: bool = False) -> Self:
+        """The same names and types over other rows. `null_rows` says that any row may now be null."""
+
+    def _call(self, operation: str) -> Call:
+        return Call(operation, context_on(self._rows.device))
+
+    def _slice(self, key: slice) -> Self:
+        start, stop, step = key.indices(self._rows.length)
+        if step != 1:
+            raise ValueError("a slice cannot have a step; use colops.gather")
+        return self._with_rows(self._rows.slice(start, max(start, stop)))
+
+    def __len__(self) -> int:
+        return self._rows.length
+
+    @property
+    def device(self) -> str:
+        """Where the data is: "cpu" or "cuda:N"."""
+        return self._rows.device.name
+
+    @property
+    def nbytes(self) -> int:
+        """The bytes of device memory that this keeps alive, shared ones included."""
+        return self._rows.nbytes()
+
+    def to(self, device: str) -> Self:
+        """This data on `device`: itself if it is there, or else a copy, for which the host waits.
+
+        >>> colops.column([1, 2]).to("cpu").device
+        'cpu'
+        """
+        target = find_device(device)
+        if target is self._rows.device:
+            return self
+        with self._call("to") as call:
+            columns = download(call, self._types, self._rows)
+        with Call("to", context_on(target)) as call:
+            pairs = zip(self._types, columns, strict=True)
+            storages = [from_dense(call, type, dense.map(call.upload)) for type, dense in pairs]
+            return self._with_rows(Rows.made(call, len(self), storages))

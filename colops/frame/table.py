@@ -1,0 +1,146 @@
+"""`Table`."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, overload
+
+import pyarrow as pa
+
+from ..layout.rows import Rows
+from ..runtime.status import join_marks
+from .arrow_out import export_arrow
+from .column import Column
+from .frame import Frame
+from .to_column import make_column
+
+_SHOWN_COLUMNS = 20
+
+
+def no_such_column(name: str, names: Sequence[str]) -> str:
+    nearest = difflib.get_close_matches(str(name), names, n=1, cutoff=0)
+    return f"there is no column {name!r}" + (f"; the nearest is {nearest[0]!r}" if nearest else "")
+
+
+class Table(Frame):
+    """Named columns of one length on one device. Make one with `colops.table` or `colops.read_parquet`.
+
+    `table["name"]` and `table[a:b]` share memory with `table`. No property, `len` or `repr` waits.
+
+    >>> colops.table({"id": [1, 2, 3]})[1:]["id"].to_numpy()
+    array([2, 3])
+    """
+
+    __slots__ = ("_schema",)
+
+    def __init__(self, schema: pa.Schema, rows: Rows) -> None:
+        self._schema = schema
+        self._rows = rows
+
+    @property
+    def schema(self) -> pa.Schema:
+        """The pyarrow schema, with its metadata."""
+        return self._schema
+
+    @property
+    def column_names(self) -> list[str]:
+        """The names, in order."""
+        return list(self._schema.names)
+
+    @property
+    def num_rows(self) -> int:
+        """The same as `len`."""
+        return self._rows.length
+
+    @property
+    def _types(self) -> list[pa.DataType]:
+        return list(self._schema.types)
+
+    def _with_rows(self, rows: Rows, null_rows: bool = False) -> Table:
+        schema = self._schema
+        if null_rows and not all(field.nullable for field in schema):
+            schema = pa.schema([field.with_nullable(True) for field in schema], schema.metadata)
+        return Table(schema, rows)
+
+    def _number_of(self, name: str) -> int:
+        numbers = self._schema.get_all_field_indices(name)
+        if len(numbers) != 1:
+            many = f"{len(numbers)} columns are called {name!r}"
+            raise KeyError(many if numbers else no_such_column(name, self.column_names))
+        return int(numbers[0])
+
+    @overload
+    def __getitem__(self, key: str) -> Column: ...
+    @overload
+    def __getitem__(self, key: slice) -> Table: ...
+    def __getitem__(self, key: str | slice) -> Column | Table:
+        if isinstance(key, slice):
+            return self._slice(key)
+        if not isinstance(key, str):
+            raise TypeError("a Table takes a name or a slice; use select for columns and colops.gather for rows")
+        number = self._number_of(key)
+        return Column(self._schema.field(number).type, self._rows.select([number]))
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._schema.names
+
+    def __repr__(self) -> str:
+        count = len(self._schema)
+        lines = [f"<colops.Table of {len(self):,} rows x {count:,} columns on {self.device}>"]
+        lines += [f"  {field.name}: {field.type}" for field in list(self._schema)[:_SHOWN_COLUMNS]]
+        return "\n".join(lines + [f"  and {count - _SHOWN_COLUMNS:,} more"] * (count > _SHOWN_COLUMNS))
+
+    def select(self, names: Iterable[str]) -> Table:
+        """These columns, in this order, sharing their memory.
+
+        >>> colops.table({"a": [1], "b": [2]}).select(["b"]).column_names
+        ['b']
+        """
+        numbers = [self._number_of(name) for name in ([names] if isinstance(names, str) else names)]
+        schema = pa.schema([self._schema.field(number) for number in numbers], self._schema.metadata)
+        return Table(schema, self._rows.select(numbers))
+
+    def with_columns(self, mapping: Mapping[str, Any]) -> Table:
+        """This table with columns replaced or added at the end. Values are whatever `colops.column` takes.
+
+        >>> colops.table({"a": [1]}).with_columns({"b": ["x"]}).column_names
+        ['a', 'b']
+        """
+        fields, windows, marks = list(self._schema), list(self._rows.windows), [self._rows.marks]
+        numbers = {field.name: number for number, field in enumerate(fields)}
+        length = len(self) if fields or len(self) else None
+        with self._call("with_columns") as call:
+            for name, values in mapping.items():
+                column = make_column(call, values)
+                length = len(column) if length is None else length
+                if len(column) != length:
+                    raise ValueError(f"column {name!r} has {len(column)} rows, but the table has {length}")
+                if column.device != self.device:
+                    raise ValueError(f"column {name!r} is on {column.device}, but the table is on {self.device}")
+                number = numbers.setdefault(name, len(fields))
+                fields[number : number + 1] = [pa.field(name, column.type)]
+                windows[number : number + 1] = column._rows.windows
+                marks.append(column._rows.marks)
+        rows = Rows(self._rows.device, length or 0, join_marks(*marks), windows)
+        return Table(pa.schema(fields, self._schema.metadata), rows)
+
+    def to_arrow(self) -> pa.Table:
+        """A copy on the host. Waits.
+
+        >>> colops.table({"a": [1, None]}).to_arrow().to_pydict()
+        {'a': [1, None]}
+        """
+        with self._call("to_arrow") as call:
+            columns = export_arrow(call, self._types, self._rows)
+        if columns:
+            return pa.Table.from_arrays(columns, schema=self._schema)
+        return pa.table({"": pa.nulls(len(self))}, metadata=self._schema.metadata).select([])
+
+    def to_pandas(self) -> Any:
+        """A pandas `DataFrame`, with the index and dtypes that the schema's metadata records. Waits.
+
+        >>> colops.table({"a": [1, 2]}).to_pandas().shape
+        (2, 1)
+        """
+        return self.to_arrow().to_pandas()

@@ -1,0 +1,169 @@
+"""Makes a `Column` from what users have."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+
+from ..layout.rows import Rows
+from ..layout.storage import Storage
+from ..layout.types import Kind, kind_of, merge
+from ..rows.indices import COUNTING, Indices
+from ..rows.masks import bitmap_of
+from ..rows.take import take
+from ..runtime.call import Call
+from .arrays import as_array, buffer_of, item_type, number_dtype, storage_of, type_of
+from .arrow_in import import_arrow
+from .column import Column
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+
+def column(obj: Any, type: pa.DataType | None = None, *, valid: Any = None) -> Column:
+    """A `Column` on the current device. Does not wait.
+
+    `obj` is a CuPy, NumPy or DLPack array, an Arrow array, a pandas or Polars series, or a list. The
+    device's own arrays are shared; anything else is copied, and is read in full before this returns.
+    An array with more axes becomes a column of fixed-size lists.
+
+    `type` is a pyarrow type to convert to; a value that does not fit is a `TypeError`. `valid` is a
+    bool array: rows where it is false are null.
+
+    >>> colops.column([1, 2, 3], pa.int8(), valid=[True, False, True]).to_arrow().to_pylist()
+    [1, None, 3]
+    """
+    with Call("column") as call:
+        made = make_column(call, obj, type)
+        return made if valid is None else with_validity(call, made, valid)
+
+
+def make_column(call: Call, obj: Any, type: pa.DataType | None = None) -> Column:
+    if type is not None and not isinstance(type, pa.DataType):
+        raise TypeError(f"type must be a pyarrow type, such as pa.int64(), not {type!r}")
+    if isinstance(obj, Column):
+        if type is None:
+            return obj
+        if (merged := merge(type, obj.type)) is None:
+            raise TypeError(f"a Column of {obj.type} cannot be converted to {type}")
+        return Column(merged, obj._rows)
+    array = as_array(obj)
+    if array is not None and array.ndim == 0:
+        raise ValueError("a column needs an array with at least one axis")
+    if array is not None and (made := _from_numbers(call, array, type)) is not None:
+        return made
+    arrow = _to_arrow(obj if array is None else array, type)
+    return _made(call, arrow.type, import_arrow(call, arrow))
+
+
+def _made(call: Call, type: pa.DataType, storage: Storage) -> Column:
+    return Column(type, Rows.made(call, storage.length, [storage]))
+
+
+def _from_numbers(call: Call, array: Any, type: pa.DataType | None) -> Column | None:
+    """None for a host array that pyarrow must convert."""
+    on_host = isinstance(array, np.ndarray)
+    items = item_type(type) if type else None
+    dtype = number_dtype(items) if items else array.dtype.newbyteorder("=")
+    converts = dtype is not None and array.dtype.kind in "biuf" and _is_harmless(array.dtype, dtype)
+    if on_host and (not converts or np.ma.isMaskedArray(array)):
+        return None
+    if not converts:
+        raise TypeError(f"a GPU array of {array.dtype} cannot become a column of {type or 'that'}; use astype")
+    made_type = type_of(array, items or pa.from_numpy_dtype(dtype))
+    if type and kind_of(type) is Kind.FIXED_LIST:
+        if merge(type, made_type) is None:
+            raise TypeError(f"an array of shape {array.shape} cannot become a column of {type}")
+        made_type = type
+    array = array.astype(dtype, copy=False)
+    return _made(call, made_type, storage_of(buffer_of(call, array), array.shape, array.itemsize))
+
+
+def _is_harmless(given: np.dtype[Any], wanted: np.dtype[Any]) -> bool:
+    """Floats may round. Other conversions must keep every value."""
+    if wanted.kind == "f":
+        return given.kind == "f" or given.itemsize < wanted.itemsize
+    return bool(np.can_cast(given, wanted))
+
+
+def _to_arrow(obj: Any, type: pa.DataType | None) -> pa.Array | pa.ChunkedArray:
+    if isinstance(obj, (str, bytes, dict)):
+        raise TypeError(f"a column needs a sequence of values, not a {obj.__class__.__name__}")
+    try:
+        if isinstance(obj, (pa.Array, pa.ChunkedArray)):
+            arrow = obj
+        elif hasattr(obj, "__arrow_c_stream__"):
+            arrow = pa.chunked_array(obj)
+        elif hasattr(obj, "__arrow_c_array__"):
+            arrow = pa.array(obj)
+        elif isinstance(obj, np.ndarray):
+            arrow = _from_numpy(obj, type)
+        else:
+            return from_python(obj, type)
+        return arrow if type is None or arrow.type == type else arrow.cast(type)
+    except (pa.ArrowException, OverflowError) as error:
+        if isinstance(error, MemoryError):
+            raise
+        raise TypeError(f"these values cannot become a column{f' of {type}' if type else ''}: {error}") from error
+
+
+def _from_numpy(array: NDArray[Any], type: pa.DataType | None) -> pa.Array:
+    if array.ndim > 1:
+        items = _from_numpy(array.reshape(-1, *array.shape[2:]), None)
+        return pa.FixedSizeListArray.from_arrays(items, array.shape[1])
+    if array.dtype == object and not np.ma.isMaskedArray(array):
+        return from_python(array, type)
+    return pa.array(array.astype(array.dtype.newbyteorder("="), copy=False) if not array.dtype.isnative else array)
+
+
+def from_python(values: Any, type: pa.DataType | None) -> pa.Array | pa.ChunkedArray:
+    if isinstance(type, pa.BaseExtensionType):
+        return type.wrap_array(from_python([getattr(v, "bytes", v) for v in values], type.storage_type))
+    values = values if isinstance(values, (list, np.ndarray)) else list(values)
+    if type is not None and _holds_integers(type):
+        _refuse_fractions(values, type)
+    return pa.array(values, type)
+
+
+def _holds_integers(type: pa.DataType) -> bool:
+    inner = (type.field(number).type for number in range(type.num_fields))
+    return bool(pa.types.is_integer(type) or pa.types.is_temporal(type) or any(map(_holds_integers, inner)))
+
+
+def _refuse_fractions(values: Any, type: pa.DataType) -> None:
+    """pyarrow would cut them off without a word."""
+    present = [value for value in values if value is not None and not isinstance(value, (int, pa.Scalar))]
+    if pa.types.is_struct(type):
+        for number, field in enumerate(type):
+            inner = [row.get(field.name) if isinstance(row, dict) else row[number] for row in present]
+            _refuse_fractions(inner, field.type)
+    elif type.num_fields:
+        rows = (row.items() if isinstance(row, dict) else row for row in present)
+        _refuse_fractions([item for row in rows for item in row], type.field(0).type)
+    elif _holds_integers(type):
+        for value in present:
+            if hasattr(value, "as_integer_ratio") and value % 1:
+                raise TypeError(f"{value!r} does not fit {type}")
+
+
+def bool_column(call: Call, obj: Any, rows: int, name: str) -> Column:
+    bools = make_column(call, obj, pa.bool_() if isinstance(obj, (list, tuple)) else None)
+    if kind_of(bools.type) is not Kind.BOOL:
+        raise TypeError(f"{name} must hold bools, not {bools.type}")
+    if len(bools) != rows:
+        raise ValueError(f"{name} has {len(bools)} rows, but the data has {rows}")
+    return bools
+
+
+def with_validity(call: Call, source: Column, valid: Any) -> Column:
+    rows = len(source)
+    (bools,) = bool_column(call, valid, rows, "valid")._rows.opened(call)
+    ((storage, offset),) = source._rows.opened(call)
+    bitmap = bitmap_of(call, bools, rows)
+    if storage.values and not storage.validity and kind_of(source.type) in (Kind.FIXED, Kind.BOOL):
+        values = storage.values.part(offset * storage.width, rows * storage.width)
+        return _made(call, source.type, Storage(rows, storage.width, values, bitmap))
+    indices = Indices.implied(rows, COUNTING, call.use(bitmap) * 8)
+    return source._with_rows(take(call, source._rows, indices, null_rows=True, in_order=True))

@@ -1,0 +1,46 @@
+"""Makes a `Table` from what users have."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pyarrow as pa
+
+from ..layout.rows import Rows
+from ..runtime.call import Call
+from .arrow_in import import_arrow
+from .table import Table
+
+
+def table(obj: Any) -> Table:
+    """A `Table` on the current device. Does not wait.
+
+    `obj` is a dict of whatever `colops.column` takes, a list of dicts, an Arrow table or batch, or a
+    pandas or Polars frame. Columns are shared or copied as `colops.column` has it.
+
+    >>> colops.table({"id": [1, 2], "name": ["ash", None]}).num_rows
+    2
+    """
+    with Call("table") as call:
+        return make_table(call, obj)
+
+
+def is_table_like(obj: Any) -> bool:
+    return isinstance(obj, (Table, pa.Table, pa.RecordBatch)) or (
+        hasattr(obj, "__arrow_c_stream__") and (hasattr(obj, "columns") or hasattr(obj, "schema"))
+    )
+
+
+def make_table(call: Call, obj: Any) -> Table:
+    if isinstance(obj, Table):
+        return obj
+    if isinstance(obj, Mapping):
+        return Table(pa.schema([]), Rows.made(call, 0, [])).with_columns(obj)
+    if isinstance(obj, list) and all(isinstance(row, Mapping) for row in obj):
+        arrow = pa.Table.from_struct_array(pa.array(obj)) if obj else pa.table({})
+    elif isinstance(obj, (pa.Table, pa.RecordBatch)):
+        arrow = obj
+    elif hasattr(obj, "__arrow_c_stream__") or hasattr(obj, "__arrow_c_array__"):
+        arrow = pa.table(obj)
+    else:
+        raise TypeError(f"a table is made from a dict, an Arrow table or a data frame, not a {type(obj).__name__}")
+    return Table(arrow.schema, Rows.made(call, arrow.num_rows, [import_arrow(call, part) for part in arrow.columns]))

@@ -1,0 +1,1 @@
+"""The buffers of a column, and which layout each Arrow type has. Nothing here launches a kernel."""

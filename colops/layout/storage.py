@@ -1,0 +1,106 @@
+"""`Storage`: the buffers behind a column and all its slices.
+
+Strings, lists and dictionaries keep what varies in size in a *heap*: a set of immutable segments,
+each with its own range of one process-wide address space. A row holds such an address, so it means
+the same in every column. Copying a row is therefore a fixed-width copy, and mixing two columns is a
+union of their heaps. Address 0 belongs to no segment.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from ..runtime.memory import Buffer
+from ..runtime.status import Span
+
+# By first address: the bytes of strings, or the items of lists and dictionaries. Never changed once made.
+Heap = dict[int, "Buffer | Storage"]
+NO_HEAP: Heap = {}
+
+_next_address = 1
+_address_lock = threading.Lock()
+
+
+def reserve_addresses(count: int) -> int:
+    global _next_address
+    with _address_lock:
+        first = _next_address
+        _next_address += count + 1
+    return first
+
+
+def join_heaps(heaps: Iterable[Heap]) -> Heap:
+    joined, copied = NO_HEAP, False
+    for heap in heaps:
+        if not joined:
+            joined = heap
+        elif heap is not joined and not heap.keys() <= joined.keys():
+            joined, copied = joined if copied else dict(joined), True
+            joined.update(heap)
+    return joined
+
+
+def bitmap_bytes(bits: int) -> int:
+    """Kernels read and write bitmaps as whole 32-bit words."""
+    return (bits + 31) // 32 * 4
+
+
+class Storage:
+    """Only an in-place scatter changes one: its values, `validity`, `heap` and `writer`."""
+
+    __slots__ = ("length", "width", "values", "validity", "heap", "children", "repeat", "writer")
+
+    def __init__(
+        self,
+        length: int,
+        width: int = 0,
+        values: Buffer | None = None,
+        validity: Buffer | None = None,
+        heap: Heap = NO_HEAP,
+        children: tuple[Storage, ...] = (),
+        repeat: int = 1,
+    ) -> None:
+        self.length = length
+        self.width = width  # bytes a row in `values`
+        self.values = values
+        self.validity = validity  # a bitmap; None when no row is null
+        self.heap = heap
+        self.children = children  # a struct's fields, or a fixed-size list's items
+        self.repeat = repeat  # rows of each child for one row here
+        self.writer: Span | None = None
+
+    def own_buffers(self) -> Iterator[Buffer]:
+        """Those that hold its rows: no heap."""
+        yield from (buffer for buffer in (self.values, self.validity) if buffer)
+        for child in self.children:
+            yield from child.own_buffers()
+
+    def buffers(self, seen: set[int] | None = None) -> Iterator[Buffer]:
+        """Every buffer that this keeps alive."""
+        seen = set() if seen is None else seen
+        if id(self) in seen:
+            return
+        seen.add(id(self))
+        for part in (self.values, self.validity, *self.children, *self.heap.values()):
+            if isinstance(part, Storage):
+                yield from part.buffers(seen)
+            elif part is not None:
+                yield part
+
+
+class Window(NamedTuple):
+    """A storage from some row on."""
+
+    storage: Storage
+    offset: int = 0
+
+    def children(self) -> list[Window]:
+        return [Window(child, self.offset * self.storage.repeat) for child in self.storage.children]
+
+    def walk(self, repeat: int = 1) -> Iterator[tuple[Window, int]]:
+        """This window and all below it, parents first, each with its rows for one row of the top."""
+        yield self, repeat
+        for child in self.children():
+            yield from child.walk(repeat * self.storage.repeat)

@@ -1,0 +1,102 @@
+"""Which layout an Arrow type has, and which types may be mixed."""
+
+from enum import Enum, auto
+
+import pyarrow as pa
+from pyarrow import types
+
+
+class Kind(Enum):
+    NULL = auto()  # no buffers
+    BOOL = auto()  # a byte a row, as CuPy and cuDF have it
+    FIXED = auto()  # the values as Arrow has them
+    BYTES = auto()  # a 16-byte view into a heap of bytes
+    LIST = auto()  # the start and end of a range in a heap of items; maps too
+    DICTIONARY = auto()  # an 8-byte address in a heap of values
+    FIXED_LIST = auto()  # one child, with `list_size` rows for each row
+    STRUCT = auto()  # a child for each field
+
+
+_TEXT = {pa.string().id, pa.large_string().id, pa.string_view().id}
+_BINARY = {pa.binary().id, pa.large_binary().id, pa.binary_view().id}
+_LIST_MAKERS = {make(pa.null()).id: make for make in (pa.list_, pa.large_list, pa.list_view, pa.large_list_view)}
+_WIDTHS = {Kind.BOOL: 1, Kind.BYTES: 16, Kind.LIST: 16, Kind.DICTIONARY: 8}
+
+
+def plain(type: pa.DataType) -> pa.DataType:
+    """The type that an extension type is stored as."""
+    return plain(type.storage_type) if isinstance(type, pa.BaseExtensionType) else type
+
+
+def kind_of(type: pa.DataType) -> Kind:
+    type = plain(type)
+    if types.is_null(type):
+        return Kind.NULL
+    if types.is_boolean(type):
+        return Kind.BOOL
+    if types.is_primitive(type) or types.is_decimal(type) or types.is_fixed_size_binary(type):
+        return Kind.FIXED
+    if type.id in _TEXT or type.id in _BINARY:
+        return Kind.BYTES
+    if type.id in _LIST_MAKERS or types.is_map(type):
+        return Kind.LIST
+    if types.is_dictionary(type):
+        return Kind.DICTIONARY
+    if types.is_fixed_size_list(type):
+        return Kind.FIXED_LIST
+    if types.is_struct(type):
+        return Kind.STRUCT
+    raise TypeError(f"colops has no layout for the type {type}")
+
+
+def width_of(type: pa.DataType) -> int:
+    """Bytes a row in the type's own `values` buffer."""
+    kind = kind_of(type)
+    return int(plain(type).byte_width) if kind is Kind.FIXED else _WIDTHS.get(kind, 0)
+
+
+def fields_of(type: pa.DataType) -> list[pa.Field]:
+    """A struct's fields, a list's items, a map's entries, or a dictionary's values."""
+    type = plain(type)
+    if types.is_dictionary(type):
+        return [pa.field("values", type.value_type)]
+    return [type.field(i) for i in range(type.num_fields)]
+
+
+def merge(first: pa.DataType, other: pa.DataType) -> pa.DataType | None:
+    """`first`, with its inner fields nullable where `other`'s are. None if the two may not be mixed."""
+    if first == other or any(first.id in family and other.id in family for family in (_TEXT, _BINARY)):
+        return first
+    ours, theirs = fields_of(first), fields_of(other)
+    if not _same_family(first, other) or len(ours) != len(theirs):
+        return None
+    fields = []
+    for field, twin in zip(ours, theirs, strict=True):
+        if (inner := merge(field.type, twin.type)) is None:
+            return None
+        fields.append(field.with_type(inner).with_nullable(field.nullable or twin.nullable))
+    return first if fields == ours else _with_fields(first, fields)
+
+
+def _same_family(first: pa.DataType, other: pa.DataType) -> bool:
+    if first.id in _LIST_MAKERS:
+        return other.id in _LIST_MAKERS
+    if first.id != other.id:
+        return False
+    if types.is_struct(first):
+        return bool(first.names == other.names)
+    if types.is_fixed_size_list(first):
+        return bool(first.list_size == other.list_size)
+    return bool(types.is_map(first) or types.is_dictionary(first))
+
+
+def _with_fields(type: pa.DataType, fields: list[pa.Field]) -> pa.DataType:
+    if types.is_struct(type):
+        return pa.struct(fields)
+    if types.is_fixed_size_list(type):
+        return pa.list_(fields[0], type.list_size)
+    if types.is_map(type):
+        return pa.map_(*fields[0].type, keys_sorted=type.keys_sorted)
+    if types.is_dictionary(type):
+        return pa.dictionary(type.index_type, fields[0].type, type.ordered)
+    return _LIST_MAKERS[type.id](fields[0])

@@ -1,0 +1,42 @@
+// The host library: every kernel built for the `cpu` device, and the host code that runs without the GIL.
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <thread>
+#include <vector>
+
+namespace colops {
+
+#include "warp.cuh"
+
+#include "../parquet/byte_stream_split.cu"
+#include "../parquet/compare.cu"
+#include "../parquet/delta_binary_packed.cu"
+#include "../parquet/delta_byte_array.cu"
+#include "../parquet/delta_length_byte_array.cu"
+#include "../parquet/dictionary.cu"
+#include "../parquet/footer.h"
+#include "../parquet/levels.cu"
+#include "../parquet/lz4.cu"
+#include "../parquet/nvcomp.cu"
+#include "../parquet/plain.cu"
+#include "../parquet/plan.h"
+#include "../parquet/rle.cu"
+#include "../parquet/snappy.cu"
+#include "../rows/heap.cu"
+#include "../rows/masks.cu"
+#include "../rows/put.cu"
+#include "../rows/ranges.cu"
+#include "../rows/scan.cu"
+#include "../rows/take.cu"
+#include "../rows/take_packed.cu"
+#include "../runtime/inherit.cu"
+#include "transfer.h"
+
+#include "generated.h"
+
+}  // namespace colops

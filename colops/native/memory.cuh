@@ -1,0 +1,153 @@
+// Loads, stores, bitmaps and atomics that mean the same on a GPU and on the host.
+#pragma once
+#include "warp.cuh"
+
+struct alignas(16) u128 {
+  u64 low, high;
+};
+
+#ifdef __CUDACC__
+
+// `load` needs natural alignment, and memory that the running kernel does not write.
+template <class T> INLINE T load(const T* from) { return __ldg(from); }
+INLINE u128 load(const u128* from) {
+  ulonglong2 pair = __ldg((const ulonglong2*)from);
+  return {pair.x, pair.y};
+}
+template <class T> INLINE void store(T* to, T value) { *to = value; }
+
+// Touches only the aligned words that hold a wanted byte, and so never leaves an allocation.
+INLINE u32 load_unaligned32(const u8* from) {
+  const u32* word = (const u32*)(u64(from) & ~3ull);
+  u32 shift = u32(u64(from)) % 4 * 8;
+  return __funnelshift_r(word[0], shift ? word[1] : 0, shift);
+}
+INLINE u64 load_unaligned64(const u8* from) {
+  const u64* word = (const u64*)(u64(from) & ~7ull);
+  u32 shift = u32(u64(from)) % 8 * 8;
+  return shift ? word[0] >> shift | word[1] << (64 - shift) : word[0];
+}
+
+// Starts a copy from device memory into a warp's scratch. It has ended after `await_fetches`.
+template <class T> INLINE void fetch(T* scratch, const T* from) {
+#if __CUDA_ARCH__ >= 800
+  u32 to = __cvta_generic_to_shared(scratch);
+  if constexpr (sizeof(T) == 16) asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to), "l"(from));
+  else if constexpr (sizeof(T) >= 4)
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(to), "l"(from), "n"(sizeof(T)));
+  else
+#endif
+    *scratch = load(from);
+}
+INLINE void await_fetches() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.wait_all;" ::: "memory");
+#endif
+  sync();
+}
+
+// CuPy compiles with denormals flushed to zero. Written out, these keep them, as NumPy does.
+INLINE double widen(float value) {
+  double wide;
+  asm("cvt.f64.f32 %0, %1;" : "=d"(wide) : "f"(value));
+  return wide;
+}
+
+INLINE int count_ones(u32 word) { return __popc(word); }
+INLINE int lowest_one(u32 word) { return __ffs(word) - 1; }
+INLINE void fence() { __threadfence(); }
+template <class T> INLINE T atomic_read(const T* at) { return *(const volatile T*)at; }
+template <class T> INLINE T atomic_swap_if(T* at, T expected, T value) { return atomicCAS(at, expected, value); }
+template <class T> INLINE T atomic_max(T* at, T value) { return atomicMax(at, value); }
+template <class T> INLINE T atomic_add(T* at, T value) { return atomicAdd(at, value); }
+INLINE void atomic_and(u32* at, u32 value) { atomicAnd(at, value); }
+INLINE void atomic_or(u32* at, u32 value) { atomicOr(at, value); }
+
+#else
+
+// Through memcpy, because NumPy aligns a 16-byte value to 8 only.
+template <class T> INLINE T load(const T* from) {
+  T value;
+  memcpy(&value, (const void*)from, sizeof(T));
+  return value;
+}
+template <class T> INLINE void store(T* to, T value) { memcpy((void*)to, &value, sizeof(T)); }
+INLINE u32 load_unaligned32(const u8* from) { return load((const u32*)from); }
+INLINE u64 load_unaligned64(const u8* from) { return load((const u64*)from); }
+
+template <class T> INLINE void fetch(T* scratch, const T* from) { *scratch = load(from); }
+INLINE void await_fetches() { sync(); }
+
+INLINE double widen(float value) { return value; }
+
+INLINE int count_ones(u32 word) {
+  word -= word >> 1 & 0x55555555;
+  word = (word & 0x33333333) + (word >> 2 & 0x33333333);
+  return ((word + (word >> 4)) & 0x0f0f0f0f) * 0x01010101 >> 24;
+}
+INLINE int lowest_one(u32 word) { return __builtin_ffs(word) - 1; }
+INLINE void fence() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
+template <class T> INLINE T atomic_read(const T* at) { return __atomic_load_n(at, __ATOMIC_RELAXED); }
+template <class T> INLINE T atomic_swap_if(T* at, T expected, T value) {
+  __atomic_compare_exchange_n(at, &expected, value, false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
+  return expected;
+}
+template <class T> INLINE T atomic_max(T* at, T value) {
+  T seen = atomic_read(at);
+  while (seen < value && !__atomic_compare_exchange_n(at, &seen, value, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED)) {}
+  return seen;
+}
+template <class T> INLINE T atomic_add(T* at, T value) { return __atomic_fetch_add(at, value, __ATOMIC_RELAXED); }
+INLINE void atomic_and(u32* at, u32 value) { __atomic_fetch_and(at, value, __ATOMIC_RELAXED); }
+INLINE void atomic_or(u32* at, u32 value) { __atomic_fetch_or(at, value, __ATOMIC_RELAXED); }
+
+#endif
+
+// The word whose n lowest bits are set, for n from 0 to 32.
+INLINE u32 low_bits(int n) { return u32((1ull << n) - 1); }
+
+// A bit address is eight times a byte address plus a bit number, so a sliced bitmap is one value.
+// Bitmaps are whole aligned 32-bit words. As a column's validity, address 0 means "no nulls".
+INLINE u32* word_of(u64 bit) { return (u32*)(bit / 32 * 4); }
+INLINE bool test_bit(u64 bit) { return load(word_of(bit)) >> bit % 32 & 1; }
+INLINE bool is_valid(u64 validity, i64 row) { return !validity || test_bit(validity + row); }
+
+// The n bits from `bit` on, for n from 1 to 32.
+INLINE u32 read_bits(u64 bit, int n) {
+  const u32* word = word_of(bit);
+  int shift = bit % 32;
+  u32 bits = word[0] >> shift;
+  if (shift + n > 32) bits |= word[1] << (32 - shift);
+  return bits & low_bits(n);
+}
+
+// Clears bit + k for each bit k of `mask`. Other warps may share the words.
+INLINE void clear_bits(u64 bit, u32 mask) {
+  u64 wide = u64(mask) << bit % 32;
+  if (u32(wide)) atomic_and(word_of(bit), ~u32(wide));
+  if (wide >> 32) atomic_and(word_of(bit) + 1, ~u32(wide >> 32));
+}
+
+// Calls f with a zero of the unsigned type that is `width` bytes wide: 1, 2, 4, 8 or 16.
+template <class F> INLINE void with_unit(int width, F f) {
+  switch (width) {
+    case 1: return f(u8());
+    case 2: return f(u16());
+    case 4: return f(u32());
+    case 8: return f(u64());
+    default: return f(u128());
+  }
+}
+
+// The widest unit that divides a size, or several sizes and addresses ORed together.
+INLINE int unit_of(u64 size) { return 1 << lowest_one(u32(size) | 16); }
+
+// The whole warp copies n bytes between ranges that do not overlap, whatever their alignment.
+INLINE void copy_bytes(u8* to, const u8* from, i64 n) {
+  if (LANES == 1) return void(memcpy(to, from, n));
+  i64 head = lesser(n, i64(-u64(to) % 8)), words = (n - head) / 8, tail = head + words * 8;
+  each(head, [&](i64 k) { to[k] = from[k]; });
+#pragma unroll 4
+  for (i64 k = lane(); k < words; k += LANES) ((u64*)(to + head))[k] = load_unaligned64(from + head + k * 8);
+  each(n - tail, [&](i64 k) { to[tail + k] = from[tail + k]; });
+}

@@ -1,0 +1,78 @@
+// How a kernel reports bad input: it calls `fail`, writes zeros, and goes on.
+#pragma once
+#include "memory.cuh"
+
+// runtime/faults.py has the words for each.
+ABI enum Fault {
+  NO_FAULT,
+  INDEX_OUTSIDE,
+  UNSIGNED_INDEX_OUTSIDE,
+  NULL_INDEX,
+  NULL_VALUE,
+  BAD_OFFSETS,
+  BAD_CODE,
+  VALUE_TOO_LONG,
+  WRONG_LIST_LENGTH,
+  LIST_TOO_LONG,
+  DECIMAL_OVERFLOW,
+  LEVELS_END_EARLY,
+  LEVEL_TOO_HIGH,
+  LEVELS_CONTRADICT,
+  LEVELS_DISAGREE,
+  WRONG_ROW_COUNT,
+  VALUES_END_EARLY,
+  BAD_BIT_WIDTH,
+  BAD_DICTIONARY_INDEX,
+  BAD_VALUE_LENGTH,
+  BAD_DELTA_HEADER,
+  BAD_PREFIX,
+  BAD_COMPRESSED_DATA,
+  WRONG_UNCOMPRESSED_SIZE,
+};
+
+// All zeros until something fails. It then holds the lowest place of the earliest failed call.
+ABI struct Status {
+  u64 call;
+  u64 order;  // ~place, so that zero loses to every place
+  u64 lock;
+  u64 origin;  // the call that met the bad input; not `call` if that only used its result
+  i64 site;
+  i64 fault;
+  i64 place;
+  i64 found;
+  i64 limit;
+};
+
+// Says which call a launch belongs to.
+ABI struct Report {
+  Status* status;
+  u64 call;
+  i64 site;
+};
+
+// Any lane may call this, alone or with others.
+NOINLINE inline void fail(const Report& report, Fault fault, i64 place, i64 found = 0, i64 limit = 0) {
+  Status* status = report.status;
+  u64 first = atomic_read(&status->call), order = ~u64(place);
+  if (!first) first = atomic_swap_if(&status->call, u64(0), report.call);
+  if (first && first != report.call) return;
+  // Few lanes get past this, however many fail, so the lock stays uncontended.
+  if (atomic_read(&status->order) >= order || atomic_max(&status->order, order) >= order) return;
+  for (bool done = false; !done;) {
+    if (atomic_swap_if(&status->lock, u64(0), u64(1))) continue;
+    fence();
+    if (atomic_read(&status->order) == order) {
+      status->origin = report.call;
+      status->site = report.site;
+      status->fault = fault;
+      status->place = place;
+      status->found = found;
+      status->limit = limit;
+    }
+    fence();
+    atomic_swap_if(&status->lock, u64(1), u64(0));
+    done = true;
+  }
+}
+
+INLINE bool has_failed(const Report& report) { return atomic_read(&report.status->call) != 0; }

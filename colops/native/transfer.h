@@ -1,0 +1,155 @@
+// Moves bytes between the host (memory or files) and a device, on several threads.
+//
+// On a GPU every byte passes through pinned slots. Each thread owns two, and fills one while the
+// other is on the bus. On the `cpu` device there are no slots, and bytes go straight to their place.
+#pragma once
+#include "driver.h"
+#include "parallel.h"
+
+// Small enough to stay in the CPU's cache between the read and the DMA.
+ABI constexpr i64 SLOT_BYTES = 1048576;
+// Results other than a CUresult. Other negative results are -errno.
+ABI constexpr i64 FILE_ENDED = 100000;
+
+ABI struct Piece {
+  i64 file;  // a descriptor, or -1 for memory
+  u64 host;  // an offset in that file, or an address
+  u64 device;
+  i64 size;
+};
+
+ABI struct Staging {
+  u8* slots;
+  const u64* events;  // for each slot, the end of its last copy
+  i64 threads;
+  i64 turn;
+};
+
+inline i64 read_exactly(i64 file, u64 from, u8* to, i64 size) {
+  if (file < 0) return memcpy(to, (const void*)from, size), 0;
+  while (size > 0) {
+    i64 got = pread(file, to, size, from);
+    if (got < 0 && errno == EINTR) continue;
+    if (got <= 0) return got < 0 ? -errno : FILE_ENDED;
+    from += got, to += got, size -= got;
+  }
+  return 0;
+}
+
+// At most a slot of bytes that are adjacent on the device, starting `skip` bytes into a piece.
+struct Window {
+  const Piece* piece;
+  i64 skip, size;
+
+  u8* device() const { return (u8*)(piece->device + skip); }
+
+  template <class F> i64 each_part(F f) const {
+    const Piece* at = piece;
+    for (i64 done = 0, from = skip; done < size; at++, from = 0) {
+      i64 part = lesser(at->size - from, size - done);
+      if (i64 error = part ? f(at->file, at->host + from, done, part) : 0) return error;
+      done += part;
+    }
+    return 0;
+  }
+
+  i64 read_into(u8* to) const {
+    return each_part([&](i64 file, u64 host, i64 at, i64 n) { return read_exactly(file, host, to + at, n); });
+  }
+
+  i64 write_from(const u8* from) const {
+    return each_part([&](i64, u64 host, i64 at, i64 n) { return memcpy((void*)host, from + at, n), i64(0); });
+  }
+};
+
+inline std::vector<Window> windows_of(const Piece* pieces, i64 count) {
+  std::vector<Window> windows;
+  for (const Piece* piece = pieces; piece < pieces + count; piece++) {
+    for (i64 skip = 0; skip < piece->size;) {
+      bool joins = !windows.empty() && windows.back().size < SLOT_BYTES &&
+                   u64(windows.back().device()) + windows.back().size == piece->device + skip;
+      if (!joins) windows.push_back({piece, skip, 0});
+      i64 part = lesser(piece->size - skip, SLOT_BYTES - windows.back().size);
+      windows.back().size += part;
+      skip += part;
+    }
+  }
+  return windows;
+}
+
+class Transfer {
+ public:
+  Transfer(const Piece* pieces, i64 count, Staging* staging, void* stream)
+      : windows(windows_of(pieces, count)), staging(*staging), stream(stream) {
+    staging->turn++;  // so that a run of small uploads alternates between two slots
+    if (staging->slots) error = call_driver(driver.cuCtxGetCurrent, &context);
+  }
+
+  i64 upload() {
+    return run([&](i64 thread) {
+      for (i64 turn = staging.turn; const Window* window = claim(); turn++) {
+        i64 slot = 2 * thread + turn % 2;
+        if (!staging.slots) check(window->read_into(window->device()));
+        else if (wait(slot) && check(window->read_into(bytes(slot)))) copy(window->device(), bytes(slot), *window, slot);
+      }
+    });
+  }
+
+  i64 download() {
+    return run([&](i64 thread) {
+      const Window* arriving = nullptr;
+      for (i64 slot = 2 * thread;; slot ^= 1) {
+        const Window* window = claim();
+        if (window && !staging.slots) window->write_from(window->device());
+        else if (window && wait(slot)) copy(bytes(slot), window->device(), *window, slot);
+        if (arriving && staging.slots && wait(slot ^ 1)) arriving->write_from(bytes(slot ^ 1));
+        if (!(arriving = window)) return;
+      }
+    });
+  }
+
+ private:
+  template <class F> i64 run(F work) {
+    i64 total = 0;
+    for (const Window& window : windows) total += window.size;
+    on_threads(lesser(staging.threads, total / (2 * SLOT_BYTES)), [&](i64 thread) {
+      if (!thread || !context || check(call_driver(driver.cuCtxSetCurrent, context))) work(thread);
+    });
+    return error;
+  }
+
+  const Window* claim() {
+    u64 number = next++;
+    return number < windows.size() && !error ? &windows[number] : nullptr;
+  }
+
+  bool check(i64 result) {
+    if (result) error = result;
+    return !result;
+  }
+
+  u8* bytes(i64 slot) const { return staging.slots + slot * SLOT_BYTES; }
+  bool wait(i64 slot) { return check(call_driver(driver.cuEventSynchronize, staging.events[slot])); }
+
+  void copy(u8* to, const u8* from, const Window& window, i64 slot) {
+    if (check(call_driver(driver.cuMemcpyAsync, to, from, window.size, stream)))
+      check(call_driver(driver.cuEventRecord, staging.events[slot], stream));
+  }
+
+  const std::vector<Window> windows;
+  const Staging staging;
+  void* const stream;
+  void* context = nullptr;
+  std::atomic<u64> next{0};
+  std::atomic<i64> error{0};
+};
+
+// Returns once the host side has been read in full. The copies may still be queued on `stream`.
+EXPORT i64 colops_upload(const Piece* pieces, i64 count, Staging* staging, void* stream) {
+  return Transfer(pieces, count, staging, stream).upload();
+}
+
+// Returns once the bytes have arrived.
+EXPORT i64 colops_download(const Piece* pieces, i64 count, Staging* staging, void* stream) {
+  return Transfer(pieces, count, staging, stream).download();
+}

@@ -1,0 +1,1 @@
+"""Parquet. The host reads footers and page headers; kernels do everything else."""

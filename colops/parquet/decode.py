@@ -1,0 +1,71 @@
+"""Launches the kernels that decode one batch of pages (see plan.h)."""
+
+import ctypes
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..layout.storage import Heap, reserve_addresses
+from ..native import abi, library
+from ..runtime.call import Call
+from .footer import CHUNK
+from .headers import PAGE
+from .load import PAGE_PADDING, starts_of
+from .schema import Conversion
+
+_WORK, _SPELLING = abi.dtype("Work"), abi.dtype("Spelling")
+*_STAGES, _SPELL = (abi.Kernel(stage.name.lower()) for stage in abi.enum("Stage"))
+_MEASURE = abi.Kernel("measure_delta_byte_array")
+_pack_decode_args = abi.packer("DecodeArgs").pack
+
+_pointer, _integer = ctypes.c_void_p, ctypes.c_int64
+_workspace_bytes = library.function("decode_workspace", _pointer, _integer)
+_plan_decode = library.function("plan_decode", _pointer, _integer, _pointer, _pointer, library.RECEIVER)
+
+
+class Decode:
+    """Making it uploads the batch's tables. The chunks must say where their values go."""
+
+    def __init__(self, call: Call, chunks: NDArray[Any], pages: NDArray[Any]) -> None:
+        self._call = call
+        self._workspace = call.allocate(_workspace_bytes(chunks.ctypes.data, len(chunks)))
+        arguments = (chunks.ctypes.data, len(chunks), pages.ctypes.data, call.use(self._workspace))
+        tables = library.tables(_plan_decode, arguments, CHUNK, PAGE, _WORK, np.int64)
+        assert tables is not None
+        self._chunks, self._pages, self._work, warps = tables
+        self._warps: list[int] = warps.tolist()
+        self._tables = call.upload(*(table.view(np.uint8) for table in tables[:3]))
+
+    def launch(self, heaps: list[Heap]) -> None:
+        """`heaps` has one for each leaf. DELTA_BYTE_ARRAY pages add to them, and make this wait."""
+        call = self._call
+        chunks = call.use(self._tables)
+        pages = chunks + self._chunks.nbytes
+        work = pages + self._pages.nbytes
+        for kernel, warps in zip(_STAGES, self._warps, strict=False):
+            call.launch(kernel, warps, call.report, chunks, pages, work)
+            work += warps * _WORK.itemsize
+        if self._warps[-1]:
+            self._spell_out((chunks, pages, work), self._warps[-1], heaps)
+
+    def _spell_out(self, tables: tuple[int, int, int], warps: int, heaps: list[Heap]) -> None:
+        call = self._call
+        measured = call.allocate(warps * _SPELLING.itemsize, fill=0)
+        call.launch(_MEASURE, warps, _pack_decode_args(call.report, *tables), call.use(measured))
+        spellings = call.download([measured])[0].view(_SPELLING)
+        chunks = self._pages["chunk"][self._work["page"][-warps:]]
+        leaves = self._chunks["number"][chunks] % len(heaps)
+        buffers = []
+        for leaf in np.unique(leaves).tolist():
+            own = leaves == leaf
+            sizes = spellings["size"][own].clip(0)
+            call.require_room(int(sizes.sum()), "the strings of DELTA_BYTE_ARRAY pages")
+            buffers.append(call.allocate(int(sizes.sum()) + PAGE_PADDING))
+            address = reserve_addresses(buffers[-1].size)
+            spellings["bytes"][own] = starts_of(sizes) + call.use(buffers[-1])
+            spellings["address"][own] = starts_of(sizes) + address
+            if self._chunks["conversion"][chunks[own][0]] == Conversion.AS_VIEW:
+                heaps[leaf] = heaps[leaf] | {address: buffers[-1]}
+        placed = call.upload(spellings)
+        call.launch(_SPELL, warps, _pack_decode_args(call.report, *tables), call.use(placed))

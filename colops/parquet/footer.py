@@ -1,0 +1,64 @@
+"""Reads a file's footer (see footer.h)."""
+
+import ctypes
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ..errors import ParquetError
+from ..native import abi, library
+from .files import File
+
+CHUNK = abi.dtype("Chunk")
+
+_MAGIC, _ENCRYPTED_MAGIC = b"PAR1", b"PARE"
+_read_footer = library.function("read_footer", ctypes.c_void_p, ctypes.c_int64, ctypes.c_uint64, library.RECEIVER)
+
+
+class Footer:
+    def __init__(self, file: File) -> None:
+        self.file = file
+        self._bytes = np.frombuffer(self._read(), np.uint8)
+        arguments = (self._bytes.ctypes.data, self._bytes.size, file.size - 8 - self._bytes.size)
+        tables = library.tables(_read_footer, arguments, CHUNK, np.int64, np.uint8)
+        if tables is None:
+            raise self.error("the footer is damaged")
+        chunks, rows, without_rows = tables
+        self.rows: list[int] = rows.tolist()  # of each row group; the file's own total may be wrong
+        self.chunks = chunks.reshape(len(rows), len(chunks) // max(len(rows), 1))
+        self.without_rows = without_rows.tobytes()
+
+    def error(self, message: str) -> ParquetError:
+        return ParquetError(f"{self.file.name}: {message}")
+
+    def _read(self) -> Any:
+        size = self.file.size
+        if size == 0:
+            raise self.error("the file is empty")
+        tail = bytes(self.file.read(max(size - 8, 0), min(size, 8)))
+        if tail.endswith(_ENCRYPTED_MAGIC):
+            raise self.error("the file is encrypted, and colops does not read encryption")
+        if size < 12 or not tail.endswith(_MAGIC):
+            head = bytes(self.file.read(0, min(size, 16)))
+            if head.startswith(_MAGIC):
+                raise self.error("the file is cut short: it begins as Parquet, but has no footer")
+            raise self.error(f"this is not a Parquet file: it begins with {head!r}")
+        length = int.from_bytes(tail[:4], "little")
+        if length > size - 12:
+            raise self.error(f"the footer is damaged: it claims {length} bytes, in a file of {size}")
+        return self.file.read(size - 8 - length, length)
+
+    def parsed_by_pyarrow(self, footer: bytes) -> Any:
+        import pyarrow.parquet as pq
+
+        try:
+            return pq.ParquetFile(pa.BufferReader(b"".join([_MAGIC, footer, len(footer).to_bytes(4, "little"), _MAGIC])))
+        except (pa.ArrowException, OSError, ValueError) as error:
+            raise self.error(f"the schema cannot be read: {error}") from error
+
+    @cached_property
+    def metadata(self) -> Any:
+        """pyarrow's view of the whole footer, for statistics. It is slow where there are many chunks."""
+        return self.parsed_by_pyarrow(self._bytes.tobytes()).metadata

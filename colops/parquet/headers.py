@@ -1,0 +1,181 @@
+"""`Walked`: the chunks of some columns and row groups, with all their page headers (see headers.h)."""
+
+import ctypes
+import zlib
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..errors import ParquetError
+from ..native import abi, library
+from ..runtime.device import IN_MEMORY, Device
+from .files import File, opened
+from .footer import CHUNK, Footer
+from .inflate import Codec, device_page_limits
+from .schema import LEAF_FIELDS, Leaf, Node, Physical
+
+PAGE = abi.dtype("Page")
+Encoding = abi.enum("Encoding")
+# The most files that one read holds open.
+OPEN_FILES = 32
+
+_pointer, _integer = ctypes.c_void_p, ctypes.c_int64
+_walk_pages = library.function("walk_pages", _pointer, _integer, _integer, _pointer, library.RECEIVER)
+_HeaderFault, _Obstacle = abi.enum("HeaderFault"), abi.enum("Obstacle")
+_OBSTACLES = {
+    _Obstacle.ENCRYPTED: "it is encrypted, and colops does not read encryption",
+    _Obstacle.IN_ANOTHER_FILE: "its pages are in another file; read the data files, not their summary",
+    _Obstacle.OUTSIDE_THE_FILE: "the footer puts its pages outside the file",
+}
+_HEADER_FAULTS = {
+    _HeaderFault.READ_FAILED: "the file could not be read here; it may have been cut short meanwhile",
+    _HeaderFault.PAGES_END_EARLY: "the pages end after {found} of {limit} values",
+    _HeaderFault.BAD_HEADER: "the page header is damaged",
+    _HeaderFault.HEADER_TOO_LARGE: "the page header is over the limit of {limit} bytes",
+    _HeaderFault.PAGE_PAST_CHUNK: "the page claims {found} bytes, but only {limit} are left",
+    _HeaderFault.IMPOSSIBLE_SIZE: "the page claims {found} bytes, which its {limit} stored bytes cannot give",
+    _HeaderFault.LEVELS_PAST_PAGE: "the levels claim {found} bytes of a page of {limit}",
+    _HeaderFault.TOO_MANY_VALUES: "the pages hold {found} values or more, but the footer says {limit}",
+    _HeaderFault.WRONG_VALUE_COUNT: "the footer gives it {found} values in {limit} rows",
+    _HeaderFault.UNKNOWN_ENCODING: "colops does not read the encoding {encoding} for {physical} values",
+    _HeaderFault.UNKNOWN_LEVEL_ENCODING: "colops does not read the encoding {encoding} for levels",
+    _HeaderFault.LATE_DICTIONARY: "a dictionary page comes after other pages",
+    _HeaderFault.NO_DICTIONARY: "the page needs a dictionary, but none comes before it",
+    _HeaderFault.DICTIONARY_TOO_SHORT: "a dictionary of {limit} bytes cannot hold {found} values",
+}
+
+
+def name_in(enum: Any, number: int) -> str:
+    return next((member.name for member in enum if member == number), f"number {number}")
+
+
+class RowGroup(NamedTuple):
+    footer: Footer
+    number: int  # in its file
+    file_number: int  # in the data set
+
+    @property
+    def rows(self) -> int:
+        return self.footer.rows[self.number]
+
+
+class PageNames(NamedTuple):
+    """Puts a page's `place` in words. It holds names only, since it lives until the next wait."""
+
+    row_groups: tuple[tuple[str, int], ...]
+    columns: tuple[str, ...]
+
+    def chunk(self, number: int) -> str:
+        group, column = divmod(number, len(self.columns))
+        file, row_group = self.row_groups[group]
+        return f"{file}, row group {row_group}, column {self.columns[column]!r}"
+
+    def __call__(self, place: int) -> str:
+        return f"{self.chunk(place >> 32)}, page {place % 2**32}"
+
+
+class Walked:
+    """Chunk `g * len(leaves) + l` is leaf l of row group g. All the files have one schema."""
+
+    def __init__(self, device: Device, columns: Sequence[Node], groups: Sequence[RowGroup], decompress: str) -> None:
+        self.columns, self.groups = columns, groups
+        self.leaves: list[Leaf] = [leaf for column in columns for leaf in column.leaves()]
+        paths = tuple(leaf.path for leaf in self.leaves)
+        self.names = PageNames(tuple((group.footer.file.name, group.number) for group in groups), paths)
+        self.chunks = np.zeros(len(groups) * len(self.leaves), CHUNK)
+        self.pages = np.zeros(0, PAGE)
+        self.files: list[File] = []
+        self.file_numbers = np.zeros(len(self.chunks), np.int64)
+        self._fetched: list[Any] = []
+        if len(self.chunks):
+            self._describe_chunks()
+            self.chunks["device_page_limit"] = device_page_limits(device, self.chunks, decompress)
+            self._walk()
+
+    @property
+    def rows(self) -> int:
+        return sum(group.rows for group in self.groups)
+
+    def by_leaf(self, chunks: NDArray[Any]) -> NDArray[Any]:
+        """The same memory, with a row for each row group and a column for each leaf."""
+        return chunks.reshape(len(self.groups), len(self.leaves))
+
+    def _describe_chunks(self) -> None:
+        table, numbers = self.by_leaf(self.chunks), np.array([leaf.number for leaf in self.leaves])
+        rows_by_file: dict[Footer, list[int]] = {}
+        for row, group in enumerate(self.groups):
+            rows_by_file.setdefault(group.footer, []).append(row)
+        for footer, rows in rows_by_file.items():
+            own = whole(footer.chunks)[[self.groups[row].number for row in rows]].take(numbers, 1).view(CHUNK)
+            self._refuse_obstacles(own, rows)
+            self._fetched.append(footer.file.attach(own.reshape(-1)))
+            whole(table)[rows] = whole(own)
+            self.by_leaf(self.file_numbers)[rows] = len(self.files)
+            self.files.append(footer.file)
+        for name, values in zip(LEAF_FIELDS, zip(*self.leaves, strict=True), strict=False):
+            table[name] = values
+        self.chunks["number"] = np.arange(len(self.chunks))
+
+    def _refuse_obstacles(self, chunks: NDArray[Any], rows: list[int]) -> None:
+        codecs = chunks["codec"]
+        unreadable = (chunks["obstacle"] != 0) | (((codecs == Codec.LZO) | (codecs > max(Codec))) & (chunks["levels"] > 0))
+        for row, leaf in np.argwhere(unreadable)[:1]:
+            reason = f"colops does not read the codec {name_in(Codec, codecs[row, leaf])}"
+            reason = _OBSTACLES.get(chunks["obstacle"][row, leaf], reason)
+            raise ParquetError(f"{self.names.chunk(rows[row] * len(self.leaves) + leaf)}: {reason}")
+
+    def _walk(self) -> None:
+        step = len(self.chunks) if len(self.files) <= OPEN_FILES else OPEN_FILES * len(self.leaves)
+        problem, parts = np.zeros(1, abi.dtype("HeaderProblem")), []
+        for first in range(0, len(self.chunks), step):
+            with self.readable(self.chunks[first : first + step]) as chunks:
+                arguments = (chunks.ctypes.data, len(chunks), library.THREADS, problem.ctypes.data)
+                tables = library.tables(_walk_pages, arguments, PAGE)
+            if tables is None:
+                raise self._header_error(*problem[0].tolist())
+            parts.append(whole(tables[0]))
+        self.pages = (parts[0] if len(parts) == 1 else np.concatenate(parts)).view(PAGE)
+        self.chunks["first_page"] = np.cumsum(self.chunks["pages"]) - self.chunks["pages"]
+
+    def _header_error(self, fault: int, place: int, found: int, limit: int) -> ParquetError:
+        physical = Physical(self.chunks["physical"][place >> 32]).name
+        words = _HEADER_FAULTS[fault].format(found=found, limit=limit, physical=physical, encoding=name_in(Encoding, found))
+        return ParquetError(f"{self.names(place)}: {words}")
+
+    @contextmanager
+    def readable(self, chunks: NDArray[Any]) -> Iterator[NDArray[Any]]:
+        """Opens the files of these chunks."""
+        numbers = self.file_numbers[chunks["number"]]
+        with opened(self.files, numbers) as descriptors:
+            chunks["file"] = descriptors
+            try:
+                yield chunks
+            except EOFError:
+                names = ", ".join(self.files[number].name for number in sorted(set(numbers.tolist())))
+                raise ParquetError(f"{names}: a file became shorter while it was being read") from None
+
+    def release_files(self) -> None:
+        """Drops what was fetched, once it has all been uploaded."""
+        self._fetched.clear()
+
+    def verify_checksums(self) -> None:
+        def verify(page: Any) -> None:
+            number, source, size = int(page["place"]) >> 32, int(page["source"]), int(page["stored_size"])
+            in_memory = self.chunks["file"][number] == IN_MEMORY
+            file = self.files[self.file_numbers[number]]
+            found = zlib.crc32(ctypes.string_at(source, size) if in_memory else file.read(source, size))
+            if found != page["checksum"]:
+                place = self.names(int(page["place"]))
+                raise ParquetError(f"{place}: the checksum is {found:#x}, but the header says {page['checksum']:#x}")
+
+        with ThreadPoolExecutor(library.THREADS) as pool:
+            list(pool.map(verify, self.pages[self.pages["has_checksum"] != 0]))
+
+
+def whole(table: NDArray[Any]) -> NDArray[Any]:
+    """A table's structs as opaque items, which NumPy copies far faster than field by field."""
+    return table.view(f"V{table.itemsize}")

@@ -1,0 +1,216 @@
+"""`read_parquet`, `ParquetFile` and `decode_pages`."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Literal
+
+import pyarrow as pa
+
+from ..frame.table import Table
+from ..layout.rows import Rows
+from ..runtime.call import Call
+from . import pipeline
+from .dataset import Dataset, Name, Selection
+from .filters import Filter
+from .headers import RowGroup
+from .schema import Conversion
+
+Decompress = Literal["auto", "host", "device"]
+
+
+def read_parquet(
+    source: Any,
+    *,
+    columns: Sequence[str] | None = None,
+    row_groups: Iterable[int] | None = None,
+    filters: Any = None,
+    decompress: Decompress = "auto",
+    verify_checksums: bool = False,
+) -> Table:
+    """Reads Parquet to a `Table` on the current device: the table that pyarrow's `read_table` gives.
+
+    `source` is a path, a glob, a directory (with Hive partitions), a URL, bytes, a file object, or a
+    list of those. `columns` are names, or dotted paths into structs. `row_groups` are numbered across
+    the files, and come in the order asked. `filters` has pyarrow's tuple form, gives exact rows, and
+    may name columns that are not selected.
+
+    `decompress` says where pages are decompressed. "host" is the safe choice for Zstd and Gzip files
+    that may be damaged. `verify_checksums=True` checks the CRC of each page that has one.
+
+    Damage in a footer or a page header is a `ParquetError` at once, and damage inside a page is one
+    at the next wait. Only `filters` and DELTA_BYTE_ARRAY pages make this call wait.
+
+    >>> colops.read_parquet("trees.parquet", columns=["name"], filters=[("height", ">", 20)]).num_rows
+    2
+    """
+    reader = _Reader(Dataset(source), columns, filters, decompress, verify_checksums)
+    return reader.read("read_parquet", reader.row_groups(row_groups))
+
+
+class _Reader:
+    def __init__(self, dataset: Dataset, columns: Any, filters: Any, decompress: str, verify_checksums: bool) -> None:
+        if decompress not in ("auto", "host", "device"):
+            raise ValueError(f'decompress is "auto", "host" or "device", not {decompress!r}')
+        if isinstance(columns, str):
+            raise TypeError(f"columns must be a list of names, such as [{columns!r}]")
+        self._dataset, self._decompress, self._verify = dataset, decompress, verify_checksums
+        self._filter = None if filters is None else Filter(dataset, filters)
+        self._names: list[Name] | None = None if columns is None else list(columns)
+        self._kept = len(dataset.schema if self._names is None else self._names)
+        if self._filter:
+            asked = dataset.schema.names if self._names is None else self._names
+            if more := [name for name in self._filter.names if name not in asked]:
+                self._names = [*asked, *more]
+
+    def row_groups(self, chosen: Iterable[int] | None) -> list[RowGroup]:
+        return self._filter.row_groups(chosen) if self._filter else self._dataset.row_groups(chosen)
+
+    def select(self, groups: list[RowGroup]) -> Selection:
+        return Selection(self._dataset, self._names, groups)
+
+    def walk(self, call: Call, selection: Selection) -> Iterator[pipeline.Walked]:
+        for run in selection.runs:
+            walked = run.walk(call, self._decompress)
+            if self._verify:
+                walked.verify_checksums()
+            yield walked
+
+    def read(self, operation: str, groups: list[RowGroup]) -> Table:
+        selection = self.select(groups)
+        with Call(operation) as call:
+            table = selection.table(call, [pipeline.read(call, walked) for walked in self.walk(call, selection)])
+            if self._filter is None:
+                return table
+            return self._filter.apply(call, table, self._names or self._dataset.schema.names, self._kept)
+
+
+def _decoded_bytes(selection: Selection) -> Iterator[tuple[RowGroup, int]]:
+    """What each row group takes once decoded, at most, as far as the footer tells."""
+    for groups, nodes in selection.runs:
+        leaves = [leaf for node in nodes if node for leaf in node.leaves()]
+        numbers = [leaf.number for leaf in leaves]
+        bits = [8 * (leaf.width + 16 * leaf.max_repetition) + leaf.max_definition for leaf in leaves]
+        keeps_pages = [leaf.conversion == Conversion.AS_VIEW for leaf in leaves]
+        for group in groups:
+            chunks = group.footer.chunks[group.number]
+            pages = int(chunks["declared_bytes"][numbers] @ keeps_pages)
+            yield group, int(chunks["levels"][numbers] @ bits) // 8 + pages + 8 * group.rows * nodes.count(None)
+
+
+class ParquetFile:
+    """The footers of whatever `read_parquet` takes, read once, for reading it in parts.
+
+    >>> file = colops.ParquetFile("trees.parquet")
+    >>> file.num_rows, file.num_row_groups, file.schema.names
+    (3, 2, ['name', 'height'])
+    """
+
+    def __init__(self, source: Any) -> None:
+        self._dataset = Dataset(source)
+        self._groups = self._dataset.row_groups()
+
+    @property
+    def schema(self) -> pa.Schema:
+        """The first file's, and then any partition columns."""
+        return self._dataset.schema
+
+    @property
+    def num_rows(self) -> int:
+        """In all files."""
+        return sum(group.rows for group in self._groups)
+
+    @property
+    def num_row_groups(self) -> int:
+        """In all files."""
+        return len(self._groups)
+
+    def __repr__(self) -> str:
+        name = self._dataset.files[0].name
+        return f"<colops.ParquetFile {name!r}: {self.num_rows:,} rows in {self.num_row_groups:,} row groups>"
+
+    def iter_batches(
+        self,
+        *,
+        max_bytes: int = 2**30,
+        columns: Sequence[str] | None = None,
+        row_groups: Iterable[int] | None = None,
+        filters: Any = None,
+        decompress: Decompress = "auto",
+        verify_checksums: bool = False,
+    ) -> Iterator[Table]:
+        """Tables of whole row groups within `max_bytes` of decoded data, or of one larger row group.
+
+        The other arguments, the errors and the waits are those of `read_parquet`.
+
+        >>> [len(batch) for batch in colops.ParquetFile("trees.parquet").iter_batches(max_bytes=1)]
+        [2, 1]
+        """
+        if operator.index(max_bytes) <= 0:
+            raise ValueError(f"max_bytes must be above 0, not {max_bytes}")
+        reader = _Reader(self._dataset, columns, filters, decompress, verify_checksums)
+        batches: list[list[RowGroup]] = []
+        used = 0
+        for group, size in _decoded_bytes(reader.select([g for g in reader.row_groups(row_groups) if g.rows])):
+            used += size
+            if used > max_bytes or not batches:
+                batches.append([])
+                used = size
+            batches[-1].append(group)
+        return (reader.read("iter_batches", groups) for groups in batches)
+
+    def load_pages(
+        self,
+        *,
+        columns: Sequence[str] | None = None,
+        row_groups: Iterable[int] | None = None,
+        decompress: Decompress = "auto",
+        verify_checksums: bool = False,
+    ) -> Pages:
+        """Puts pages on the device, decompressed but not decoded, for `decode_pages`. Does not wait.
+
+        >>> colops.ParquetFile("trees.parquet").load_pages(row_groups=[1]).num_rows
+        1
+        """
+        reader = _Reader(self._dataset, columns, None, decompress, verify_checksums)
+        groups = reader.row_groups(row_groups)
+        selection = reader.select(groups)
+        with Call("load_pages") as call:
+            loaded = [pipeline.Loaded(call, walked) for walked in reader.walk(call, selection)]
+            return Pages(selection, loaded, Rows.made(call, sum(group.rows for group in groups), []))
+
+
+class Pages:
+    """What `ParquetFile.load_pages` gives. It can be decoded many times."""
+
+    def __init__(self, selection: Selection, loaded: list[pipeline.Loaded], rows: Rows) -> None:
+        self._selection, self._loaded, self._rows = selection, loaded, rows
+
+    @property
+    def num_rows(self) -> int:
+        """The rows that decoding gives."""
+        return self._rows.length
+
+    @property
+    def nbytes(self) -> int:
+        """The bytes of device memory that the pages take."""
+        return sum(buffer.size for part in self._loaded for buffer in part.buffers if buffer)
+
+    def __repr__(self) -> str:
+        return f"<colops.Pages of {self.num_rows:,} rows in {self.nbytes:,} bytes on {self._rows.device.name}>"
+
+
+def decode_pages(pages: Pages) -> Table:
+    """Decodes what `ParquetFile.load_pages` put on the device.
+
+    A damaged page is a `ParquetError` at the next wait. Only DELTA_BYTE_ARRAY pages make this call wait.
+
+    >>> colops.decode_pages(colops.ParquetFile("trees.parquet").load_pages())["height"].to_numpy()
+    array([35, 12, 40])
+    """
+    if not isinstance(pages, Pages):
+        raise TypeError(f"decode_pages takes what ParquetFile.load_pages gives, not a {type(pages).__name__}")
+    with Call("decode_pages") as call:
+        pages._rows.strips(call)
+        return pages._selection.table(call, [part.decode(call) for part in pages._loaded])

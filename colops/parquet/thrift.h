@@ -1,0 +1,94 @@
+// Reads Thrift's compact protocol. After any fault it gives zeros, so callers check once at the end.
+#pragma once
+
+class Thrift {
+ public:
+  enum Type { STOP, TRUE, FALSE, BYTE, I16, I32, I64, DOUBLE, BINARY, LIST, SET, MAP, STRUCT, UUID };
+
+  const u8* at;
+  bool ended_early = false, malformed = false;
+
+  Thrift(const u8* bytes, i64 size) : at(bytes), end(bytes + size) {}
+  bool ok() const { return !ended_early && !malformed; }
+
+  i64 integer(int type) {
+    if (type != I16 && type != I32 && type != I64) return refuse();
+    u64 zigzag = varint();
+    return i64(zigzag >> 1) ^ -i64(zigzag & 1);
+  }
+
+  // Calls field(id, type) for each field. It returns false to have the field skipped.
+  template <class F> void structure(int type, F field) {
+    if (type != STRUCT || ++depth > DEEPEST) return void(refuse());
+    for (i64 id = 0; u8 header = byte();) {
+      id = short(header >> 4 ? id + (header >> 4) : integer(I16));
+      if (!field(id, header & 15)) skip(header & 15);
+    }
+    depth--;
+  }
+
+  // Calls item(type) for each item, which it must consume.
+  template <class F> void list(int type, F item) {
+    if ((type != LIST && type != SET) || ++depth > DEEPEST) return void(refuse());
+    u8 header = byte();
+    for (u64 left = header >> 4 == 15 ? varint() : header >> 4; left && ok(); left--) item(header & 15);
+    depth--;
+  }
+
+  void skip(int type) {
+    switch (type) {
+      case TRUE: case FALSE: return;
+      case BYTE: return advance(1);
+      case I16: case I32: case I64: return void(varint());
+      case DOUBLE: return advance(8);
+      case UUID: return advance(16);
+      case BINARY: return advance(varint());
+      case LIST: case SET: return list(type, [&](int item) { skip_item(item); });
+      case STRUCT: return structure(type, [](i64, int) { return false; });
+      case MAP: return skip_map();
+      default: refuse();
+    }
+  }
+
+ private:
+  static constexpr int DEEPEST = 32;  // Parquet's structs nest 8 deep
+  const u8* end;
+  int depth = 0;
+
+  i64 refuse() {
+    malformed |= !ended_early;
+    at = end;
+    return 0;
+  }
+
+  void advance(u64 size) {
+    ended_early |= !malformed && size > u64(end - at);
+    at += lesser(size, u64(end - at));
+  }
+
+  u8 byte() {
+    u8 value = at < end ? *at : 0;
+    advance(1);
+    return value;
+  }
+
+  u64 varint() {
+    u64 value = 0;
+    for (int shift = 0; shift < 64; shift += 7) {
+      u8 next = byte();
+      value |= u64(next & 127) << shift;
+      if (next < 128) return value;
+    }
+    return refuse();
+  }
+
+  // In a collection a bool takes a byte. In a struct it is part of the field's header.
+  void skip_item(int type) { skip(type == TRUE || type == FALSE ? BYTE : type); }
+
+  void skip_map() {
+    if (++depth > DEEPEST) return void(refuse());
+    u64 left = varint();
+    for (u8 types = left ? byte() : 0; left && ok(); left--) skip_item(types >> 4), skip_item(types & 15);
+    depth--;
+  }
+};

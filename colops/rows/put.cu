@@ -1,0 +1,102 @@
+// Scatter, in two steps. `claim` checks every index and finds the last position that names each row.
+// Then either `take` merges by those claims, or `put` writes the winners in place.
+//
+// A warp owns one tile of positions. Rows are shared between warps, so claims and validity use atomics.
+#include "strips.cuh"
+
+// Slots hold a position plus one, and start as zeros. There is a slot for every row, or else a hash
+// table at most half full whose keys are read from the indices.
+ABI struct Claims {
+  u8* slots;  // null if the indices are unique
+  i32 width;
+  i32 hash_bits;  // 0 for a slot a row
+};
+
+// Visits the slots where `row` may be until f, given one, returns the position held there or 0.
+template <class T, class F> INLINE T* find_claim(const Report& report, const Indices& indices, const Claims& claims, i64 row, F f) {
+  T* slots = (T*)claims.slots;
+  if (!claims.hash_bits) return slots + row;
+  for (u64 at = u64(row) * 0x9e3779b97f4a7c15ull >> (64 - claims.hash_bits);; at = (at + 1) & ((1ull << claims.hash_bits) - 1)) {
+    T holder = f(slots + at);
+    if (!holder || row_at(report, indices, holder - 1) == row) return slots + at;
+  }
+}
+
+template <class F> INLINE void with_claim_type(const Claims& claims, F f) {
+  if (claims.width == 4) f(u32());
+  else f(u64());
+}
+
+ABI struct ClaimArgs {
+  Report report;
+  Indices indices;
+  Claims claims;
+  // The indices are read once for each band of this many rows. A band's slots stay in the cache,
+  // where an atomic costs a fraction of what it does in memory.
+  i64 band_rows;
+};
+
+ABI constexpr int CLAIM_SPAN = 512;
+
+KERNEL(claim, ClaimArgs) {
+  i64 spans = divide_up(args.indices.count, i64(CLAIM_SPAN)), band = warp / spans;
+  i64 start = (warp - band * spans) * CLAIM_SPAN, end = lesser(start + CLAIM_SPAN, args.indices.count);
+  for (i64 first = start; first < end; first += TILE) {
+    Tile<i64> rows;
+    read_rows(args.report, args.indices, first, lesser(end - first, i64(TILE)), 1, rows);
+    if (!args.claims.slots) continue;
+    with_claim_type(args.claims, [&](auto zero) {
+      using T = decltype(zero);
+      each_slot([&](Slot slot) {
+        if (u64(rows[slot] - band * args.band_rows) >= u64(args.band_rows)) return;
+        T mine = first + slot.k + 1;
+        auto take_if_free = [&](T* at) { return atomic_swap_if(at, zero, mine); };
+        atomic_max(find_claim<T>(args.report, args.indices, args.claims, rows[slot], take_if_free), mine);
+      });
+    });
+  }
+}
+
+ABI struct PutArgs {
+  Report report;
+  Indices indices;
+  Claims claims;
+  i64 repeat;
+  i32 strips;
+  i32 unless_failed;
+  Source from[STRIPS_PER_LAUNCH];
+  Source to[STRIPS_PER_LAUNCH];
+  i32 widths[STRIPS_PER_LAUNCH];
+};
+
+INLINE bool wins(const PutArgs& args, i64 row, i64 position) {
+  bool won = true;
+  if (args.claims.slots) {
+    with_claim_type(args.claims, [&](auto zero) {
+      using T = decltype(zero);
+      won = *find_claim<T>(args.report, args.indices, args.claims, row, [](T* at) { return *at; }) == T(position + 1);
+    });
+  }
+  return won;
+}
+
+KERNEL(put, PutArgs) {
+  if (args.unless_failed && has_failed(args.report)) return;
+  i64 first = warp * TILE;
+  int n = lesser(args.indices.count * args.repeat - first, i64(TILE));
+  Repeated at(first, args.repeat);
+  each(n, [&](int k) {
+    i64 table_row = row_at(args.report, args.indices, at.index(k));
+    if (table_row == NO_ROW || !wins(args, table_row, at.index(k))) return;
+    i64 row = at.row(k, table_row);
+    for (int strip = 0; strip < args.strips; strip++) {
+      const Source &from = args.from[strip], &to = args.to[strip];
+      int width = args.widths[strip];
+      if (width) copy_value(to.values + row * width, from.values + (first + k) * width, width);
+      if (!to.validity) continue;
+      u64 bit = to.validity + row;
+      if (is_valid(from.validity, first + k)) atomic_or(word_of(bit), 1u << bit % 32);
+      else clear_bits(bit, 1);
+    }
+  });
+}

@@ -1,0 +1,97 @@
+"""Launches a gather (see take.cu)."""
+
+from collections.abc import Sequence
+
+from ..layout.form import NO_VALIDITY, join_forms, placement
+from ..layout.rows import Rows, Strips
+from ..layout.storage import Heap, join_heaps
+from ..native import abi
+from ..runtime.call import Call
+from ..runtime.memory import Buffer
+from .indices import OUTSIDE_FAILS, Indices, warps_for
+from .take_packed import NOT_PACKED, take_packed
+
+_TAKE = abi.Kernel("take")
+_pack_source, _pack_output = abi.packer("Source").pack, abi.packer("Output").pack
+
+
+def take(
+    call: Call,
+    source: Rows,
+    indices: Indices,
+    *,
+    policy: int = OUTSIDE_FAILS,
+    null_rows: bool = False,
+    in_order: bool = False,
+    fallback: Rows | None = None,
+) -> Rows:
+    """`null_rows` gives every column a validity, for indices that may name no row.
+
+    `in_order` says that the indices are known to rise, or nearly.
+    """
+    strips = source.strips(call)
+    form, heaps, count = strips.form, strips.heaps, indices.length
+    kept: Strips | None = None
+    if fallback is not None:
+        kept = fallback.strips(call)
+        form, heaps = join_forms(kept.form, form), join_strip_heaps([kept, strips])
+    if null_rows:
+        form = form.with_null_rows
+    place = placement(form, count)
+    blocks = [call.allocate(size) for size in place.sizes]
+    if len(blocks) == 1:
+        base, outputs = call.use(blocks[0]), place.relative
+    else:
+        base, outputs = 0, form.by_launch(place.outputs([call.use(block) for block in blocks]))
+
+    checked = indices.pack(source.length, policy)
+    # A source that fits the cache is read a strip at a time, so that it stays there. Otherwise a warp
+    # moves all strips, and the indices are read once.
+    cache_bytes = call.device.cache_bytes
+    together = count * 8 > cache_bytes or call.device.name == "cpu"
+    packed = NOT_PACKED
+    if source.length * form.row_bytes > cache_bytes and not in_order:
+        packed = take_packed(call, checked, source.length, count, strips, kept, place, blocks)
+    for number, (repeat, members) in enumerate(form.launches):
+        size = len(members)
+        call.launch(
+            _TAKE,
+            warps_for(count * repeat) * (1 if together else size or 1),
+            call.report,
+            checked,
+            base,
+            repeat,
+            size,
+            size if together else 1,
+            kept is not None,
+            packed.flag,
+            packed.flag and sum(1 << bit for bit, member in enumerate(members) if member in packed.strips),
+            strips.packed[number],
+            kept.packed[number] if kept else b"",
+            outputs[number],
+        )
+    return Rows.placed(call, count, place, blocks, heaps)
+
+
+def take_array(call: Call, source: Buffer, rows: int, row_bytes: int, indices: Indices, policy: int) -> Buffer:
+    """The same for one buffer without nulls, which needs none of a table's bookkeeping."""
+    address, result = call.use(source), call.allocate(indices.length * row_bytes)
+    width = unit_of(address | row_bytes) if row_bytes else 0
+    repeat = row_bytes // width if width else 1
+    call.launch(
+        _TAKE,
+        warps_for(indices.length * repeat),
+        *(call.report, indices.pack(rows, policy), call.use(result), repeat, 1, 1, False, 0, 0),
+        *(_pack_source(address, 0), b"", _pack_output(0, NO_VALIDITY, width)),
+    )
+    return result
+
+
+def unit_of(size: int) -> int:
+    """The widest load that divides a size, or several sizes and addresses ORed together."""
+    return (size | 16) & -(size | 16)
+
+
+def join_strip_heaps(parts: Sequence[Strips]) -> list[Heap] | None:
+    having = [part.heaps for part in parts if part.heaps]
+    return [join_heaps(heaps) for heaps in zip(*having, strict=True)] if having else None

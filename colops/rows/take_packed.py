@@ -1,0 +1,101 @@
+"""Decides whether a gather may go by packed rows, and launches that (see take_packed.cu)."""
+
+from collections.abc import Container, Sequence
+from typing import NamedTuple
+
+from ..layout.form import Form, Placement
+from ..layout.rows import Strips
+from ..native import abi
+from ..runtime.call import Call
+from ..runtime.memory import Buffer
+from .indices import warps_for
+
+_SAMPLE, _PACK, _TAKE = (abi.Kernel(name) for name in ("sample_indices", "pack_rows", "take_packed"))
+_MOST_STRIPS, _ROW_BYTES = abi.constant("PACKED_STRIPS"), abi.constant("PACKED_ROW_BYTES")
+_SPAN = abi.constant("PACKED_SPAN")
+_pack_source = abi.packer("Source").pack
+
+# On an H100 a random read of memory takes as long as streaming this many bytes.
+RANDOM_READ_BYTES = 110
+
+
+class Packed(NamedTuple):
+    flag: int  # the address of the kernel's verdict on the indices
+    strips: Container[int]
+    owner: Buffer | None
+
+
+NOT_PACKED = Packed(0, (), None)
+
+
+class Group(NamedTuple):
+    """Strips that share a packed row."""
+
+    members: list[int]
+    row_bytes: int
+    mask_bytes: int
+
+
+def _groups(form: Form) -> list[Group]:
+    """Fills rows widest strip first. A row is padded to whole sectors only within one row of the source."""
+    strips = form.strips
+    fitting = [n for n, s in enumerate(strips) if s.repeat == 1 and s.width in (0, 1, 2, 4, 8, 16)]
+    rows: list[list[int]] = []
+    used = _ROW_BYTES + 1
+    for number in sorted(fitting, key=lambda n: -strips[n].width):
+        used += strips[number].width
+        if used > _ROW_BYTES or len(rows[-1]) == _MOST_STRIPS:
+            rows.append([])
+            used = strips[number].width
+        rows[-1].append(number)
+    groups = []
+    for members in rows:
+        size = sum(strips[number].width for number in members)
+        padded = next(size + -size % unit for unit in (32, 16, 8, 4, 1) if size + -size % unit <= form.row_bytes)
+        nullable = sum(strips[number].nullable for number in members)
+        groups.append(Group(members, padded, 4 if nullable > 16 else (nullable + 7) // 8))
+    return groups
+
+
+def _pays(form: Form, group: Group, rows: int, count: int, cache_bytes: int) -> bool:
+    widths = [form.strips[number].width for number in group.members]
+    # The share of random reads that miss the cache, when one strip is read at a time.
+    direct = sum(RANDOM_READ_BYTES * min(1.0, rows * width / (2 * cache_bytes)) for width in widths)
+    return count * direct > 2 * rows * group.row_bytes + count * RANDOM_READ_BYTES
+
+
+def take_packed(
+    call: Call,
+    indices: bytes,
+    rows: int,
+    count: int,
+    source: Strips,
+    fallback: Strips | None,
+    place: Placement,
+    blocks: Sequence[Buffer],
+) -> Packed:
+    """Queues the packed route where it may pay. The caller queues the direct one, and one of them runs."""
+    form, cache_bytes = place.form, call.device.cache_bytes
+    groups = [group for group in _groups(form) if _pays(form, group, rows, count, cache_bytes)]
+    if not groups:
+        return NOT_PACKED
+    masks_at = rows * max(group.row_bytes for group in groups)
+    masks_at += -masks_at % 16
+    scratch = call.allocate_if_free(masks_at + rows * max(group.mask_bytes for group in groups))
+    if scratch is None:
+        return NOT_PACKED
+    verdict = call.allocate(4)
+    flag, packed_rows = call.use(verdict), call.use(scratch)
+    call.launch(_SAMPLE, 1, call.report, indices, cache_bytes // form.row_bytes, flag)
+    outputs = place.outputs([call.use(block) for block in blocks])
+    for members, row_bytes, mask_bytes in groups:
+        arguments = (
+            *(call.report, indices, flag, packed_rows, packed_rows + masks_at, row_bytes, mask_bytes),
+            *(len(members), fallback is not None),
+            b"".join(_pack_source(*source.addresses[number]) for number in members),
+            b"".join(_pack_source(*fallback.addresses[number]) for number in members) if fallback else b"",
+            b"".join(outputs[number] for number in members),
+        )
+        call.launch(_PACK, warps_for(rows, _SPAN), *arguments)
+        call.launch(_TAKE, warps_for(count, _SPAN), *arguments)
+    return Packed(flag, {number for group in groups for number in group.members}, verdict)

@@ -1,0 +1,1 @@
+"""Devices, streams, memory, and the status through which kernels report errors."""

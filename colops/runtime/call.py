@@ -1,0 +1,206 @@
+"""`Call`: what one public operation uses to allocate, launch and report."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import sys
+from collections.abc import Iterable, Sequence
+from types import TracebackType
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..native import abi, sources
+from .context import Context, current_context
+from .device import Device, Stream, pieces_of
+from .faults import Places, Site
+from .memory import Allocation, Buffer
+from .status import SITES, HostDeviceVector, Marks, Span
+
+_PACKAGE = f"{sources.PACKAGE}{os.sep}"
+_SHARED_BLOCK = 2**25
+_INHERIT = abi.Kernel("inherit")
+_pack_report = abi.packer("Report").pack
+_next_number = itertools.count(1).__next__
+_lasting_sites = SITES.lasting
+
+
+class Call:
+    """Use it in `with`. It begins in the current context, and blames the nearest frame outside colops."""
+
+    __slots__ = ("context", "stream", "device", "span", "number", "report", "marks", "_where", "_site", "_waited")
+
+    def __init__(self, operation: str, context: Context | None = None) -> None:
+        self.context = context = context or current_context()
+        self.stream: Stream = context._stream
+        self.device: Device = self.stream.device
+        frame: Any = sys._getframe(2)
+        while frame.f_code.co_filename.startswith(_PACKAGE) and frame.f_back:
+            frame = frame.f_back
+        self._where = where = (operation, frame.f_code.co_filename, frame.f_lineno)
+        self._site = _lasting_sites.get(where) or SITES.add_lasting(where)
+        self._waited = False
+        self._join_span()
+
+    def _join_span(self) -> None:
+        context = self.context
+        self.span: Span = context._span or context._open_span()
+        self.number = number = _next_number()
+        self.report = _pack_report(self.span.status.address, number, self._site)
+        self.marks: Marks = ((self.span, number),)  # for results
+
+    def __enter__(self) -> Call:
+        return self
+
+    def __exit__(self, kind: Any, error: BaseException | None, traceback: TracebackType | None) -> None:
+        if self.context.eager and kind is None and not self.context._refuses_waits:
+            self.context.synchronize()
+
+    def name_places(self, places: Places) -> None:
+        """Has this call's errors name places other than rows."""
+        site = Site(*self._where, places)
+        passing = self.span.sites.get(site) or self.span.sites.setdefault(site, SITES.add_passing(site))
+        self._site = passing.number
+        self.report = _pack_report(self.span.status.address, self.number, self._site)
+
+    def on(self, stream: Stream, status: HostDeviceVector | None = None) -> Call:
+        """The same call on a private stream. It may run ahead of earlier calls, so it reports to its own status."""
+        twin = Call.__new__(Call)
+        for name in Call.__slots__:
+            setattr(twin, name, getattr(self, name))
+        twin.stream, twin.device = stream, stream.device
+        twin.report = _pack_report(status.address, self.number, self._site) if status else b""
+        return twin
+
+    # Inputs
+
+    def follow(self, marks: Marks) -> None:
+        """Orders this call after those that made an input, and makes it fail if one of them did."""
+        for span, number in marks:
+            if span is self.span or number <= span.good_through:
+                continue
+            if self.context._recording is not None:
+                self.context._recording.inputs_made_by += ((span, number),)
+                continue
+            sites = span.sites.copy()  # before the test below: settling sets the failure, then drops these
+            if span.failure:
+                if number > span.good_through:
+                    self.marks = ((span, number),)
+            elif self.span.followed.get(span, 0) < number:
+                self.span.followed[span] = number
+                self.span.sites.update({passing.number: passing for passing in sites.values()})
+                self.stream.follow(span.status.stream)
+                self.inherit(span.status, number)
+
+    def inherit(self, status: HostDeviceVector, through: int) -> None:
+        status.allocation.used_on(self.stream)
+        self.launch(_INHERIT, 1, self.report, status.address, through)
+
+    def require_good_inputs(self) -> None:
+        """Raises if an input is already known to be bad: for results that cannot carry a mark."""
+        span, _ = self.marks[0]
+        if span.failure:
+            raise span.failure.error(span.failure.message)
+
+    def use(self, buffer: Buffer | None) -> int:
+        """A buffer's address, good for work that this call queues. None gives 0."""
+        if buffer is None:
+            return 0
+        allocation = buffer.allocation
+        if allocation.stream is not self.stream:
+            allocation.used_on(self.stream)
+        if self.context._recording is not None:
+            self.context._recording.kept.append(allocation)
+        return allocation.address + buffer.offset
+
+    def use_all(self, buffers: Iterable[Buffer | None]) -> None:
+        """For buffers that kernels reach through addresses taken earlier."""
+        for buffer in {buffer.allocation: buffer for buffer in buffers if buffer}.values():
+            self.use(buffer)
+
+    def share(self, array: Any) -> Buffer:
+        """A contiguous array of the device's own, as a buffer."""
+        allocation = Allocation(array, self.device.address_of(array), array.nbytes, self.stream)
+        allocation.imported = True
+        return Buffer(allocation, 0, allocation.size)
+
+    # Work
+
+    def require_room(self, size: int, what: str) -> None:
+        """Refuses a size that comes from a file before anything is allocated for it."""
+        if size > (capacity := self.device.capacity()):
+            raise MemoryError(f"{what} need {size:,} bytes, but {self.device.name} has {capacity:,} in all")
+
+    def allocate(self, size: int, fill: int | None = None) -> Buffer:
+        allocation = self.stream.allocate(size)
+        if fill is not None:
+            self.stream.fill(allocation.address, fill, size)
+        return Buffer(allocation, 0, size)
+
+    def allocate_many(self, sizes: Sequence[int], fill: int | None = None) -> list[Buffer]:
+        """Small buffers share blocks, since an allocation and a fill cost more than they do."""
+        buffers: list[Buffer] = []
+        padded = [size + -size % 256 for size in sizes]
+        while (first := len(buffers)) < len(sizes):
+            starts = [0, padded[first]]
+            while first + len(starts) <= len(sizes) and starts[-1] + padded[first + len(starts) - 1] <= _SHARED_BLOCK:
+                starts.append(starts[-1] + padded[first + len(starts) - 1])
+            block = self.allocate(starts.pop(), fill)
+            buffers += [block.part(start, sizes[first + number]) for number, start in enumerate(starts)]
+        return buffers
+
+    def allocate_if_free(self, size: int) -> Buffer | None:
+        """For scratch that only makes the call faster."""
+        try:
+            return self.allocate(size)
+        except MemoryError:
+            return None
+
+    def launch(self, kernel: abi.Kernel, warps: int, *fields: Any) -> None:
+        """`fields` are those of the kernel's argument struct, in order."""
+        if warps:
+            self.context.stats.launches += 1
+            self.stream.launch(kernel, kernel.pack(*fields), warps)
+
+    def upload(self, *parts: NDArray[Any]) -> Buffer:
+        """Host arrays, end to end in a new buffer. They are read in full before this returns."""
+        arrays = [np.ascontiguousarray(part) for part in parts]
+        private = self if self.stream.is_private else self.on(self.device.private_stream())
+        buffer = private.allocate(sum(array.nbytes for array in arrays))
+        starts = itertools.accumulate((array.nbytes for array in arrays), initial=private.use(buffer))
+        ranges = zip(arrays, starts, strict=False)
+        private.stream.upload(pieces_of((array.ctypes.data, start, array.nbytes) for array, start in ranges))
+        self.stream.follow(private.stream)
+        return buffer
+
+    # Results
+
+    def wait(self) -> None:
+        """The one wait of a call whose host side needs a value. It raises what kernels reported."""
+        if self._waited:
+            return
+        self.context._check_may_wait(self._where[0])
+        self.require_good_inputs()
+        self.context.synchronize()
+        self._waited = True
+        self._join_span()
+
+    def download(self, buffers: Sequence[Buffer]) -> list[NDArray[np.uint8]]:
+        """Waits. A call's later downloads have only its own work ahead of them, and are not counted."""
+        self.wait()
+        arrays = [np.empty(buffer.size, np.uint8) for buffer in buffers]
+        pairs = zip(arrays, buffers, strict=True)
+        self.stream.download(pieces_of((to.ctypes.data, self.use(buffer), buffer.size) for to, buffer in pairs))
+        return arrays
+
+    def read_count(self, buffer: Buffer) -> int:
+        """Downloads one 64-bit integer."""
+        return int(self.download([buffer])[0].view(np.int64)[0])
+
+    def array(self, buffer: Buffer, shape: tuple[int, ...], dtype: Any) -> Any:
+        """Hands a buffer out as one of the device's own arrays."""
+        self.require_good_inputs()
+        self.use(buffer)
+        return self.device.array(buffer.allocation, buffer.offset, shape, dtype)

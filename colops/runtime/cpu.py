@@ -1,0 +1,96 @@
+"""The `cpu` device: the same kernels, built with one lane, over NumPy memory."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+from contextlib import nullcontext
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..native import abi, library
+from .device import Device, Stream
+from .memory import Allocation
+
+_run = library.function("run", ctypes.c_void_p, ctypes.c_char_p, ctypes.c_int64, ctypes.c_int64)
+_kernel_address = cache(library.address)
+
+
+class CpuStream(Stream):
+    pointer = 0
+    is_private = True
+
+    def __init__(self, device: Device) -> None:
+        self.device = device
+
+    def allocate(self, size: int) -> Allocation:
+        memory = np.empty(size or 1, np.uint8)
+        return Allocation(memory, ctypes.addressof(ctypes.c_char.from_buffer(memory)), size, self)
+
+    def launch(self, kernel: abi.Kernel, arguments: bytes, warps: int) -> None:
+        _run(_kernel_address(kernel.name), arguments, warps, library.THREADS)
+
+    def fill(self, address: int, byte: int, size: int) -> None:
+        ctypes.memset(address, byte, size)
+
+    def copy_and_wait(self, pinned: int, address: int, size: int) -> None:
+        ctypes.memmove(pinned, address, size)
+
+    def follow(self, other: Stream) -> None:
+        """Nothing is ever pending."""
+
+    def is_idle(self) -> bool:
+        return True
+
+    def made_current(self) -> Any:
+        return nullcontext()
+
+
+class _ArrayOwner:
+    def __init__(self, allocation: Allocation, offset: int, size: int) -> None:
+        self.allocation = allocation
+        data = (allocation.address + offset, False)
+        self.__array_interface__ = {"version": 3, "shape": (size,), "typestr": "|u1", "data": data}
+
+
+class Cpu(Device):
+    name = "cpu"
+    xp = np
+    cache_bytes = 2**62  # the paths that keep random reads in a GPU's cache do not pay here
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._stream = CpuStream(self)
+
+    def stream(self, handle: Any = None) -> Stream:
+        if handle is not None:
+            raise ValueError("the cpu device has no streams")
+        return self._stream
+
+    def private_stream(self, number: int = 0) -> Stream:
+        return self._stream
+
+    def staging(self) -> NDArray[Any]:
+        return np.array([(0, 0, library.THREADS, 0)], abi.dtype("Staging"))
+
+    def pinned(self, size: int) -> NDArray[np.uint8]:
+        return np.empty(size, np.uint8)
+
+    def capacity(self) -> int:
+        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+    def owns(self, array: Any) -> bool:
+        return isinstance(array, np.ndarray) and not isinstance(array, np.ma.MaskedArray)
+
+    def address_of(self, array: Any) -> int:
+        return int(array.ctypes.data)
+
+    def array(self, allocation: Allocation, offset: int, shape: tuple[int, ...], dtype: Any) -> Any:
+        owner = _ArrayOwner(allocation, offset, allocation.size - offset)
+        return np.ndarray(shape, dtype, np.asarray(owner))
+
+
+CPU = Cpu()

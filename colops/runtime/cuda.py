@@ -1,0 +1,215 @@
+"""The `cuda` device. CuPy allocates and compiles; the host library launches and copies."""
+
+from __future__ import annotations
+
+import ctypes
+import threading
+import weakref
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import cupy
+import numpy as np
+from cupy.cuda import get_current_stream, runtime
+from numpy.typing import NDArray
+
+from ..native import abi, library, sources
+from .device import Device, Stream
+from .memory import Allocation
+
+# More than this gains nothing on a 48 GB/s bus, and each thread costs two pinned slots.
+_COPY_THREADS = min(library.THREADS, 12)
+_SLOT_BYTES = abi.constant("SLOT_BYTES")
+
+_pointer, _integer = ctypes.c_void_p, ctypes.c_int64
+_launch = library.function("launch", _pointer, ctypes.c_char_p, _integer, _pointer)
+_copy_and_wait = library.function("copy_and_wait", _pointer, _pointer, _integer, _pointer)
+_allocate = cupy.cuda.alloc
+
+
+def _pass_driver_to_library() -> None:
+    driver = ctypes.CDLL("libcuda.so.1")
+    names = abi.dtype("Driver").names or ()
+    addresses = [ctypes.cast(driver[name], ctypes.c_void_p).value for name in names]
+    library.function("set_driver", ctypes.c_char_p)(abi.packer("Driver").pack(*addresses))
+
+
+_pass_driver_to_library()
+
+
+def _event() -> Any:
+    return cupy.cuda.Event(disable_timing=True)
+
+
+class CudaStream(Stream):
+    device: Cuda
+
+    def __init__(self, device: Cuda, handle: Any) -> None:
+        self.device = device
+        self.handle = handle
+        self.pointer = handle.ptr
+
+    def allocate(self, size: int) -> Allocation:
+        device = self.device
+        if device.retired or device.draining:
+            device.reclaim()
+        # The pool files a block under the stream that is current when it is handed out.
+        if get_current_stream().ptr == self.pointer:
+            memory = _allocate(size or 1)
+        else:
+            with self.handle:
+                memory = _allocate(size or 1)
+        return Allocation(memory, memory.ptr, size, self)
+
+    def launch(self, kernel: abi.Kernel, arguments: bytes, warps: int) -> None:
+        function = self.device.functions.get(kernel) or self.device.compile(kernel)
+        if result := _launch(function, arguments, warps, self.pointer):
+            self.device.check(result)
+
+    def fill(self, address: int, byte: int, size: int) -> None:
+        runtime.memsetAsync(address, byte, size, self.pointer)
+
+    def copy_and_wait(self, pinned: int, address: int, size: int) -> None:
+        if result := _copy_and_wait(pinned, address, size, self.pointer):
+            self.device.check(result)
+        if self.device.retired or self.device.draining:
+            self.device.reclaim()
+
+    def follow(self, other: Stream) -> None:
+        if other is not self:
+            event = self.device.local.event
+            runtime.eventRecord(event.ptr, other.pointer)
+            runtime.streamWaitEvent(self.pointer, event.ptr)
+
+    def is_idle(self) -> bool:
+        return bool(self.handle.done)
+
+    @contextmanager
+    def made_current(self) -> Iterator[None]:
+        with cupy.cuda.Device(self.device.number), self.handle:
+            yield
+
+
+class _PerThread(threading.local):
+    """What a thread keeps on one device. Making it is what binds the thread to the device."""
+
+    def __init__(self, number: int) -> None:
+        with cupy.cuda.Device(number):
+            runtime.setDevice(number)
+            self.event = _event()
+        self.private_streams: dict[int, Stream] = {}
+        self.staging: _Staging | None = None
+
+
+class _Staging:
+    """One pinned buffer, outside CuPy's pinned pool so that it is released with its thread."""
+
+    def __init__(self) -> None:
+        slots = 2 * _COPY_THREADS
+        memory = cupy.cuda.PinnedMemory(slots * _SLOT_BYTES)
+        events = [_event() for _ in range(slots)]
+        self._handles = np.array([event.ptr for event in events], np.uint64)
+        fields = (memory.ptr, self._handles.ctypes.data, _COPY_THREADS, 0)
+        self.struct = np.array([fields], abi.dtype("Staging"))
+        weakref.finalize(self, self._release, memory, events).atexit = False
+
+    @staticmethod
+    def _release(memory: Any, events: list[Any]) -> None:
+        for event in events:
+            event.synchronize()
+
+
+class Cuda(Device):
+    xp = cupy
+
+    def __init__(self, number: int) -> None:
+        super().__init__()
+        self.number = number
+        self.name = f"cuda:{number}"
+        # Hopper's L2 is two halves, and data that every multiprocessor reads is kept in both.
+        self.cache_bytes = cupy.cuda.Device(number).attributes["L2CacheSize"] // 2
+        self._capacity: int = runtime.getDeviceProperties(number)["totalGlobalMem"]
+        self.local = _PerThread(number)
+        self.functions: dict[abi.Kernel, int] = {}
+        self.draining: deque[tuple[list[Any], list[Any]]] = deque()
+        self._modules: dict[Path, Any] = {}
+        self._streams: weakref.WeakValueDictionary[int, CudaStream] = weakref.WeakValueDictionary()
+        self._lock = threading.RLock()
+
+    def compile(self, kernel: abi.Kernel) -> int:
+        if kernel.path not in self._modules:
+            module = cupy.RawModule(code=sources.cuda_source(kernel.path), options=sources.NVRTC_FLAGS)
+            self._modules.setdefault(kernel.path, module)
+        self.functions[kernel] = self._modules[kernel.path].get_function(kernel.name).kernel.ptr
+        return self.functions[kernel]
+
+    def stream(self, handle: Any = None) -> Stream:
+        self.local.event  # noqa: B018 (binds this thread)
+        if handle is None:
+            handle = get_current_stream(self.number)
+        elif not isinstance(handle, cupy.cuda.Stream):
+            handle = cupy.cuda.Stream.from_external(handle)
+        with self._lock:
+            return self._streams.setdefault(handle.ptr, CudaStream(self, handle))
+
+    def private_stream(self, number: int = 0) -> Stream:
+        streams = self.local.private_streams
+        if number not in streams:
+            streams[number] = self.stream(cupy.cuda.Stream(non_blocking=True))
+            streams[number].is_private = True
+        return streams[number]
+
+    def staging(self) -> NDArray[Any]:
+        if self.local.staging is None:
+            self.local.staging = _Staging()
+        return self.local.staging.struct
+
+    def reclaim(self) -> None:
+        """Gives the pool the dropped blocks that every stream has finished with (see `Lease`)."""
+        with self._lock:
+            if self.retired:
+                leases = [self.retired.popleft() for _ in range(len(self.retired))]
+                streams: set[Any] = set().union(*(streams for _, streams in leases))
+                if events := [stream.handle.record(_event()) for stream in streams if not stream.is_idle()]:
+                    self.draining.append((events, leases))
+            # One stalled stream must not hold back the rest, so an unfinished entry goes to the back.
+            while self.draining and all(event.done for event in self.draining[0][0]):
+                self.draining.popleft()
+            self.draining.rotate(-1)
+
+    def pinned(self, size: int) -> NDArray[np.uint8]:
+        return np.frombuffer(cupy.cuda.alloc_pinned_memory(size), np.uint8, size)
+
+    def capacity(self) -> int:
+        return self._capacity
+
+    def owns(self, array: Any) -> bool:
+        return isinstance(array, cupy.ndarray) and array.data.device_id == self.number
+
+    def address_of(self, array: Any) -> int:
+        return int(array.data.ptr)
+
+    def array(self, allocation: Allocation, offset: int, shape: tuple[int, ...], dtype: Any) -> Any:
+        memory = cupy.cuda.UnownedMemory(allocation.address, allocation.size, allocation, self.number)
+        return cupy.ndarray(shape, dtype, cupy.cuda.MemoryPointer(memory, offset))
+
+    def check(self, result: int) -> None:
+        if 0 < result < 1000:
+            raise cupy.cuda.driver.CUDADriverError(result)
+        super().check(result)
+
+
+@cache
+def device(number: int) -> Cuda:
+    if not 0 <= number < (count := runtime.getDeviceCount()):
+        raise ValueError(f"there is no device cuda:{number}; this machine has {count}")
+    return Cuda(number)
+
+
+def current_stream_key() -> tuple[int, int]:
+    """Tells CuPy's current device and stream apart from all others, cheaply."""
+    return runtime.getDevice(), get_current_stream().ptr

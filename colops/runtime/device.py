@@ -1,0 +1,118 @@
+"""What the `cpu` and `cuda` devices have in common."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..native import abi, library
+from .memory import Allocation
+
+PIECE = abi.dtype("Piece")
+IN_MEMORY = -1
+
+_FILE_ENDED = abi.constant("FILE_ENDED")
+_TRANSFER_ARGUMENTS = (ctypes.c_void_p, ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p)
+_upload = library.function("upload", *_TRANSFER_ARGUMENTS)
+_download = library.function("download", *_TRANSFER_ARGUMENTS)
+
+
+def pieces_of(ranges: Iterable[tuple[int, int, int]]) -> NDArray[Any]:
+    """A transfer's pieces, from (host address, device address, size)."""
+    return np.array([(IN_MEMORY, *entry) for entry in ranges], PIECE)
+
+
+class Device(ABC):
+    name: str
+    xp: Any  # the module of the device's own arrays
+    cache_bytes: int  # how much randomly read data stays in the last cache level
+
+    def __init__(self) -> None:
+        self.retired: deque[tuple[Any, set[Stream]]] = deque()
+
+    @abstractmethod
+    def stream(self, handle: Any = None) -> Stream:
+        """The given stream, or the one that is current on this thread."""
+
+    @abstractmethod
+    def private_stream(self, number: int = 0) -> Stream:
+        """A stream of this thread that never waits for the user's work."""
+
+    @abstractmethod
+    def staging(self) -> NDArray[Any]:
+        """This thread's `Staging` struct."""
+
+    @abstractmethod
+    def pinned(self, size: int) -> NDArray[np.uint8]:
+        """Host memory that the device can copy to without blocking."""
+
+    @abstractmethod
+    def capacity(self) -> int:
+        """All its memory, in bytes."""
+
+    @abstractmethod
+    def owns(self, array: Any) -> bool:
+        """Whether this is one of the device's own arrays."""
+
+    @abstractmethod
+    def address_of(self, array: Any) -> int: ...
+
+    @abstractmethod
+    def array(self, allocation: Allocation, offset: int, shape: tuple[int, ...], dtype: Any) -> Any:
+        """An array over part of an allocation, which it keeps alive."""
+
+    def check(self, result: int) -> None:
+        """Raises what a result of the host library stands for."""
+        if result == _FILE_ENDED:
+            raise EOFError("the file became shorter while it was read")
+        if result:
+            raise OSError(-result, os.strerror(-result))
+
+
+class Stream(ABC):
+    """A queue of work on a device. On `cpu` each step is done before its method returns."""
+
+    device: Device
+    pointer: int
+    is_private = False  # it never waits for work of the user's
+
+    @abstractmethod
+    def allocate(self, size: int) -> Allocation: ...
+
+    @abstractmethod
+    def launch(self, kernel: abi.Kernel, arguments: bytes, warps: int) -> None: ...
+
+    @abstractmethod
+    def fill(self, address: int, byte: int, size: int) -> None: ...
+
+    @abstractmethod
+    def copy_and_wait(self, pinned: int, address: int, size: int) -> None:
+        """Copies to pinned host memory, and waits for that and all work before it."""
+
+    @abstractmethod
+    def follow(self, other: Stream) -> None:
+        """Orders later work here after what `other` has queued, without the host waiting."""
+
+    @abstractmethod
+    def is_idle(self) -> bool: ...
+
+    @abstractmethod
+    def made_current(self) -> Any:
+        """A context manager that makes this CuPy's current device and stream."""
+
+    def upload(self, pieces: NDArray[Any]) -> None:
+        """Reads the host side in full before it returns. Use it on private streams only."""
+        staging = self.device.staging()
+        self.device.check(_upload(pieces.ctypes.data, len(pieces), staging.ctypes.data, self.pointer))
+
+    def download(self, pieces: NDArray[Any]) -> None:
+        """Returns when the bytes have arrived."""
+        staging = self.device.staging()
+        self.device.check(_download(pieces.ctypes.data, len(pieces), staging.ctypes.data, self.pointer))

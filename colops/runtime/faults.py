@@ -1,0 +1,62 @@
+"""The words for what kernels report. `Fault` in native/status.cuh lists the same names."""
+
+import os
+from collections.abc import Callable
+from typing import NamedTuple
+
+from ..errors import ColopsError, DataError, NullValueError, OutOfBoundsError, ParquetError
+from ..native import abi
+
+_OUTSIDE = "in {place} is outside [-{limit}, {limit})"
+_WORDS: dict[str, tuple[type[ColopsError], str]] = {
+    "INDEX_OUTSIDE": (OutOfBoundsError, "index {found} " + _OUTSIDE),
+    "UNSIGNED_INDEX_OUTSIDE": (OutOfBoundsError, "index {unsigned} " + _OUTSIDE),
+    "NULL_INDEX": (NullValueError, "{place} would be null, which an array cannot hold; use a Column"),
+    "NULL_VALUE": (NullValueError, "{place} is null, which an array cannot hold; fill it, or use a Column"),
+    "BAD_OFFSETS": (DataError, "the offsets of {place} reach {found}: out of order, or outside [0, {limit}]"),
+    "BAD_CODE": (DataError, "dictionary code {found} in {place} is outside [0, {limit})"),
+    "VALUE_TOO_LONG": (DataError, "{place} has {found} bytes; the limit for one value is {limit}"),
+    "WRONG_LIST_LENGTH": (DataError, "the list in {place} has {found} items, not {limit}"),
+    "LIST_TOO_LONG": (DataError, "the list in {place} has {found} items, more than the width of {limit}"),
+    "DECIMAL_OVERFLOW": (DataError, "the decimal in {place} does not fit in {limit} bits"),
+    "LEVELS_END_EARLY": (ParquetError, "{place}: the levels end before the page's {limit} values do"),
+    "LEVEL_TOO_HIGH": (ParquetError, "{place}: level {found} is above the column's maximum of {limit}"),
+    "LEVELS_CONTRADICT": (ParquetError, "{place}: a level continues a list that has not begun"),
+    "LEVELS_DISAGREE": (ParquetError, "{place}: the levels give {found} items where {limit} are expected"),
+    "WRONG_ROW_COUNT": (ParquetError, "{place}: the levels give {found} rows, but the row group has {limit}"),
+    "VALUES_END_EARLY": (ParquetError, "{place}: the page's {limit} bytes end before its values do"),
+    "BAD_BIT_WIDTH": (ParquetError, "{place}: a bit width of {found} is above the limit of {limit}"),
+    "BAD_DICTIONARY_INDEX": (ParquetError, "{place}: index {found} is outside a dictionary of {limit} values"),
+    "BAD_VALUE_LENGTH": (ParquetError, "{place}: a value claims {found} bytes where {limit} fit"),
+    "BAD_DELTA_HEADER": (ParquetError, "{place}: blocks of {found} deltas cannot have {limit} miniblocks"),
+    "BAD_PREFIX": (ParquetError, "{place}: a value shares {found} bytes with one of only {limit}"),
+    "BAD_COMPRESSED_DATA": (ParquetError, "{place}: the compressed data is damaged"),
+    "WRONG_UNCOMPRESSED_SIZE": (ParquetError, "{place}: it decompresses to {found} bytes, not {limit}"),
+}
+
+
+class Places(NamedTuple):
+    """How a call that does not count in rows names a place, and the one kind of error it raises."""
+
+    describe: Callable[[int], str]
+    error: type[ColopsError]
+
+
+class Site(NamedTuple):
+    """Where the user made a call."""
+
+    operation: str
+    file: str
+    line: int
+    places: Places | None = None
+
+    def __str__(self) -> str:
+        return f"{self.operation} at {os.path.basename(self.file)}:{self.line}"
+
+
+def describe(site: Site, fault: int, place: int, found: int, limit: int) -> tuple[type[ColopsError], str]:
+    error, words = _WORDS[abi.enum("Fault")(fault).name]
+    where = f"row {place}"
+    if site.places:
+        where, error = site.places.describe(place), site.places.error
+    return error, f"{site}: " + words.format(place=where, found=found, unsigned=found % 2**64, limit=limit)

@@ -1,0 +1,48 @@
+import pytest
+
+import colops
+from colops.runtime.discovery import cuda_module, find_device
+
+pytest.register_assert_rewrite("helpers")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--devices", help="a comma-separated list; the default is every device present")
+
+
+def devices_of(config):
+    chosen = config.getoption("--devices")
+    return chosen.split(",") if chosen else ["cpu", "cuda"] if cuda_module() else ["cpu"]
+
+
+def pytest_report_header(config):
+    return f"colops from {colops.__path__[0]}, on {' and '.join(devices_of(config))}"
+
+
+def pytest_generate_tests(metafunc):
+    devices = devices_of(metafunc.config)
+    if metafunc.definition.get_closest_marker("gpu"):
+        absent = pytest.mark.skipif("cuda" not in devices, reason="needs a GPU")
+        devices = [pytest.param("cuda", marks=absent)]
+    elif metafunc.definition.get_closest_marker("host"):
+        devices = [pytest.param("cpu", marks=pytest.mark.skipif("cpu" not in devices, reason="runs on cpu"))]
+    metafunc.parametrize("context", devices, indirect=True)
+
+
+@pytest.fixture(autouse=True)
+def context(request):
+    """Every test runs inside a context on each device, and fails if it leaves an error unread."""
+    with colops.Context(request.param) as entered:
+        yield entered
+
+
+@pytest.fixture
+def xp(context):
+    """NumPy or CuPy."""
+    return find_device(context.device).xp
+
+
+@pytest.fixture
+def tiny_cache(context, monkeypatch):
+    """Sends small tables down the paths that are meant for large ones."""
+    monkeypatch.setattr(find_device(context.device), "cache_bytes", 512)

@@ -1,0 +1,77 @@
+// Runs each warp as 32 fibers, so that lane bugs show on a machine with no GPU. See warp.cuh.
+//
+// A fiber runs until its next barrier, and then the next one does. Warps take turns to go through
+// their lanes upwards and downwards, so a missing `sync` shows whichever way the data flows.
+#pragma once
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <ucontext.h>
+
+#include <functional>
+#include <vector>
+
+namespace colops {
+
+constexpr int LANES = 32;
+
+struct Warp {
+  static constexpr int STACK_BYTES = 65536;
+  std::vector<char> stacks = std::vector<char>(LANES * STACK_BYTES);
+  ucontext_t scheduler, fibers[LANES];
+  std::function<void()> body;
+  bool finished[LANES];
+  unsigned offered[2][LANES], barriers[LANES], runs = 0;
+  int lane;
+};
+
+inline thread_local Warp fibers;
+
+inline int lane() { return fibers.lane; }
+
+// A barrier at which each lane offers a value. Returns all 32.
+inline const unsigned* exchange(unsigned value) {
+  unsigned* values = fibers.offered[fibers.barriers[lane()]++ % 2];
+  values[lane()] = value;
+  swapcontext(&fibers.fibers[lane()], &fibers.scheduler);
+  return values;
+}
+
+inline void sync() { exchange(0); }
+inline unsigned shuffle(unsigned value, int from) { return exchange(value)[from]; }
+
+inline unsigned ballot(bool flag) {
+  const unsigned* flags = exchange(flag);
+  unsigned word = 0;
+  for (int k = 0; k < LANES; k++) word |= flags[k] << k;
+  return word;
+}
+
+inline void run_warp(std::function<void()> body) {
+  Warp& warp = fibers;
+  warp.body = body;
+  for (int k = 0; k < LANES; k++) {
+    getcontext(&warp.fibers[k]);
+    warp.fibers[k].uc_stack = {&warp.stacks[k * Warp::STACK_BYTES], 0, Warp::STACK_BYTES};
+    warp.fibers[k].uc_link = &warp.scheduler;
+    makecontext(&warp.fibers[k], [] { fibers.body(), fibers.finished[lane()] = true; }, 0);
+    warp.finished[k] = false, warp.barriers[k] = 0;
+  }
+  bool downwards = warp.runs++ % 2;
+  for (int finished = 0; finished < LANES;) {
+    for (int k = 0; k < LANES; k++) {
+      warp.lane = downwards ? LANES - 1 - k : k;
+      swapcontext(&warp.scheduler, &warp.fibers[warp.lane]);
+      finished += warp.finished[warp.lane];
+    }
+    if (finished % LANES) fputs("only some lanes reached a barrier\n", stderr), abort();
+  }
+}
+
+}  // namespace colops
+
+// Scratch holds junk when a warp starts, as shared memory does.
+#define WARP_SCRATCH(Type, name)                                          \
+  static thread_local Type name;                                          \
+  once([&] { memset((void*)&name, 0xa5, sizeof(Type)); });                \
+  sync()

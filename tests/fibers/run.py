@@ -1,0 +1,46 @@
+"""Runs the tests with kernels built as 32 fibers, under ASan and UBSan. Arguments go to pytest."""
+
+import os
+import runpy
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+SITE = ROOT / "build" / "fibers"
+SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-fno-sanitize=nonnull-attribute"]
+
+
+def build():
+    sources = runpy.run_path(str(ROOT / "colops/native/sources.py"))
+    shutil.copytree(ROOT / "colops", SITE / "colops", dirs_exist_ok=True, ignore=shutil.ignore_patterns("*.so"))
+    header, fibers = SITE / "generated.h", Path(__file__).with_name("fibers.h")
+    library = SITE / "colops/native/libcolops.so"
+    text = sources["generated_header"]()
+    if library.exists() and header.read_text() == text and library.stat().st_mtime > fibers.stat().st_mtime:
+        return
+    library.unlink(missing_ok=True)
+    header.write_text(text)
+    flags = [*sources["HOST_FLAGS"], *SANITIZERS, "-O1", "-g1", "-shared", "-fPIC", "-I", SITE, "-include", fibers]
+    subprocess.run(["g++", *flags, ROOT / "colops/native/host.cpp", "-o", library], check=True)
+
+
+def runtime_library(name):
+    return subprocess.check_output(["g++", f"-print-file-name={name}"], text=True).strip()
+
+
+def main():
+    build()
+    environment = os.environ | {
+        "PYTHONPATH": str(SITE),
+        "LD_PRELOAD": f"{runtime_library('libasan.so')} {runtime_library('libstdc++.so')}",
+        "ASAN_OPTIONS": "detect_leaks=0:allocator_may_return_null=1",
+        "ARROW_DEFAULT_MEMORY_POOL": "system",
+    }
+    command = [sys.executable, "-P", "-m", "pytest", "--devices=cpu", "-m", "not large", "--capture=sys", *sys.argv[1:]]
+    sys.exit(subprocess.run(command, cwd=ROOT, env=environment).returncode)
+
+
+if __name__ == "__main__":
+    main()

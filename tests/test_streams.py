@@ -1,0 +1,128 @@
+"""Proves stream order on a GPU by holding a stream with a spinning kernel."""
+
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from helpers import rows_of, to_parquet
+
+import colops
+
+pytestmark = [pytest.mark.gpu, pytest.mark.large]
+
+# It gives up after some ten seconds, so that a call which does wait fails the test and does not hang it.
+SPIN = """
+extern "C" __global__ void spin(volatile int* flags) {
+  for (long long start = clock64(); !flags[0] && clock64() - start < 20000000000ll;) {}
+  flags[1] = 1;
+}
+"""
+
+
+@contextmanager
+def held(stream):
+    import cupy
+    import cupyx
+
+    flags = cupyx.zeros_pinned(2, np.int32)
+    with stream:
+        cupy.RawKernel(SPIN, "spin")((1,), (1,), (np.uint64(flags.ctypes.data),))
+    try:
+        yield
+        assert not flags[1], "something waited for the held stream"
+    finally:
+        flags[0] = 1
+        stream.synchronize()
+
+
+@pytest.mark.parametrize("own_stream", [False, True], ids=["default stream", "own stream"])
+@pytest.mark.parametrize("decompress", ["host", "device"])
+def test_warm_calls_return_while_the_stream_is_held(xp, tmp_path, own_stream, decompress):
+    rows = 4_000_000
+    arrow = pa.table({"n": np.arange(rows), "s": pa.array(np.arange(rows) * 10**9).cast(pa.string())})
+    path = tmp_path / "data.parquet"
+    path.write_bytes(to_parquet(arrow))
+    backwards = np.arange(rows)[::-1].copy()
+
+    def job():
+        table = colops.read_parquet(path, decompress=decompress)
+        again = colops.decode_pages(colops.ParquetFile(path).load_pages(row_groups=[0]))
+        result = colops.gather(table, colops.column(backwards))
+        result = colops.scatter(result, [0, -1], {"s": "checked, at some length"})
+        colops.scatter(result, again["n"].to_array()[1:2], {"n": -1}, inplace=True)
+        return colops.concat([result[:3], colops.table(arrow[:1])])
+
+    with colops.Context("cuda", xp.cuda.Stream() if own_stream else None) as context:
+        job().to_arrow()
+        with held(context.stream):
+            result = job()
+        assert rows_of(result["n"]) == [rows - 1, -1, rows - 3, 0]
+        assert rows_of(result["s"])[:2] == ["checked, at some length", str((rows - 2) * 10**9)]
+
+
+def test_a_column_used_on_another_stream_is_ordered_and_kept_alive(xp):
+    first, second = (colops.Context("cuda", xp.cuda.Stream(non_blocking=True)) for _ in range(2))
+    indices = xp.arange(100_000)
+    for hold in (False, True):  # the first round warms up
+        with first._entered():
+            column = colops.gather(colops.column(np.arange(100_000)), indices)
+        with held(second.stream) if hold else second._entered():
+            with second._entered():
+                result = colops.gather(column, indices)
+            del column
+            with first._entered():
+                junk = [colops.gather(colops.column(np.full(100_000, -1)), indices) for _ in range(4)]
+                first.synchronize()
+        with second:
+            assert np.array_equal(result.to_numpy(), np.arange(100_000)) and len(junk) == 4
+        with held(first.stream):
+            with first._entered():
+                colops.scatter(result, [0], 7, inplace=True) if hold else None
+                late = colops.gather(result, indices)
+            with second._entered():
+                seen = colops.concat([late[:1], result[:1]]) if hold else None
+    with second:
+        assert rows_of(seen) == [7, 7]
+    first.synchronize()
+
+
+def test_an_upload_is_not_reused_while_an_array_over_it_is_in_use(context, xp):
+    (colops.column(np.arange(1000)).to_array() + 0).get()
+    with held(context.stream):
+        sums = [colops.column(np.full(1000, k)).to_array() + 0 for k in range(5)]
+    assert [int(array[999]) for array in sums] == list(range(5))
+
+
+def test_the_default_context_follows_cupys_stream(xp):
+    def run():
+        stream, column = xp.cuda.Stream(non_blocking=True), colops.column([1, 2])
+        with stream:
+            assert colops.current_context().stream.ptr == stream.ptr
+            colops.gather(column, [9])
+        assert colops.current_context().stream.ptr == 0
+        assert rows_of(column) == [1, 2]
+        with pytest.raises(IndexError, match="index 9"):
+            colops.synchronize()
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(run).result()
+
+
+def test_threads_share_a_table_and_keep_their_errors(xp):
+    table = colops.table({"n": np.arange(1000), "s": [f"a long string, number {k}" for k in range(1000)]})
+
+    def work(number):
+        with colops.Context("cuda", xp.cuda.Stream(non_blocking=True)):
+            for step in range(200):
+                row = (number * 200 + step) % 1000
+                result = colops.gather(table, [1000 if step % 7 == number else row])
+                if step % 7 == number:
+                    with pytest.raises(IndexError):
+                        result.to_arrow()
+                else:
+                    assert rows_of(result) == [{"n": row, "s": f"a long string, number {row}"}]
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(work, range(8)))
