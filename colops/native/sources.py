@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 PACKAGE = Path(__file__).resolve().parent.parent
 HOST_FLAGS = ["-std=c++17", "-pthread", "-fvisibility=hidden", "-fno-strict-aliasing", "-Wno-unknown-pragmas"]
-NVRTC_FLAGS = ("--std=c++17", "--device-as-default-execution-space")
+NVRTC_FLAGS = ("--std=c++17", "--device-as-default-execution-space", "--diag-suppress=177")  # unused constants
 SCALAR_CODES = {"u8": "B", "i32": "i", "u32": "I", "i64": "q", "u64": "Q"}
 
 _STRUCT = re.compile(r"^ABI struct (\w+) \{(.*?)\};", re.M | re.S)

@@ -1,0 +1,96 @@
+"""The Parquet files that benchmarks read. They are made on first use, under data/ or $COLOPS_DATA."""
+
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from .harness import on_gpu, scaled
+
+
+def _scale() -> float:
+    return 5 if on_gpu() else 0.2
+
+
+def _folder() -> Path:
+    return Path(os.environ.get("COLOPS_DATA", Path(__file__).parents[1] / "data")) / f"scale-{_scale()}"
+
+
+def tpch(name: str) -> Path:
+    path = _folder() / f"{name}.parquet"
+    if not path.exists():
+        program = shutil.which("tpchgen-cli") or Path(sys.executable).with_name("tpchgen-cli")
+        subprocess.run([program, "parquet", "-s", str(_scale()), f"--tables={name}", "-o", _folder()], check=True)
+    return path
+
+
+@cache
+def _lineitem() -> pa.Table:
+    """As pandas would have it: doubles for decimals, and every column nullable."""
+    table = pq.read_table(tpch("lineitem"))
+    plain = {pa.decimal128(15, 2): pa.float64(), pa.string_view(): pa.string()}
+    return table.cast(pa.schema([(field.name, plain.get(field.type, field.type)) for field in table.schema]))
+
+
+def _nulls(path: Path) -> None:
+    table, random = _lineitem()[: scaled(10_000_000)], np.random.default_rng(0)
+    columns = [pc.if_else(random.random(len(table)) < 0.2, None, column) for column in table.columns]
+    pq.write_table(pa.table(columns, table.column_names), path)
+
+
+def _embeddings(path: Path) -> None:
+    rows = scaled(1_000_000)
+    values = np.random.default_rng(0).random(rows * 256, np.float32)
+    lists = pa.ListArray.from_arrays(np.arange(rows + 1, dtype=np.int32) * 256, values)
+    pq.write_table(pa.table({"embedding": lists}), path, row_group_size=125_000)
+
+
+def _giant_pages(path: Path) -> None:
+    comments = _lineitem()["l_comment"][:10_000_000].combine_chunks()
+    texts = pc.binary_join(pa.ListArray.from_arrays(np.arange(0, len(comments) + 1, 40, np.int32), comments), " ")
+    options = {"use_dictionary": False, "data_page_size": 100 * 2**20, "max_rows_per_page": len(texts)}
+    pq.write_table(pa.table({"text": texts}), path, **options)
+
+
+def _wide(path: Path) -> None:
+    random = np.random.default_rng(0)
+    table = pa.table({f"c{number}": random.integers(0, 1000, scaled(200_000)) for number in range(1000)})
+    pq.write_table(table, path, row_group_size=50_000)
+
+
+MAKERS: dict[str, Callable[[Path], None]] = {
+    "snappy": lambda path: pq.write_table(_lineitem(), path),
+    "uncompressed": lambda path: pq.write_table(_lineitem(), path, compression="none"),
+    "zstd": lambda path: pq.write_table(_lineitem(), path, compression="zstd"),
+    "10k_rows": lambda path: pq.write_table(_lineitem()[:10_000], path),
+    "nulls": _nulls,
+    "embeddings": _embeddings,
+    "giant_pages": _giant_pages,
+    "wide": _wide,
+}
+
+
+def file(name: str) -> Path:
+    if name == "tpchgen":
+        return tpch("lineitem")
+    path = _folder() / f"{name}.parquet"
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        MAKERS[name](path.with_suffix(".partial"))
+        path.with_suffix(".partial").rename(path)
+    return path
+
+
+if __name__ == "__main__":
+    _lineitem()
+    with ThreadPoolExecutor() as pool:
+        print(*pool.map(file, MAKERS), sep="\n")

@@ -1,0 +1,20 @@
+"""The cases as an asv suite."""
+
+from . import copying, reading  # noqa: F401 (they register their cases)
+from .harness import CASES, finish
+
+
+class Cases:
+    params = list(CASES)
+    param_names = ["case"]
+    timeout = 600
+
+    def setup(self, name: str) -> None:
+        case = CASES[name]()
+        if not case.check(case.run()):
+            raise AssertionError(f"{name} gives a wrong result")
+        self.run = case.run
+
+    def time_case(self, name: str) -> None:
+        self.run()
+        finish()
