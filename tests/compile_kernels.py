@@ -7,11 +7,13 @@ from cupy_backends.cuda.libs import nvrtc
 
 from colops.native import sources
 
+ADDED_BY_CUPY = ("--device-as-default-execution-space", "-ftz=true")
+
 
 def compile_file(path, architecture):
     program = nvrtc.createProgram(sources.cuda_source(path), path.name, [], [])
     try:
-        nvrtc.compileProgram(program, [*sources.NVRTC_FLAGS, f"-arch={architecture}"])
+        nvrtc.compileProgram(program, [*sources.NVRTC_FLAGS, *ADDED_BY_CUPY, f"-arch={architecture}"])
     except nvrtc.NVRTCError as error:
         return f"{path.name} for {architecture}: {error}\n{nvrtc.getProgramLog(program)}"
     return nvrtc.getProgramLog(program).strip("\0\n")

@@ -114,7 +114,7 @@ def test_categories_keep_their_order_and_the_unused_ones():
 
 
 def test_many_batches(monkeypatch):
-    monkeypatch.setattr(pipeline, "BATCH_BYTES", 3000)
+    monkeypatch.setattr(pipeline, "LARGEST_BATCH_BYTES", 3000)
     types = [pa.string(), pa.int64(), pa.list_(pa.struct([("a", pa.list_(pa.int8())), ("b", pa.string())]))]
     table = random_table(Random(0), types, 600)
     data = to_parquet(table, row_group_size=100, use_dictionary=False, column_encoding={"c0": "DELTA_BYTE_ARRAY"})

@@ -17,20 +17,17 @@ from ..rows.indices import SIGNED, UNSIGNED, Indices
 from ..rows.take import unit_of
 from ..runtime.call import Call
 
-_INTEGER_KINDS = {
-    pa.from_numpy_dtype(np.dtype(f"{letter}{width}")).id: (kind, width)
-    for letter, kind in (("i", SIGNED), ("u", UNSIGNED))
-    for width in (1, 2, 4, 8)
-}
-_DTYPE_KINDS = {"i": SIGNED, "u": UNSIGNED}
+_DTYPE_KINDS = {np.dtype(f"{c}{width}"): kind for c, kind in (("i", SIGNED), ("u", UNSIGNED)) for width in (1, 2, 4, 8)}
+_INTEGER_KINDS = {pa.from_numpy_dtype(dtype).id: (kind, dtype.itemsize) for dtype, kind in _DTYPE_KINDS.items()}
+_new_tuple = tuple.__new__  # a third of the time of a NamedTuple's own
 
 
 def read_indices(call: Call, obj: Any, limit: int, *, outside_fails: bool = True) -> Indices:
-    if call.device.owns(obj) and obj.ndim == 1 and obj.dtype.isnative:
-        kind = _DTYPE_KINDS.get(obj.dtype.kind)
-        if kind is not None:
-            buffer = buffer_of(call, obj)
-            return Indices(call.use(buffer), 0, obj.size, kind, obj.itemsize, buffer)
+    # The common case, kept short. A graph must hold on to the array, which the long way does.
+    if call.device.owns(obj) and obj.strides == (obj.itemsize,) and not call.context._recording:
+        kind = _DTYPE_KINDS.get(obj.dtype)
+        if kind is not None and (address := call.device.address_of(obj)) % obj.itemsize == 0:
+            return _new_tuple(Indices, (address, 0, obj.size, kind, obj.itemsize, obj))
     if isinstance(obj, range):
         obj = np.arange(obj.start, obj.stop, obj.step)
     elif isinstance(obj, (list, tuple)):

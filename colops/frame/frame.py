@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from typing import Self
 
 import pyarrow as pa
@@ -15,7 +15,7 @@ from ..runtime.discovery import find_device
 from .arrow_out import download
 
 
-class Frame(ABC):
+class Frame:  # not an ABC, whose `isinstance` is slow
     __slots__ = ("_rows",)
     _rows: Rows
 

@@ -1,12 +1,12 @@
 """Which layout an Arrow type has, and which types may be mixed."""
 
-from enum import Enum, auto
+from enum import IntEnum, auto
 
 import pyarrow as pa
 from pyarrow import types
 
 
-class Kind(Enum):
+class Kind(IntEnum):
     NULL = auto()  # no buffers
     BOOL = auto()  # a byte a row, as CuPy and cuDF have it
     FIXED = auto()  # the values as Arrow has them
@@ -28,8 +28,17 @@ def plain(type: pa.DataType) -> pa.DataType:
     return plain(type.storage_type) if isinstance(type, pa.BaseExtensionType) else type
 
 
+_kinds_by_id: dict[int, Kind] = {}
+
+
 def kind_of(type: pa.DataType) -> Kind:
-    type = plain(type)
+    if (kind := _kinds_by_id.get(type.id)) is None:
+        type = plain(type)
+        kind = _kinds_by_id[type.id] = _classify(type)
+    return kind
+
+
+def _classify(type: pa.DataType) -> Kind:
     if types.is_null(type):
         return Kind.NULL
     if types.is_boolean(type):

@@ -22,27 +22,26 @@ def function(name: str, *arguments: Any) -> Callable[..., int]:
     return found
 
 
+_AllMemory = ctypes.c_ubyte * 2**47
 RECEIVER = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)
 
 
 def tables(function: Callable[..., int], arguments: Sequence[Any], *dtypes: Any) -> list[NDArray[Any]] | None:
     """Calls a function whose last argument is a `Receiver` (see results.h). None if it gave no tables."""
-    received: list[NDArray[Any]] = []
+    received: list[bytearray] = []
     problems: list[BaseException] = []
 
     def receive(address: int, size: int) -> None:
         # An exception cannot pass through C++, so it is raised once the function has returned.
         try:
-            table = np.empty(size, np.uint8)
-            ctypes.memmove(table.ctypes.data, address, size)
-            received.append(table)
+            received.append(bytearray(memoryview(_AllMemory.from_address(address))[:size] if size else 0))
         except BaseException as problem:
             problems.append(problem)
 
     function(*arguments, RECEIVER(receive))
     if problems:
         raise problems[0]
-    return [table.view(dtype) for table, dtype in zip(received, dtypes, strict=True)] if received else None
+    return [np.frombuffer(table, dtype) for table, dtype in zip(received, dtypes, strict=True)] if received else None
 
 
 def address(name: str) -> int:

@@ -14,6 +14,8 @@ INLINE u128 load(const u128* from) {
   ulonglong2 pair = __ldg((const ulonglong2*)from);
   return {pair.x, pair.y};
 }
+// The same, for data that should not push other data out of the cache.
+template <class T> INLINE T load_once(const T* from) { return __ldcs(from); }
 template <class T> INLINE void store(T* to, T value) { *to = value; }
 
 // Touches only the aligned words that hold a wanted byte, and so never leaves an allocation.
@@ -71,6 +73,7 @@ template <class T> INLINE T load(const T* from) {
   memcpy(&value, (const void*)from, sizeof(T));
   return value;
 }
+template <class T> INLINE T load_once(const T* from) { return load(from); }
 template <class T> INLINE void store(T* to, T value) { memcpy((void*)to, &value, sizeof(T)); }
 INLINE u32 load_unaligned32(const u8* from) { return load((const u32*)from); }
 INLINE u64 load_unaligned64(const u8* from) { return load((const u64*)from); }

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 PACKAGE = Path(__file__).resolve().parent.parent
 HOST_FLAGS = ["-std=c++17", "-pthread", "-fvisibility=hidden", "-fno-strict-aliasing", "-Wno-unknown-pragmas"]
-NVRTC_FLAGS = ("--std=c++17", "--device-as-default-execution-space", "--diag-suppress=177")  # unused constants
+NVRTC_FLAGS = ("--std=c++17", "--diag-suppress=177")  # not every file uses every constant
 SCALAR_CODES = {"u8": "B", "i32": "i", "u32": "I", "i64": "q", "u64": "Q"}
 
 _STRUCT = re.compile(r"^ABI struct (\w+) \{(.*?)\};", re.M | re.S)
@@ -91,12 +91,12 @@ def layout(name: str) -> Layout:
     return Layout(fields, size + -size % widest, widest)
 
 
-def _layout_assertions(code: str) -> str:
+def _layout_assertions(code: str, *, offsets: bool = True) -> str:
     lines = []
     for name, _ in _STRUCT.findall(code):
         fields, size, _ = layout(name)
         lines.append(f"static_assert(sizeof({name}) == {size});")
-        lines += [f"static_assert(__builtin_offsetof({name}, {f.name}) == {f.offset});" for f in fields]
+        lines += [f"static_assert(__builtin_offsetof({name}, {f.name}) == {f.offset});" for f in fields if offsets]
     return "\n".join(lines) + "\n"
 
 
@@ -117,4 +117,4 @@ def cuda_source(path: Path) -> str:
         return _INCLUDE.sub(lambda match: expand((file.parent / match[1]).resolve()), text)
 
     code = expand(path)
-    return code + _layout_assertions(code)
+    return code + _layout_assertions(code, offsets=False)  # NVRTC 13.0 has no form of offsetof

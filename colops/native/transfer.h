@@ -6,8 +6,6 @@
 #include "driver.h"
 #include "parallel.h"
 
-// Small enough to stay in the CPU's cache between the read and the DMA.
-ABI constexpr i64 SLOT_BYTES = 1048576;
 // Results other than a CUresult. Other negative results are -errno.
 ABI constexpr i64 FILE_ENDED = 100000;
 
@@ -21,6 +19,7 @@ ABI struct Piece {
 ABI struct Staging {
   u8* slots;
   const u64* events;  // for each slot, the end of its last copy
+  i64 slot_bytes;
   i64 threads;
   i64 turn;
 };
@@ -62,14 +61,14 @@ struct Window {
   }
 };
 
-inline std::vector<Window> windows_of(const Piece* pieces, i64 count) {
+inline std::vector<Window> windows_of(const Piece* pieces, i64 count, i64 most) {
   std::vector<Window> windows;
   for (const Piece* piece = pieces; piece < pieces + count; piece++) {
     for (i64 skip = 0; skip < piece->size;) {
-      bool joins = !windows.empty() && windows.back().size < SLOT_BYTES &&
+      bool joins = !windows.empty() && windows.back().size < most &&
                    u64(windows.back().device()) + windows.back().size == piece->device + skip;
       if (!joins) windows.push_back({piece, skip, 0});
-      i64 part = lesser(piece->size - skip, SLOT_BYTES - windows.back().size);
+      i64 part = lesser(piece->size - skip, most - windows.back().size);
       windows.back().size += part;
       skip += part;
     }
@@ -80,7 +79,7 @@ inline std::vector<Window> windows_of(const Piece* pieces, i64 count) {
 class Transfer {
  public:
   Transfer(const Piece* pieces, i64 count, Staging* staging, void* stream)
-      : windows(windows_of(pieces, count)), staging(*staging), stream(stream) {
+      : total(total_of(pieces, count)), windows(windows_of(pieces, count, window_bytes(*staging))), staging(*staging), stream(stream) {
     staging->turn++;  // so that a run of small uploads alternates between two slots
     if (staging->slots) error = call_driver(driver.cuCtxGetCurrent, &context);
   }
@@ -109,10 +108,21 @@ class Transfer {
   }
 
  private:
-  template <class F> i64 run(F work) {
+  static constexpr i64 LEAST_WINDOW = 1 << 19;
+
+  static i64 total_of(const Piece* pieces, i64 count) {
     i64 total = 0;
-    for (const Window& window : windows) total += window.size;
-    on_threads(lesser(staging.threads, total / (2 * SLOT_BYTES)), [&](i64 thread) {
+    for (i64 at = 0; at < count; at++) total += pieces[at].size;
+    return total;
+  }
+
+  // Large copies use the bus best, but every thread should have several.
+  i64 window_bytes(const Staging& staging) const {
+    return lesser(staging.slot_bytes, greater(total / (4 * staging.threads), LEAST_WINDOW) & -4096);
+  }
+
+  template <class F> i64 run(F work) {
+    on_threads(lesser(staging.threads, total / LEAST_WINDOW / 2), [&](i64 thread) {
       if (!thread || !context || check(call_driver(driver.cuCtxSetCurrent, context))) work(thread);
     });
     return error;
@@ -128,7 +138,7 @@ class Transfer {
     return !result;
   }
 
-  u8* bytes(i64 slot) const { return staging.slots + slot * SLOT_BYTES; }
+  u8* bytes(i64 slot) const { return staging.slots + slot * staging.slot_bytes; }
   bool wait(i64 slot) { return check(call_driver(driver.cuEventSynchronize, staging.events[slot])); }
 
   void copy(u8* to, const u8* from, const Window& window, i64 slot) {
@@ -136,6 +146,7 @@ class Transfer {
       check(call_driver(driver.cuEventRecord, staging.events[slot], stream));
   }
 
+  const i64 total;
   const std::vector<Window> windows;
   const Staging staging;
   void* const stream;

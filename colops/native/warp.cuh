@@ -30,9 +30,10 @@ inline u32 shuffle(u32 value, int from) { return __shfl_sync(~0u, value, from); 
 #define WARP_SCRATCH(Type, name)               \
   __shared__ Type name##_all[WARPS_PER_BLOCK]; \
   Type& name = name##_all[threadIdx.x / 32]
+// Eight blocks to a multiprocessor cap a lane at 64 registers.
 #define KERNEL(name, Args)                                                 \
   INLINE void name##_warp(const Args& args, i64 warp);                     \
-  extern "C" __global__ void __launch_bounds__(32 * WARPS_PER_BLOCK)       \
+  extern "C" __global__ void __launch_bounds__(32 * WARPS_PER_BLOCK, 8)    \
       name(const __grid_constant__ Args args, i64 warps) {                 \
     i64 warp = i64(blockIdx.x) * WARPS_PER_BLOCK + threadIdx.x / 32;       \
     if (warp < warps) name##_warp(args, warp);                             \
@@ -141,6 +142,14 @@ template <class T> struct Tile {
 template <class F> INLINE void each_slot(F f) {
 #pragma unroll
   for (int held = 0; held < TILE / LANES; held++) f(Slot{held * LANES + lane(), held});
+}
+
+// Calls f(k, value) for every slot, in a real loop: for a long body that is not worth four copies.
+template <class T, class F> INLINE void each_value(const Tile<T>& tile, F f) {
+  if (LANES == 1) return each_slot([&](Slot slot) { f(slot.k, tile[slot]); });
+  T first = tile.held[0], second = tile.held[1], third = tile.held[2], fourth = tile.held[3];
+#pragma unroll 1
+  for (int k = lane(); k < TILE; k += LANES, first = second, second = third, third = fourth) f(k, first);
 }
 
 // `vote` over a whole tile: calls put(w, word) on every lane for each 32 slots.

@@ -21,7 +21,7 @@ _pack_decode_args = abi.packer("DecodeArgs").pack
 
 _pointer, _integer = ctypes.c_void_p, ctypes.c_int64
 _workspace_bytes = library.function("decode_workspace", _pointer, _integer)
-_plan_decode = library.function("plan_decode", _pointer, _integer, _pointer, _pointer, library.RECEIVER)
+_plan_decode = library.function("plan_decode", _pointer, _integer, _pointer, _pointer, _integer, library.RECEIVER)
 
 
 class Decode:
@@ -30,7 +30,7 @@ class Decode:
     def __init__(self, call: Call, chunks: NDArray[Any], pages: NDArray[Any]) -> None:
         self._call = call
         self._workspace = call.allocate(_workspace_bytes(chunks.ctypes.data, len(chunks)))
-        arguments = (chunks.ctypes.data, len(chunks), pages.ctypes.data, call.use(self._workspace))
+        arguments = (chunks.ctypes.data, len(chunks), pages.ctypes.data, call.use(self._workspace), call.device.busy_warps)
         tables = library.tables(_plan_decode, arguments, CHUNK, PAGE, _WORK, np.int64)
         assert tables is not None
         self._chunks, self._pages, self._work, warps = tables

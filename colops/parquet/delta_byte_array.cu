@@ -78,7 +78,7 @@ KERNEL(decode_delta_byte_array, SpellArgs) {
         return true;
       },
       [&](const Slots& slots) {
-        job.write_bytes(slots, [&](int rank) {
+        job.write_byte_arrays(slots, [&](int rank) {
           return Bytes{out.bytes + scratch.starts[rank], u32(arrays.size(rank)), out.address + scratch.starts[rank]};
         });
       });

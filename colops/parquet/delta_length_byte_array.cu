@@ -7,7 +7,7 @@ KERNEL(decode_delta_length_byte_array, DecodeArgs) {
   SizedArrays arrays(job, job.data);
   job.run([&](int count) { return arrays.read(count, scratch); },
           [&](const Slots& slots) {
-            job.write_bytes(slots, [&](int rank) {
+            job.write_byte_arrays(slots, [&](int rank) {
               const u8* at = arrays.bytes + scratch.starts[rank];
               return Bytes{at, scratch.sizes[rank], job.address_of(at)};
             });

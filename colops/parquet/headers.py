@@ -83,7 +83,7 @@ class Walked:
 
     def __init__(self, device: Device, columns: Sequence[Node], groups: Sequence[RowGroup], decompress: str) -> None:
         self.columns, self.groups = columns, groups
-        self.leaves: list[Leaf] = [leaf for column in columns for leaf in column.leaves()]
+        self.leaves: list[Leaf] = [leaf for c in columns for leaf in ((c.leaf,) if c.leaf else c.leaves())]
         paths = tuple(leaf.path for leaf in self.leaves)
         self.names = PageNames(tuple((group.footer.file.name, group.number) for group in groups), paths)
         self.chunks = np.zeros(len(groups) * len(self.leaves), CHUNK)

@@ -6,6 +6,10 @@
 #include "matches.cuh"
 
 struct Lz4 {
+  static constexpr bool HAS_BOTH = true;
+
+  static INLINE Sequence parse_common(const u8* bytes, u32 room) { return room ? parse(bytes, room, false) : Sequence(); }
+
   // False if the size runs past the room, or past what a page can hold.
   static INLINE bool extend(const u8* bytes, u32& at, u32 room, u32& size) {
     for (bool more = size == 15; more; more = bytes[at++] == 255) {

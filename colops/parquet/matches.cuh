@@ -1,5 +1,6 @@
 // What Snappy and LZ4 share: a stream of sequences, each some literal bytes and then a copy of earlier
-// output. A format only says how to parse one sequence. Every size and offset is checked.
+// output. Every size and offset is checked. A format only says how to parse one sequence: `parse`
+// takes any, and `parse_common` may decline rare ones to be free of branches.
 //
 // A warp owns one page. One lane takes the sequences in turn. 32 lanes take up to 32 at once: they
 // parse at every byte of a stretch of input, find the true starts by pointer doubling, and then make
@@ -16,7 +17,7 @@ struct Sequence {
 
 struct MatchScratch {
   static constexpr int WINDOW_BYTES = 1024, LOOKAHEAD = 256;
-  u128 window[WINDOW_BYTES / 16];
+  u128 window[(WINDOW_BYTES + LOOKAHEAD) / 16];  // `parse_common` may read past the input, and ignores it
   u8 jumps[2][TILE + 4];
   u32 ends[32];  // of each sequence's output
   u32 match_starts[32], offsets[32], literal_shifts[32];
@@ -63,27 +64,31 @@ template <class Format> struct Matcher {
     return true;
   }
 
-  // One lane, far from both ends: short copies go in fixed 16-byte steps that may overshoot.
+  // One lane, far from both ends: short copies are made 16 bytes at a time, and may overshoot.
   INLINE int run_with_room() {
-    constexpr u32 SHORT = 64, ROOM = 3 * SHORT;
+    constexpr u32 SHORT = 128, ROOM = 2 * SHORT + 32;
     const u8* at = in;
     u8 *const start = out, *to = out + done;
     for (const u8 *const at_end = in_end, *const to_end = out + capacity; at_end - at >= ROOM && to_end - to >= ROOM;) {
-      Sequence next = Format::parse(at, 2 * SHORT, false);
-      if (!next.size || (next.literal_size | next.match_size) >= 2 * SHORT) break;
-      if (next.literal_size + next.match_size > 2 * SHORT) break;
-      for (u32 k = 0; k < next.literal_size; k += 16) memcpy(to + k, at + next.literal_start + k, 16);
-      to += next.literal_size, at += next.size;
-      if (!next.match_size) continue;
-      if (next.offset - 1 >= u64(to - start)) return -1;
-      const u8* from = to - next.offset;
-      if (next.offset >= 8) for (u32 k = 0; k < next.match_size; k += 8) memcpy(to + k, from + k, 8);
-      else for (u32 k = 0; k < next.match_size; k++) to[k] = from[k];
-      to += next.match_size;
+      Sequence next = Format::parse_common(at, SHORT);
+      u8* match = to + next.literal_size;
+      if (!next.size || next.match_size > SHORT || next.offset - 1 >= u64(match - start)) break;
+      const u8 *literal = at + next.literal_start, *earlier = match - next.offset;
+      if (Format::HAS_BOTH) store((u128*)to, load((const u128*)literal));
+      // Chosen by arithmetic: as a branch this is mispredicted half the time.
+      u64 is_literal = Format::HAS_BOTH ? 0 : -u64(next.literal_size != 0);
+      const u8* source = (const u8*)((u64(literal) & is_literal) | (u64(earlier) & ~is_literal));
+      if (next.literal_size <= 16 && next.match_size <= lesser(next.offset, 16u)) {
+        store((u128*)(Format::HAS_BOTH ? match : to), load((const u128*)source));
+      } else {
+        for (u32 k = 0; k < next.literal_size; k += 16) memcpy(to + k, literal + k, 16);
+        if (next.offset >= 8) for (u32 k = 0; k < next.match_size; k += 8) memcpy(match + k, earlier + k, 8);
+        else for (u32 k = 0; k < next.match_size; k++) match[k] = earlier[k];
+      }
+      to = match + next.match_size, at += next.size;
     }
-    bool ended = at == in_end;
     in = at, done = to - start;
-    return ended;
+    return 0;
   }
 
   // Takes the sequences that start in the next TILE bytes, up to 32. Returns how many, or -1.
@@ -91,7 +96,7 @@ template <class Format> struct Matcher {
     if (window_end - in < lesser(i64(in_end - in), i64(MatchScratch::LOOKAHEAD)) || !window_end) move_window();
     const u8* bytes = (const u8*)scratch.window + (in - window_start);
     u32 room = window_end - in;
-    auto parse_at = [&](u32 at) { return at < lesser(room, u32(TILE)) ? Format::parse(bytes + at, room - at, false) : Sequence(); };
+    auto parse_at = [&](u32 at) { return Format::parse_common(bytes + at, at < lesser(room, u32(TILE)) ? room - at : 0); };
     u32 start = find_start(parse_at);
     Sequence own = parse_at(start);
     int n = count_ones(vote(32, [&](int) { return own.size; }));
@@ -145,17 +150,21 @@ template <class Format> struct Matcher {
 
   INLINE void make_tile(const u8* input, int n) {
     Tile<u32> link, byte;
+    Tile<const u8*> source;
     bool linked = false;
     each_slot([&](Slot slot) {
       u32 at = done + lesser(slot.k, n - 1), owner = 0;
 #pragma unroll
       for (int step = 16; step; step /= 2) owner += scratch.ends[owner + step - 1] <= at ? step : 0;
       u32 from = at - scratch.offsets[owner];
-      link[slot] = slot.k, byte[slot] = 0;
-      if (at < scratch.match_starts[owner]) byte[slot] = input[at + scratch.literal_shifts[owner]];
-      else if (from < done) byte[slot] = out[from];
-      else link[slot] = from - done, linked = true;
+      bool is_literal = at < scratch.match_starts[owner], is_linked = !is_literal && from >= done;
+      const u8* literal = input + (at + scratch.literal_shifts[owner]);
+      source[slot] = is_literal ? literal : is_linked ? input : out + from;
+      link[slot] = is_linked ? from - done : slot.k;
+      linked |= is_linked;
     });
+    // With no branch between them the loads overlap each other, and the resolving of links.
+    each_slot([&](Slot slot) { byte[slot] = *source[slot]; });
     if (vote(32, [&](int) { return linked; })) {
       do {
         each_slot([&](Slot slot) { scratch.links[slot.k] = link[slot]; });

@@ -33,7 +33,7 @@ class _Output:
 
     def __init__(self, node: Node, starts: NDArray[np.uint64], length: int, above: tuple[_Output, ...]) -> None:
         self.node, self.starts, self.length, self.above = node, starts, length, above
-        lists = [output for output in above if output.node.kind in LIST_KINDS]
+        lists = above and [output for output in above if output.node.kind in LIST_KINDS]
         self.is_in_list = bool(lists)
         # A required leaf under a struct that is null has no value either, and decoders need to know.
         self.may_be_absent = node.defined > (lists[-1].node.defined + 1 if lists else 0)
@@ -153,13 +153,14 @@ class Outputs:
     def _storage(self, call: Call, output: _Output, heaps: Sequence[Heap]) -> Storage:
         node, length = output.node, output.length
         validity = output.validity if node.field.nullable else None
+        if node.leaf and node.kind is not Kind.DICTIONARY:
+            return Storage(length, output.width, output.values, validity, heaps[output.first_leaf])
         children = tuple(self._storage(call, child, heaps) for child in output.children)
         if node.kind is Kind.STRUCT:
             return Storage(length, validity=validity, children=children)
         if node.kind is Kind.DICTIONARY:
             return self._dictionary(call, output, validity, heaps[output.first_leaf])
-        heap: Heap = {output.address: children[0]} if children else heaps[output.first_leaf]
-        storage = Storage(length, output.width, output.values, validity, heap)
+        storage = Storage(length, output.width, output.values, validity, {output.address: children[0]})
         if node.kind is not Kind.FIXED_LIST:
             return storage
         size = plain(node.field.type).list_size

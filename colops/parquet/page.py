@@ -69,7 +69,7 @@ def decode_page(
         validity = call.allocate(bitmap_bytes(rows), fill=0xFF) if nullable else None
         chunk, page = np.zeros(1, CHUNK), np.zeros(1, PAGE)
         _set(chunk, physical=physical, physical_width=physical_width, conversion=conversion, width=width)
-        _set(chunk, max_definition=bool(nullable), values=call.use(values), validity=call.use(validity) * 8, pages=rows > 0)
+        _set(chunk, max_definition=bool(nullable), values=call.use(values), validity=call.use(validity) * 8, levels=rows, pages=rows > 0)
         _set(page, data=call.use(body), address=address, size=body.size - PAGE_PADDING, levels=rows)
         _set(page, encoding=code, definition=Encoding.RLE)
         keeps_body = conversion == Conversion.AS_VIEW and code != Encoding.DELTA_BYTE_ARRAY

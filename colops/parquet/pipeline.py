@@ -19,14 +19,13 @@ from ..runtime.memory import Buffer
 from ..runtime.status import new_status
 from .decode import Decode
 from .headers import OPEN_FILES, Encoding, Walked, whole
-from .inflate import Codec
 from .load import Load, allocate_kept
 from .outputs import Outputs
 
-STREAMS = 4
-BATCH_BYTES = 2**27
-# nvCOMP and host threads take about as long for one page as for many, so their batches are larger.
-SLOW_BATCH_FACTOR = 4
+# Decompressing a batch takes as long as its largest page, so several must be under way at once. CUDA has
+# eight hardware queues, and with more streams than that one might queue behind the user's.
+STREAMS = 6
+SMALLEST_BATCH_BYTES, LARGEST_BATCH_BYTES = 2**26, 2**29
 
 
 def _batches(walked: Walked, numbers: NDArray[Any]) -> list[NDArray[Any]]:
@@ -35,12 +34,15 @@ def _batches(walked: Walked, numbers: NDArray[Any]) -> list[NDArray[Any]]:
         return []
     chunks = walked.chunks
     sizes = chunks["arriving_bytes"] + chunks["inflated_bytes"] + chunks["kept_bytes"]
-    if sizes.sum() <= BATCH_BYTES and len(walked.files) <= OPEN_FILES:
+    total = int(sizes[numbers].sum())
+    limit = min(max(total // STREAMS + 1, SMALLEST_BATCH_BYTES), LARGEST_BATCH_BYTES)
+    if 2 * chunks["host_bytes"].sum() > total:  # nothing to overlap, and host threads need many pages at once
+        limit = LARGEST_BATCH_BYTES
+    if total <= limit and len(walked.files) <= OPEN_FILES:
         return [numbers]
-    sizes[(chunks["host_bytes"] > 0) | np.isin(chunks["codec"], (Codec.ZSTD, Codec.GZIP))] //= SLOW_BATCH_FACTOR
     file_groups = walked.file_numbers // OPEN_FILES
     order = numbers[np.lexsort((-np.frexp(chunks["largest_page"][numbers])[1], file_groups[numbers]))]
-    batch_numbers = (np.cumsum(sizes[order]) - sizes[order]) // BATCH_BYTES
+    batch_numbers = (np.cumsum(sizes[order]) - sizes[order]) // limit
     return np.split(order, np.flatnonzero(np.diff(batch_numbers) | np.diff(file_groups[order])) + 1)
 
 

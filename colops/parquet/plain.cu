@@ -55,7 +55,7 @@ INLINE void decode_plain_byte_arrays(Decoding& job) {
   SizeWalk walk = {job, scratch};
   job.run([&](int count) { return walk.advance(count); },
           [&](const Slots& slots) {
-            job.write_bytes(slots, [&](int rank) {
+            job.write_byte_arrays(slots, [&](int rank) {
               const u8* at = job.data + scratch.starts[rank] + 4;
               return Bytes{at, scratch.starts[rank + 1] - scratch.starts[rank] - 4, job.address_of(at)};
             });

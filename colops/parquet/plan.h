@@ -73,12 +73,12 @@ inline Stage stage_of(int encoding) {
 
 // A page is split where a decoder can pass over values much faster than it decodes them. Each range
 // passes over all before it, so their number is capped.
-inline int parts_of(const Chunk& chunk, const Page& page) {
-  constexpr int RANGE_VALUES = 32768, MOST_PARTS = 64;
+inline int parts_of(const Chunk& chunk, const Page& page, i64 range_values) {
+  constexpr i64 MOST_PARTS = 64;
   Stage stage = stage_of(page.encoding);
   bool can_skip = stage == DECODE_PLAIN ? chunk.physical != BYTE_ARRAY
                                         : stage == DECODE_DICTIONARY || stage == DECODE_BYTE_STREAM_SPLIT;
-  return can_skip ? lesser(greater(page.levels / RANGE_VALUES, 1), MOST_PARTS) : 1;
+  return can_skip ? lesser(greater(page.levels / range_values, i64(1)), MOST_PARTS) : 1;
 }
 
 inline i64 dictionary_bytes(const Chunk& chunk) {
@@ -95,10 +95,15 @@ EXPORT i64 colops_decode_workspace(const Chunk* chunks, i64 count) {
 }
 
 // Gives the batch's own tables of chunks, pages and work, and the number of warps in each stage.
-EXPORT i64 colops_plan_decode(const Chunk* given, i64 count, const Page* all_pages, u8* workspace, Receiver receive) {
+// Pages are split until there is work for about `busy_warps`.
+EXPORT i64 colops_plan_decode(const Chunk* given, i64 count, const Page* all_pages, u8* workspace, i64 busy_warps, Receiver receive) {
   std::vector<Chunk> chunks(given, given + count);
   std::vector<Page> pages;
   std::vector<Work> stages[DECODE_DELTA_BYTE_ARRAY + 1], work;
+  i64 levels = 0, page_count = 0;
+  for (const Chunk& chunk : chunks) levels += chunk.levels, page_count += chunk.pages;
+  pages.reserve(page_count);
+  i64 range_values = greater(levels / busy_warps, i64(1024));
   for (Chunk& chunk : chunks) {
     if (i64 size = dictionary_bytes(chunk)) chunk.dictionary = workspace, workspace += size;
     const Page* own = all_pages + chunk.first_page;
@@ -106,7 +111,7 @@ EXPORT i64 colops_plan_decode(const Chunk* given, i64 count, const Page* all_pag
     if (chunk.max_repetition && chunk.pages) stages[SCAN_PAGES].push_back({i32(pages.size())});
     for (i64 at = 0; at < chunk.pages; at++) {
       Page page = own[at];
-      i32 number = pages.size(), parts = parts_of(chunk, page);
+      i32 number = pages.size(), parts = parts_of(chunk, page, range_values);
       page.chunk = &chunk - chunks.data();
       page.slots = page.present = page.levels;
       page.values_start = level_bytes(page);
@@ -118,13 +123,11 @@ EXPORT i64 colops_plan_decode(const Chunk* given, i64 count, const Page* all_pag
         stages[stage_of(page.encoding)].push_back({number, part, parts});
     }
   }
-  // Slow pages first: a walk over strings costs several times more a value than anything else.
-  auto effort = [&](const Work& item) {
-    const Page& page = pages[item.page];
-    return i64(page.levels) * (chunks[page.chunk].physical == BYTE_ARRAY ? 4 : 1) / item.parts;
-  };
-  std::stable_sort(stages[DECODE_PLAIN].begin(), stages[DECODE_PLAIN].end(),
-                   [&](const Work& a, const Work& b) { return effort(a) > effort(b); });
+  // A walk over strings is serial, so those pages start first, and among them the dictionaries.
+  auto walks = [&](const Work& item) { return chunks[pages[item.page].chunk].physical == BYTE_ARRAY; };
+  auto& plain = stages[DECODE_PLAIN];
+  std::stable_partition(plain.begin(), std::stable_partition(plain.begin(), plain.end(), walks),
+                        [&](const Work& item) { return pages[item.page].kind == DICTIONARY_PAGE; });
   std::vector<i64> warps;
   for (const std::vector<Work>& stage : stages) {
     work.insert(work.end(), stage.begin(), stage.end());

@@ -19,6 +19,8 @@ from .footer import Footer
 Physical, Conversion = abi.enum("Physical"), abi.enum("Conversion")
 LIST_KINDS = (Kind.LIST, Kind.FIXED_LIST)
 
+_GROUP_KINDS = (Kind.STRUCT, *LIST_KINDS)
+_WRAPPERS = (pa.uuid().id, pa.dictionary(pa.int8(), pa.null()).id)  # their id does not give their width
 _DEEPEST_LISTS = abi.constant("DEEPEST_LISTS")
 PHYSICAL_WIDTHS = {Physical.INT32: 4, Physical.INT64: 8, Physical.INT96: 12, Physical.FLOAT: 4, Physical.DOUBLE: 8}
 
@@ -83,6 +85,7 @@ class Tree:
         parsed = footer.parsed_by_pyarrow(footer.without_rows)
         self._error = footer.error
         self._stored = parsed.schema
+        self._conversions: dict[tuple[str, int, int], tuple[int, ...]] = {}  # a wide file has few distinct ones
         try:
             self.schema: pa.Schema = parsed.schema_arrow
             self._fields = list(self.schema)
@@ -120,7 +123,7 @@ class Tree:
     def _node(self, field: pa.Field, definition: int, repetition: int, leaves: Iterator[int]) -> Node:
         type = field.type
         kind, defined = kind_of(type), definition + field.nullable
-        if kind is not Kind.STRUCT and kind not in LIST_KINDS:
+        if kind not in _GROUP_KINDS:
             return Node(field, kind, defined, (), self._leaf(next(leaves), type, defined, repetition))
         repeats = kind in LIST_KINDS
         children = (self._node(inner, defined + repeats, repetition + repeats, leaves) for inner in fields_of(type))
@@ -133,18 +136,20 @@ class Tree:
                 raise ParquetError("its levels do not fit its type")
             if repetition > _DEEPEST_LISTS:
                 raise ParquetError(f"lists are nested {repetition} deep; the limit is {_DEEPEST_LISTS}")
-            physical = Physical[stored.physical_type]
-            width = stored.length if physical == Physical.FIXED_LEN_BYTE_ARRAY else PHYSICAL_WIDTHS.get(physical, 0)
-            conversion = conversion_of(physical, width, type)
+            key = (stored.physical_type, stored.length, type.id)
+            if key not in self._conversions or type.id in _WRAPPERS:
+                physical = Physical[key[0]]
+                width = key[1] if physical == Physical.FIXED_LEN_BYTE_ARRAY else PHYSICAL_WIDTHS.get(physical, 0)
+                self._conversions[key] = (int(physical), width, *map(int, conversion_of(physical, width, type)))
         except (ParquetError, KeyError) as error:
             raise self._error(f"column {stored.path!r}: {error}") from None
-        return Leaf(physical, width, definition, repetition, *conversion, number, stored.path)
+        physical, physical_width, conversion, width = self._conversions[key]
+        return Leaf(physical, physical_width, definition, repetition, conversion, width, number, stored.path)
 
 
 def _count_leaves(type: pa.DataType) -> int:
-    type = plain(type)
-    if not pa.types.is_nested(type):
+    if kind_of(type) not in _GROUP_KINDS:
         return 1
-    if not type.num_fields:
+    if not plain(type).num_fields:
         raise ValueError("it has a group with no columns")
     return sum(_count_leaves(field.type) for field in fields_of(type))

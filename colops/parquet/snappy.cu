@@ -3,6 +3,20 @@
 #include "matches.cuh"
 
 struct Snappy {
+  static constexpr bool HAS_BOTH = false;  // literals and a copy in one sequence
+
+  // Declines literals above 60 bytes and 32-bit offsets. A literal's offset is 1, which is always safe.
+  static INLINE Sequence parse_common(const u8* at, u32 room) {
+    u32 tag = at[0], next = at[1] | at[2] << 8, kind = tag & 3, rest = tag >> 2;
+    u32 is_literal = -u32(kind == 0), is_short = -u32(kind == 1);
+    u32 literal = (rest + 1) & is_literal, size = kind + 1 + literal;
+    u32 match = ((4 + (rest & 7)) & is_short) | ((rest + 1) & ~is_short & ~is_literal);
+    u32 offset = ((rest >> 3 << 8 | (next & 255)) & is_short) | (next & ~is_short & ~is_literal) | (1 & is_literal);
+    bool declined = (kind == 3) | (literal > 60) | (size > room);
+    if (LANES == 1 && declined) return {};  // a branch, so that the next tag's place does not wait for this test
+    return {declined ? 0 : size, 1, literal, match, offset};
+  }
+
   static INLINE u32 little_endian(const u8* at, u32 size) {
     u32 value = at[0];
     if (size > 1) value |= at[1] << 8;

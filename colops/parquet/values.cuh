@@ -5,7 +5,6 @@
 // and for all that follows a failure.
 #pragma once
 #include "../rows/heap.cuh"
-#include "../rows/strips.cuh"
 #include "bits.cuh"
 #include "tables.cuh"
 
@@ -18,16 +17,21 @@ struct Bytes {
   INLINE u8 operator[](u32 k) const { return at[k * stride]; }
 };
 
+INLINE void zero_value(u8* to, int width) {
+#pragma unroll 1
+  for (int k = 0; k < width; k++) to[k] = 0;
+}
+
 // The slots of one tile.
 struct Slots {
   u8* to;
   int n, width;
-  bool full;        // a whole tile, with no null
+  bool full;        // a whole tile with no null, which one lane writes faster without `ranks`
   Tile<int> ranks;  // for each slot, which of the tile's values it gets, or -1
 
   template <class T, class Get> INLINE void write(Get get) const {
     Tile<T> values;
-    if (full) {
+    if (LANES == 1 && full) {
       each_slot([&](Slot slot) { values[slot] = get(slot.k); });
       each_slot([&](Slot slot) { store((T*)to + slot.k, values[slot]); });
       return;
@@ -40,35 +44,40 @@ struct Slots {
 
   // For widths that no register type has: put(place, rank) writes one value.
   template <class Put> INLINE void write_each(Put put) const {
-    each_slot([&](Slot slot) {
-      int rank = full ? slot.k : ranks[slot];
-      if (rank >= 0) put(to + i64(slot.k) * width, rank);
-      else if (slot.k < n) copy_value(to + i64(slot.k) * width, nullptr, width);
+    each_value(ranks, [&](int k, int rank) {
+      if (rank >= 0) put(to + i64(k) * width, rank);
+      else if (k < n) zero_value(to + i64(k) * width, width);
     });
   }
 
   // get(rank) gives a signed number.
   template <class Get> INLINE void write_numbers(Get get) const {
-    if (width == 8) return write<u64>(get);
-    if (width == 4) return write<u32>(get);
-    if (width == 16) {
-      return write<u128>([&](int rank) {
-        i64 number = get(rank);
-        return u128{u64(number), u64(number >> 63)};
+    Tile<i64> numbers;
+    if (LANES == 1 && full && width == 8) return write<u64>(get);
+    if (LANES == 1 && full && width == 4) return write<u32>(get);
+    each_slot([&](Slot slot) { numbers[slot] = ranks[slot] < 0 ? 0 : get(ranks[slot]); });
+    auto put = [&](auto convert) {
+      each_slot([&](Slot slot) {
+        if (slot.k < n) store((decltype(convert(0))*)to + slot.k, convert(numbers[slot]));
       });
-    }
-    write_each([&](u8* place, int rank) {
-      i64 number = get(rank);
-      if (width == 1) *place = number;
-      else if (width == 2) *(u16*)place = number;
-      else for (int word = 0; word < 4; word++) ((i64*)place)[word] = word ? number >> 63 : number;
-    });
+    };
+    struct Wide {
+      u128 low, high;
+    };
+    auto extend = [](i64 number) { return u128{u64(number), u64(number >> 63)}; };
+    if (width == 8) put([](i64 number) { return number; });
+    else if (width == 4) put([](i64 number) { return u32(number); });
+    else if (width == 16) put(extend);
+    else if (width == 2) put([](i64 number) { return u16(number); });
+    else if (width == 1) put([](i64 number) { return u8(number); });
+    else put([&](i64 number) { return Wide{extend(number), extend(number >> 63)}; });
   }
 };
 
 // Two's complement, highest byte first. Bytes beyond the column's width can only repeat the sign.
 INLINE void write_decimal(u8* to, int width, Bytes bytes) {
   u32 sign = bytes[0] & 128 ? 255 : 0;
+#pragma unroll 1
   for (int word = 0; word < width; word += 4) {
     u32 value = 0;
 #pragma unroll
@@ -128,14 +137,14 @@ struct Decoding {
         emit(slots);
         sync();
       } else {
-        each(slots.n, [&](int k) { copy_value(slots.to + i64(k) * width, nullptr, width); });
+        each(i64(slots.n) * width, [&](i64 k) { slots.to[k] = 0; });
       }
     }
   }
 
   INLINE int rank(Slots& slots, i64 at) const {
     slots.full = !validity && slots.n == TILE;
-    if (slots.full) return TILE;
+    if (slots.full) return each_slot([&](Slot slot) { slots.ranks[slot] = slot.k; }), TILE;
     u32 words[TILE_WORDS];
     int before[TILE_WORDS], count = 0;
 #pragma unroll
@@ -155,13 +164,16 @@ struct Decoding {
   }
 
   // get(rank) gives `Bytes`.
+  template <class Get> INLINE void write_byte_arrays(const Slots& slots, Get get) const {
+    if (chunk.conversion != AS_VIEW) return write_bytes(slots, get);
+    each_value(slots.ranks, [&](int k, int rank) {
+      Bytes bytes = rank < 0 ? Bytes{nullptr, 0} : get(rank);
+      if (k < slots.n) store((u128*)slots.to + k, make_view(bytes.at, bytes.size, bytes.address));
+    });
+  }
+
+  // The same, for a column of fixed width.
   template <class Get> INLINE void write_bytes(const Slots& slots, Get get) const {
-    if (chunk.conversion == AS_VIEW) {
-      return slots.write<u128>([&](int rank) {
-        Bytes bytes = get(rank);
-        return make_view(bytes.at, bytes.size, bytes.address);
-      });
-    }
     slots.write_each([&](u8* place, int rank) {
       constexpr u64 UNIX_EPOCH_DAY = 2440588, DAY_NANOSECONDS = 86400000000000;
       Bytes bytes = get(rank);
@@ -170,10 +182,11 @@ struct Decoding {
       } else if (chunk.conversion == FROM_BIG_END && bytes.size) {
         write_decimal(place, width, bytes);
       } else if (chunk.conversion == AS_BYTES && bytes.size == u32(width)) {
+#pragma unroll 1
         for (int k = 0; k < width; k++) place[k] = bytes[k];
       } else {
         fail(report, BAD_VALUE_LENGTH, page.place, bytes.size, width);
-        copy_value(place, nullptr, width);
+        zero_value(place, width);
       }
     });
   }

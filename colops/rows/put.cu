@@ -36,23 +36,44 @@ ABI struct ClaimArgs {
   i64 band_rows;
 };
 
-ABI constexpr int CLAIM_SPAN = 512;
+ABI constexpr int CLAIM_SPAN = 256;
+
+INLINE void claim_row(const ClaimArgs& args, i64 row, i64 position) {
+  with_claim_type(args.claims, [&](auto zero) {
+    using T = decltype(zero);
+    T mine = position + 1;
+    auto take_if_free = [&](T* at) { return atomic_swap_if(at, zero, mine); };
+    atomic_max(find_claim<T>(args.report, args.indices, args.claims, row, take_if_free), mine);
+  });
+}
 
 KERNEL(claim, ClaimArgs) {
-  i64 spans = divide_up(args.indices.count, i64(CLAIM_SPAN)), band = warp / spans;
-  i64 start = (warp - band * spans) * CLAIM_SPAN, end = lesser(start + CLAIM_SPAN, args.indices.count);
-  for (i64 first = start; first < end; first += TILE) {
-    Tile<i64> rows;
-    read_rows(args.report, args.indices, first, lesser(end - first, i64(TILE)), 1, rows);
-    if (!args.claims.slots) continue;
-    with_claim_type(args.claims, [&](auto zero) {
-      using T = decltype(zero);
+  const Indices& indices = args.indices;
+  i64 spans = divide_up(indices.count, i64(CLAIM_SPAN)), band = warp < spans ? 0 : warp / spans;
+  i64 start = (warp - band * spans) * CLAIM_SPAN, low = band * args.band_rows;
+  int count = lesser(indices.count - start, i64(CLAIM_SPAN));
+  u64 size = greater(lesser(args.band_rows, indices.limit - low), i64(0));
+  if (band && indices.width == 4 && args.claims.width == 4 && !indices.validity && count == CLAIM_SPAN && indices.limit < 0x7fffffff) {
+    // The first band has checked these, and later ones are many, so they get a loop with little in it.
+    u32 wrap = indices.kind == SIGNED ? indices.limit : 0, *slots = (u32*)args.claims.slots;
+    Tile<i32> halves[CLAIM_SPAN / TILE];
+#pragma unroll
+    for (int half = 0; half < CLAIM_SPAN / TILE; half++)
+      each_slot([&](Slot slot) { halves[half][slot] = load_once((const i32*)indices.values + start + half * TILE + slot.k); });
+#pragma unroll
+    for (int half = 0; half < CLAIM_SPAN / TILE; half++) {
       each_slot([&](Slot slot) {
-        if (u64(rows[slot] - band * args.band_rows) >= u64(args.band_rows)) return;
-        T mine = first + slot.k + 1;
-        auto take_if_free = [&](T* at) { return atomic_swap_if(at, zero, mine); };
-        atomic_max(find_claim<T>(args.report, args.indices, args.claims, rows[slot], take_if_free), mine);
+        u32 row = halves[half][slot] + (halves[half][slot] < 0 ? wrap : 0);
+        if (row - u32(low) < u32(size)) atomic_max(slots + row, u32(start + half * TILE + slot.k + 1));
       });
+    }
+    return;
+  }
+  for (int done = 0; done < count; done += TILE) {
+    Tile<i64> rows;
+    read_rows(args.report, indices, start + done, lesser(count - done, TILE), 1, rows);
+    each_value(rows, [&](int k, i64 row) {
+      if (args.claims.slots && u64(row - low) < size) claim_row(args, row, start + done + k);
     });
   }
 }

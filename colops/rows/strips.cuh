@@ -21,6 +21,7 @@ ABI struct Output {
 INLINE void copy_value(u8* to, const u8* from, int width) {
   with_unit(unit_of(width), [&](auto zero) {
     using T = decltype(zero);
+#pragma unroll 1
     for (int at = 0; at < width; at += sizeof(T)) store((T*)(to + at), from ? load((const T*)(from + at)) : zero);
   });
 }

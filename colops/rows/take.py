@@ -7,6 +7,7 @@ from ..layout.rows import Rows, Strips
 from ..layout.storage import Heap, join_heaps
 from ..native import abi
 from ..runtime.call import Call
+from ..runtime.cpu import CPU
 from ..runtime.memory import Buffer
 from .indices import OUTSIDE_FAILS, Indices, warps_for
 from .take_packed import NOT_PACKED, take_packed
@@ -38,17 +39,18 @@ def take(
     if null_rows:
         form = form.with_null_rows
     place = placement(form, count)
-    blocks = [call.allocate(size) for size in place.sizes]
-    if len(blocks) == 1:
+    if len(place.sizes) == 1:
+        blocks = [call.allocate(place.sizes[0])]
         base, outputs = call.use(blocks[0]), place.relative
     else:
+        blocks = [call.allocate(size) for size in place.sizes]
         base, outputs = 0, form.by_launch(place.outputs([call.use(block) for block in blocks]))
 
     checked = indices.pack(source.length, policy)
     # A source that fits the cache is read a strip at a time, so that it stays there. Otherwise a warp
     # moves all strips, and the indices are read once.
     cache_bytes = call.device.cache_bytes
-    together = count * 8 > cache_bytes or call.device.name == "cpu"
+    together = count * 8 > cache_bytes or call.device is CPU
     packed = NOT_PACKED
     if source.length * form.row_bytes > cache_bytes and not in_order:
         packed = take_packed(call, checked, source.length, count, strips, kept, place, blocks)

@@ -1,6 +1,7 @@
 """Decides whether a gather may go by packed rows, and launches that (see take_packed.cu)."""
 
 from collections.abc import Container, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from ..layout.form import Form, Placement
@@ -17,6 +18,8 @@ _pack_source = abi.packer("Source").pack
 
 # On an H100 a random read of memory takes as long as streaming this many bytes.
 RANDOM_READ_BYTES = 110
+# The same for a read that hits the L2 cache.
+CACHED_READ_BYTES = 25
 
 
 class Packed(NamedTuple):
@@ -58,10 +61,31 @@ def _groups(form: Form) -> list[Group]:
 
 
 def _pays(form: Form, group: Group, rows: int, count: int, cache_bytes: int) -> bool:
-    widths = [form.strips[number].width for number in group.members]
-    # The share of random reads that miss the cache, when one strip is read at a time.
-    direct = sum(RANDOM_READ_BYTES * min(1.0, rows * width / (2 * cache_bytes)) for width in widths)
-    return count * direct > 2 * rows * group.row_bytes + count * RANDOM_READ_BYTES
+    def read_cost(size: float) -> float:
+        """Of one row among `rows` of this size."""
+        return size and max(CACHED_READ_BYTES, RANDOM_READ_BYTES * min(1.0, rows * size / (2 * cache_bytes)))
+
+    strips = [form.strips[number] for number in group.members]
+    direct = sum(read_cost(strip.width) + read_cost(strip.nullable / 8) for strip in strips)
+    packed = read_cost(group.row_bytes) + read_cost(group.mask_bytes)
+    return count * direct > 2 * rows * group.row_bytes + count * packed
+
+
+class _Plan(NamedTuple):
+    groups: list[Group]
+    strips: frozenset[int]
+    masks_at: int  # in the scratch, which the groups use in turn
+    scratch_bytes: int
+
+
+@lru_cache(maxsize=64)
+def _plan(form: Form, rows: int, count: int, cache_bytes: int) -> _Plan | None:
+    if not (groups := [group for group in _groups(form) if _pays(form, group, rows, count, cache_bytes)]):
+        return None
+    masks_at = rows * max(group.row_bytes for group in groups)
+    masks_at += -masks_at % 16
+    strips = frozenset(number for group in groups for number in group.members)
+    return _Plan(groups, strips, masks_at, masks_at + rows * max(group.mask_bytes for group in groups))
 
 
 def take_packed(
@@ -76,21 +100,16 @@ def take_packed(
 ) -> Packed:
     """Queues the packed route where it may pay. The caller queues the direct one, and one of them runs."""
     form, cache_bytes = place.form, call.device.cache_bytes
-    groups = [group for group in _groups(form) if _pays(form, group, rows, count, cache_bytes)]
-    if not groups:
-        return NOT_PACKED
-    masks_at = rows * max(group.row_bytes for group in groups)
-    masks_at += -masks_at % 16
-    scratch = call.allocate_if_free(masks_at + rows * max(group.mask_bytes for group in groups))
-    if scratch is None:
+    plan = _plan(form, rows, count, cache_bytes)
+    if plan is None or (scratch := call.allocate_if_free(plan.scratch_bytes)) is None:
         return NOT_PACKED
     verdict = call.allocate(4)
     flag, packed_rows = call.use(verdict), call.use(scratch)
     call.launch(_SAMPLE, 1, call.report, indices, cache_bytes // form.row_bytes, flag)
     outputs = place.outputs([call.use(block) for block in blocks])
-    for members, row_bytes, mask_bytes in groups:
+    for members, row_bytes, mask_bytes in plan.groups:
         arguments = (
-            *(call.report, indices, flag, packed_rows, packed_rows + masks_at, row_bytes, mask_bytes),
+            *(call.report, indices, flag, packed_rows, packed_rows + plan.masks_at, row_bytes, mask_bytes),
             *(len(members), fallback is not None),
             b"".join(_pack_source(*source.addresses[number]) for number in members),
             b"".join(_pack_source(*fallback.addresses[number]) for number in members) if fallback else b"",
@@ -98,4 +117,4 @@ def take_packed(
         )
         call.launch(_PACK, warps_for(rows, _SPAN), *arguments)
         call.launch(_TAKE, warps_for(count, _SPAN), *arguments)
-    return Packed(flag, {number for group in groups for number in group.members}, verdict)
+    return Packed(flag, plan.strips, verdict)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import itertools
 import os
 import sys
@@ -17,13 +18,14 @@ from .context import Context, current_context
 from .device import Device, Stream, pieces_of
 from .faults import Places, Site
 from .memory import Allocation, Buffer
-from .status import SITES, HostDeviceVector, Marks, Span
+from .status import SITES, HostDeviceVector, Marks
 
 _PACKAGE = f"{sources.PACKAGE}{os.sep}"
 _SHARED_BLOCK = 2**25
 _INHERIT = abi.Kernel("inherit")
 _pack_report = abi.packer("Report").pack
 _next_number = itertools.count(1).__next__
+_new_tuple = tuple.__new__  # a third of the time of a NamedTuple's own
 _lasting_sites = SITES.lasting
 
 
@@ -46,10 +48,10 @@ class Call:
 
     def _join_span(self) -> None:
         context = self.context
-        self.span: Span = context._span or context._open_span()
+        self.span = span = context._span or context._open_span()
         self.number = number = _next_number()
-        self.report = _pack_report(self.span.status.address, number, self._site)
-        self.marks: Marks = ((self.span, number),)  # for results
+        self.report = _pack_report(span.status.address, number, self._site)
+        self.marks: Marks = ((span, number),)  # for results
 
     def __enter__(self) -> Call:
         return self
@@ -137,18 +139,16 @@ class Call:
         allocation = self.stream.allocate(size)
         if fill is not None:
             self.stream.fill(allocation.address, fill, size)
-        return Buffer(allocation, 0, size)
+        return _new_tuple(Buffer, (allocation, 0, size))
 
     def allocate_many(self, sizes: Sequence[int], fill: int | None = None) -> list[Buffer]:
         """Small buffers share blocks, since an allocation and a fill cost more than they do."""
+        starts = list(itertools.accumulate((size + -size % 256 for size in sizes), initial=0))
         buffers: list[Buffer] = []
-        padded = [size + -size % 256 for size in sizes]
         while (first := len(buffers)) < len(sizes):
-            starts = [0, padded[first]]
-            while first + len(starts) <= len(sizes) and starts[-1] + padded[first + len(starts) - 1] <= _SHARED_BLOCK:
-                starts.append(starts[-1] + padded[first + len(starts) - 1])
-            block = self.allocate(starts.pop(), fill)
-            buffers += [block.part(start, sizes[first + number]) for number, start in enumerate(starts)]
+            last = max(bisect.bisect_right(starts, starts[first] + _SHARED_BLOCK) - 1, first + 1)
+            block = self.allocate(starts[last] - starts[first], fill).allocation
+            buffers += [_new_tuple(Buffer, (block, starts[n] - starts[first], sizes[n])) for n in range(first, last)]
         return buffers
 
     def allocate_if_free(self, size: int) -> Buffer | None:

@@ -59,6 +59,7 @@ class _ArrayOwner:
 class Cpu(Device):
     name = "cpu"
     xp = np
+    busy_warps = 4 * library.THREADS
     cache_bytes = 2**62  # the paths that keep random reads in a GPU's cache do not pay here
 
     def __init__(self) -> None:
@@ -74,7 +75,7 @@ class Cpu(Device):
         return self._stream
 
     def staging(self) -> NDArray[Any]:
-        return np.array([(0, 0, library.THREADS, 0)], abi.dtype("Staging"))
+        return np.array([(0, 0, 2**21, library.THREADS, 0)], abi.dtype("Staging"))
 
     def pinned(self, size: int) -> NDArray[np.uint8]:
         return np.empty(size, np.uint8)

@@ -23,7 +23,7 @@ from .memory import Allocation
 
 # More than this gains nothing on a 48 GB/s bus, and each thread costs two pinned slots.
 _COPY_THREADS = min(library.THREADS, 12)
-_SLOT_BYTES = abi.constant("SLOT_BYTES")
+_SLOT_BYTES = 2**21
 
 _pointer, _integer = ctypes.c_void_p, ctypes.c_int64
 _launch = library.function("launch", _pointer, ctypes.c_char_p, _integer, _pointer)
@@ -113,7 +113,7 @@ class _Staging:
         memory = cupy.cuda.PinnedMemory(slots * _SLOT_BYTES)
         events = [_event() for _ in range(slots)]
         self._handles = np.array([event.ptr for event in events], np.uint64)
-        fields = (memory.ptr, self._handles.ctypes.data, _COPY_THREADS, 0)
+        fields = (memory.ptr, self._handles.ctypes.data, _SLOT_BYTES, _COPY_THREADS, 0)
         self.struct = np.array([fields], abi.dtype("Staging"))
         weakref.finalize(self, self._release, memory, events).atexit = False
 
@@ -130,9 +130,11 @@ class Cuda(Device):
         super().__init__()
         self.number = number
         self.name = f"cuda:{number}"
+        properties = runtime.getDeviceProperties(number)
         # Hopper's L2 is two halves, and data that every multiprocessor reads is kept in both.
-        self.cache_bytes = cupy.cuda.Device(number).attributes["L2CacheSize"] // 2
-        self._capacity: int = runtime.getDeviceProperties(number)["totalGlobalMem"]
+        self.cache_bytes = properties["l2CacheSize"] // 2
+        self.busy_warps = 128 * properties["multiProcessorCount"]
+        self._capacity: int = properties["totalGlobalMem"]
         self.local = _PerThread(number)
         self.functions: dict[abi.Kernel, int] = {}
         self.draining: deque[tuple[list[Any], list[Any]]] = deque()
@@ -191,7 +193,7 @@ class Cuda(Device):
         return isinstance(array, cupy.ndarray) and array.data.device_id == self.number
 
     def address_of(self, array: Any) -> int:
-        return int(array.data.ptr)
+        return array.data.ptr  # type: ignore[no-any-return]
 
     def array(self, allocation: Allocation, offset: int, shape: tuple[int, ...], dtype: Any) -> Any:
         memory = cupy.cuda.UnownedMemory(allocation.address, allocation.size, allocation, self.number)

@@ -40,16 +40,19 @@ class Allocation:
 class Lease:
     """Keeps a dropped block out of the pool until the other streams that used it have caught up."""
 
-    __slots__ = ("memory", "streams", "_retired")
+    __slots__ = ("streams", "_retired")
+
+    # Held from here, so that the collector cannot destroy a stream along with a lease that names it.
+    _held: dict[int, tuple[Any, set[Stream]]] = {}
 
     def __init__(self, memory: Any, retired: deque[tuple[Any, set[Stream]]]) -> None:
-        self.memory = memory
         self.streams: set[Stream] = set()
         self._retired = retired
+        self._held[id(self)] = (memory, self.streams)
 
     def __del__(self) -> None:
         # No CUDA call here: this runs on any thread, at any moment. The device reclaims it later.
-        self._retired.append((self.memory, self.streams))
+        self._retired.append(self._held.pop(id(self)))
 
 
 class Buffer(NamedTuple):
