@@ -41,9 +41,10 @@ def dtype(name: str) -> np.dtype[Any]:
 class Kernel:
     """Names a `KERNEL` of the sources. Devices compile or look it up on first launch."""
 
-    __slots__ = ("name", "path", "pack")
+    __slots__ = ("name", "path", "pack", "is_heavy")
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, *, is_heavy: bool = False) -> None:
         self.name = name
+        self.is_heavy = is_heavy  # one warp's work is worth a host thread
         self.path, arguments = sources.kernels()[name]
         self.pack = packer(arguments).pack

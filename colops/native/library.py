@@ -22,21 +22,22 @@ def function(name: str, *arguments: Any) -> Callable[..., int]:
     return found
 
 
-_AllMemory = ctypes.c_ubyte * 2**47
-RECEIVER = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)
+RECEIVER = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_int64)
 
 
 def tables(function: Callable[..., int], arguments: Sequence[Any], *dtypes: Any) -> list[NDArray[Any]] | None:
     """Calls a function whose last argument is a `Receiver` (see results.h). None if it gave no tables."""
-    received: list[bytearray] = []
+    received: list[NDArray[np.uint8]] = []
     problems: list[BaseException] = []
 
-    def receive(address: int, size: int) -> None:
+    def receive(size: int) -> int | None:
         # An exception cannot pass through C++, so it is raised once the function has returned.
         try:
-            received.append(bytearray(memoryview(_AllMemory.from_address(address))[:size] if size else 0))
+            received.append(np.empty(size, np.uint8))
+            return received[-1].ctypes.data
         except BaseException as problem:
             problems.append(problem)
+            return None
 
     function(*arguments, RECEIVER(receive))
     if problems:

@@ -1,39 +1,94 @@
-// Host threads. They last for one call, so there is no pool to mend after a fork.
+// Host threads: one pool for the process, shared by all callers.
 #pragma once
 
-// Runs work(0) here and work(1) ... work(threads - 1) beside it. Work must be claimed, not assigned:
-// a thread that the system refuses is done without.
-template <class F> void on_threads(i64 threads, F work) {
-  std::vector<std::thread> helpers;
-  try {
-    for (i64 thread = 1; thread < threads; thread++) helpers.emplace_back(work, thread);
-  } catch (const std::exception&) {
+class Pool {
+ public:
+  // Never destroyed, since its threads outlive `main`. A forked child has none of them, and starts anew.
+  static Pool& get() {
+    static Pool* pool = (pthread_atfork(nullptr, nullptr, [] { pool = new Pool; }), new Pool);
+    return *pool;
   }
-  work(0);
-  for (std::thread& helper : helpers) helper.join();
-}
 
-// Calls run(first, last) over [0, count). Threads start only once the work has proved long enough to
-// repay them, so no caller has to estimate it.
-template <class F> void parallel_ranges(i64 count, i64 threads, F run) {
+  // Runs work(0) here, and work(1) ... work(threads - 1) on whichever threads come free before that ends.
+  // So work must be claimed, not assigned.
+  void run(i64 threads, const std::function<void(i64)>& work) {
+    if (threads <= 1) return work(0);
+    Job job = {work, threads};
+    {
+      std::lock_guard<std::mutex> lock(mutex);
+      grow_to(threads - 1);
+      jobs.push_back(&job);
+    }
+    posted.notify_one();  // each thread wakes the next two, since a wake costs the waker too
+    work(0);
+    std::unique_lock<std::mutex> lock(mutex);
+    jobs.erase(std::remove(jobs.begin(), jobs.end(), &job), jobs.end());
+    finished.wait(lock, [&] { return !job.running; });
+  }
+
+ private:
+  struct Job {
+    const std::function<void(i64)>& work;
+    i64 threads, next = 1, running = 0;
+  };
+
+  void grow_to(i64 wanted) try {
+    for (; size < wanted; size++) std::thread([this] { serve(); }).detach();
+  } catch (const std::system_error&) {  // fewer threads will do
+  }
+
+  void serve() {
+    for (std::unique_lock<std::mutex> lock(mutex);;) {
+      posted.wait(lock, [&] { return !jobs.empty(); });
+      Job& job = *jobs.front();
+      i64 number = job.next++;
+      job.running++;
+      if (job.next == job.threads) jobs.erase(jobs.begin());
+      bool more = !jobs.empty();
+      lock.unlock();
+      if (more) posted.notify_one(), posted.notify_one();
+      job.work(number);
+      lock.lock();
+      if (!--job.running) finished.notify_all();
+    }
+  }
+
+  std::mutex mutex;
+  std::condition_variable posted, finished;
+  std::vector<Job*> jobs;
+  i64 size = 0;
+};
+
+// Calls run(first, last) over [0, count). Unless each item is known to be heavy, other threads are woken
+// only once the work has proved long enough to repay that, so no caller has to estimate it.
+template <class F> void parallel_ranges(i64 count, i64 threads, bool heavy, F run) {
   using Clock = std::chrono::steady_clock;
-  constexpr auto TIME_ALONE = std::chrono::microseconds(100);
+  constexpr auto TIME_ALONE = std::chrono::microseconds(60);
   Clock::time_point start = Clock::now();
   i64 done = 0;
-  while (done < count && (done == 0 || Clock::now() - start < TIME_ALONE)) {
+  while (!heavy && done < count && Clock::now() - start < TIME_ALONE) {
     i64 last = lesser(count, done + done / 2 + 1);
     run(done, last);
     done = last;
   }
   if (done == count) return;
-  i64 step = lesser(done, divide_up(count - done, 4 * threads));
+  i64 step = greater(lesser(done, (count - done) / (4 * threads)), i64(1));
   std::atomic<i64> next{done};
-  on_threads(lesser(threads, divide_up(count - done, done)), [&](i64) {
+  Pool::get().run(lesser(threads, divide_up(count - done, greater(done, i64(1)))), [&](i64) {
     for (i64 first; (first = next.fetch_add(step)) < count;) run(first, lesser(count, first + step));
   });
 }
 
-EXPORT i64 colops_run(void (*kernel)(const void*, i64, i64), const void* args, i64 warps, i64 threads) {
-  parallel_ranges(warps, threads, [&](i64 first, i64 last) { kernel(args, first, last); });
+EXPORT i64 colops_run(void (*kernel)(const void*, i64, i64), const void* args, i64 warps, i64 threads, i64 heavy) {
+  parallel_ranges(warps, threads, heavy, [&](i64 first, i64 last) { kernel(args, first, last); });
+  return 0;
+}
+
+// Has many threads take the page faults of new memory that few will then fill.
+EXPORT i64 colops_touch(volatile u8* memory, i64 size, i64 threads) {
+  constexpr i64 PAGE = 4096;
+  parallel_ranges(divide_up(size, PAGE), threads, false, [&](i64 first, i64 last) {
+    for (i64 page = first; page < last; page++) memory[page * PAGE] = 0;
+  });
   return 0;
 }

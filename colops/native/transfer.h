@@ -24,16 +24,45 @@ ABI struct Staging {
   i64 turn;
 };
 
-inline i64 read_exactly(i64 file, u64 from, u8* to, i64 size) {
-  if (file < 0) return memcpy(to, (const void*)from, size), 0;
-  while (size > 0) {
-    i64 got = pread(file, to, size, from);
-    if (got < 0 && errno == EINTR) continue;
-    if (got <= 0) return got < 0 ? -errno : FILE_ENDED;
-    from += got, to += got, size -= got;
+// Reads for one thread. Threads that share a descriptor take turns at its reference count on every
+// call, which is most of the time of a short read. So after a few it opens the file again for itself.
+class Reader {
+ public:
+  Reader() = default;
+  Reader(const Reader&) = delete;
+  ~Reader() { release(); }
+
+  i64 read(i64 file, u64 from, u8* to, i64 size) {
+    if (file < 0) return memcpy(to, (const void*)from, size), 0;
+    for (int descriptor = own_descriptor(file); size > 0;) {
+      i64 got = pread(descriptor, to, size, from);
+      if (got < 0 && errno == EINTR) continue;
+      if (got <= 0) return got < 0 ? -errno : FILE_ENDED;
+      from += got, to += got, size -= got;
+    }
+    return 0;
   }
-  return 0;
-}
+
+ private:
+  static constexpr int SHARED_READS = 16;
+  i64 shared = -1, reads = 0;
+  int own = -1;
+
+  void release() {
+    if (own >= 0) close(own);
+    own = -1;
+  }
+
+  int own_descriptor(i64 file) {
+    if (file != shared) release(), shared = file, reads = 0;
+    if (++reads == SHARED_READS) {
+      char path[48];
+      snprintf(path, sizeof(path), "/proc/self/fd/%lld", file);
+      own = open(path, O_RDONLY | O_CLOEXEC);
+    }
+    return own >= 0 ? own : file;
+  }
+};
 
 // At most a slot of bytes that are adjacent on the device, starting `skip` bytes into a piece.
 struct Window {
@@ -52,8 +81,8 @@ struct Window {
     return 0;
   }
 
-  i64 read_into(u8* to) const {
-    return each_part([&](i64 file, u64 host, i64 at, i64 n) { return read_exactly(file, host, to + at, n); });
+  i64 read_into(Reader& reader, u8* to) const {
+    return each_part([&](i64 file, u64 host, i64 at, i64 n) { return reader.read(file, host, to + at, n); });
   }
 
   i64 write_from(const u8* from) const {
@@ -86,10 +115,11 @@ class Transfer {
 
   i64 upload() {
     return run([&](i64 thread) {
+      Reader reader;
       for (i64 turn = staging.turn; const Window* window = claim(); turn++) {
         i64 slot = 2 * thread + turn % 2;
-        if (!staging.slots) check(window->read_into(window->device()));
-        else if (wait(slot) && check(window->read_into(bytes(slot)))) copy(window->device(), bytes(slot), *window, slot);
+        if (!staging.slots) check(window->read_into(reader, window->device()));
+        else if (wait(slot) && check(window->read_into(reader, bytes(slot)))) copy(window->device(), bytes(slot), *window, slot);
       }
     });
   }
@@ -122,7 +152,7 @@ class Transfer {
   }
 
   template <class F> i64 run(F work) {
-    on_threads(lesser(staging.threads, total / LEAST_WINDOW / 2), [&](i64 thread) {
+    Pool::get().run(lesser(staging.threads, total / LEAST_WINDOW / 2), [&](i64 thread) {
       if (!thread || !context || check(call_driver(driver.cuCtxSetCurrent, context))) work(thread);
     });
     return error;

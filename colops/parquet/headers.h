@@ -56,20 +56,19 @@ inline bool is_kept(const Chunk& chunk, const Page& page) {
 
 class ChunkWalk {
  public:
-  std::vector<Page> pages;
   HeaderProblem problem = {};
 
-  void run(Chunk& walked) {
-    chunk = &walked;
-    at = chunk->start;
+  // Adds the chunk's pages to `pages`.
+  ChunkWalk(Chunk* chunk, Reader& reader, std::vector<u8>& buffer, std::vector<Page>& pages)
+      : chunk(chunk), reader(reader), buffer(buffer), pages(pages), at(chunk->start) {
+    chunk->first_page = pages.size();
     if (!chunk->max_repetition && chunk->levels != chunk->rows) fail(WRONG_VALUE_COUNT, chunk->levels, chunk->rows);
     if (chunk->levels < chunk->rows) fail(WRONG_VALUE_COUNT, chunk->levels, chunk->rows);
     for (; levels < chunk->levels && !problem.fault; ordinal++) {
       if (at >= chunk->limit) fail(PAGES_END_EARLY, levels, chunk->levels);
       else next_page();
     }
-    chunk->pages = pages.size();
-    buffer = {};
+    chunk->pages = pages.size() - chunk->first_page;
   }
 
  private:
@@ -81,10 +80,12 @@ class ChunkWalk {
   };
 
   Chunk* chunk;
+  Reader& reader;
+  std::vector<u8>& buffer;
+  std::vector<Page>& pages;
   u64 at;
   i64 levels = 0, ordinal = 0;
   bool has_dictionary = false;
-  std::vector<u8> buffer;
 
   bool fail(HeaderFault fault, i64 found = 0, i64 limit = 0) {
     if (!problem.fault) problem = {fault, chunk->number << 32 | ordinal, found, limit};
@@ -92,7 +93,7 @@ class ChunkWalk {
   }
 
   bool read(u64 from, u8* to, i64 size) {
-    i64 error = read_exactly(chunk->file, from, to, size);
+    i64 error = reader.read(chunk->file, from, to, size);
     return !error || fail(READ_FAILED, error);
   }
 
@@ -224,17 +225,29 @@ class ChunkWalk {
   }
 };
 
-// Gives all pages that hold values, chunk after chunk. Or returns 1, with the first problem.
-EXPORT i64 colops_walk_pages(Chunk* chunks, i64 count, i64 threads, HeaderProblem* problem, Receiver receive) {
-  std::vector<ChunkWalk> walks(count);
-  parallel_ranges(count, threads, [&](i64 first, i64 last) {
-    for (i64 at = first; at < last; at++) walks[at].run(chunks[at]);
+// Gives all pages that hold values, and sets each chunk's range of them. Or returns 1, with the first problem.
+EXPORT i64 colops_walk_pages(Chunk* chunks, i64 count, i64 threads, HeaderProblem* first_problem, Receiver receive) {
+  constexpr i64 BYTES_A_THREAD = 1 << 21;
+  i64 bytes = 0;
+  for (i64 at = 0; at < count; at++) bytes += chunks[at].limit - chunks[at].start;
+  std::vector<std::vector<Page>> found(lesser(lesser(threads, count), bytes / BYTES_A_THREAD + 1));
+  std::vector<i64> finders(count);
+  std::vector<HeaderProblem> problems(count);
+  std::atomic<i64> next{0};
+  Pool::get().run(found.size(), [&](i64 thread) {
+    Reader reader;
+    std::vector<u8> buffer;
+    std::vector<Page> own;
+    for (i64 at; (at = next++) < count; finders[at] = thread) problems[at] = ChunkWalk(chunks + at, reader, buffer, own).problem;
+    found[thread] = std::move(own);
   });
-  std::vector<Page> pages;
-  for (const ChunkWalk& walk : walks) {
-    if (walk.problem.fault) return *problem = walk.problem, 1;
-    pages.insert(pages.end(), walk.pages.begin(), walk.pages.end());
-  }
-  give(receive, pages);
+  for (const HeaderProblem& problem : problems)
+    if (problem.fault) return *first_problem = problem, 1;
+  std::vector<i64> starts = {0};
+  for (const std::vector<Page>& own : found) starts.push_back(starts.back() + own.size());
+  for (i64 at = 0; at < count; at++) chunks[at].first_page += starts[finders[at]];
+  Page* pages = (Page*)receive(starts.back() * sizeof(Page));
+  for (const std::vector<Page>& own : found)
+    if (pages) pages = std::copy(own.begin(), own.end(), pages);
   return 0;
 }

@@ -137,9 +137,9 @@ class Walked:
                 tables = library.tables(_walk_pages, arguments, PAGE)
             if tables is None:
                 raise self._header_error(*problem[0].tolist())
+            chunks["first_page"] += sum(map(len, parts))
             parts.append(whole(tables[0]))
         self.pages = (parts[0] if len(parts) == 1 else np.concatenate(parts)).view(PAGE)
-        self.chunks["first_page"] = np.cumsum(self.chunks["pages"]) - self.chunks["pages"]
 
     def _header_error(self, fault: int, place: int, found: int, limit: int) -> ParquetError:
         physical = Physical(self.chunks["physical"][place >> 32]).name

@@ -28,8 +28,8 @@ INFLATION = abi.dtype("Inflation")
 SMALL_READ_BYTES = 2**25
 GIANT_PAGE_BYTES = 2**22
 
-_LZ4 = abi.Kernel("inflate_lz4")
-_KERNELS = {Codec.SNAPPY: abi.Kernel("inflate_snappy"), Codec.LZ4: _LZ4, Codec.LZ4_RAW: _LZ4}
+_LZ4 = abi.Kernel("inflate_lz4", is_heavy=True)
+_KERNELS = {Codec.SNAPPY: abi.Kernel("inflate_snappy", is_heavy=True), Codec.LZ4: _LZ4, Codec.LZ4_RAW: _LZ4}
 
 
 def device_page_limits(device: Device, chunks: NDArray[Any], decompress: str) -> NDArray[np.int64]:
@@ -38,9 +38,9 @@ def device_page_limits(device: Device, chunks: NDArray[Any], decompress: str) ->
     if decompress == "host" or (is_small and device is not CPU):
         return np.zeros(len(chunks), np.int64)
     limit = GIANT_PAGE_BYTES if decompress == "auto" and device is not CPU else 2**31
-    codecs = set(np.unique(chunks["codec"]).tolist())
-    able = [codec for codec in codecs if codec in _KERNELS or (device is not CPU and nvcomp.reads(codec))]
-    return np.isin(chunks["codec"], able) * limit
+    codecs = chunks["codec"].tolist()
+    able = {codec for codec in set(codecs) if codec in _KERNELS or (device is not CPU and nvcomp.reads(codec))}
+    return np.array([codec in able for codec in codecs]) * limit
 
 
 def _by_codec(jobs: NDArray[Any]) -> Iterator[tuple[int, int, int]]:

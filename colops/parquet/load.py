@@ -18,6 +18,7 @@ from .inflate import INFLATION, inflate_on_host, prepare_on_device
 PAGE_PADDING = abi.constant("PAGE_PADDING")
 
 _pointer = ctypes.c_void_p
+_touch = library.function("touch", _pointer, ctypes.c_int64, ctypes.c_int64)
 _plan_load = library.function("plan_load", _pointer, ctypes.c_int64, _pointer, _pointer, _pointer, library.RECEIVER)
 
 
@@ -57,6 +58,7 @@ class Load:
             assert tables is not None
             reads, host_jobs, uploads, device_jobs = tables
             if len(host_jobs):
+                _touch(host.ctypes.data, host.size, library.THREADS)
                 CPU.stream().upload(reads)
                 inflate_on_host(call, host_jobs, walked.names)
             call.stream.upload(uploads)

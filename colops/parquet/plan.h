@@ -5,7 +5,7 @@
 // `scratch` has room for the chunks' arriving and inflated bytes, and `host` for their host bytes.
 // Gives the pieces to read into `host`, the jobs to run there, the pieces to upload, and the device's jobs.
 EXPORT i64 colops_plan_load(const Chunk* chunks, i64 count, Page* pages, u8* scratch, u8* host, Receiver receive) {
-  std::vector<Piece> reads, uploads;
+  std::vector<Piece> reads, uploads, kept_uploads;
   std::vector<Inflation> host_jobs, device_jobs;
   auto take = [](u8*& next, i64 size) { return (next += size) - size; };
   u8 *arriving = scratch, *inflated = scratch;  // apart, so that what crosses the bus is one run
@@ -17,8 +17,9 @@ EXPORT i64 colops_plan_load(const Chunk* chunks, i64 count, Page* pages, u8* scr
       u8* data = take(is_kept(*chunk, *page) ? kept : page->route == ON_DEVICE ? inflated : arriving, page->size);
       page->data = data;
       Inflation job = {nullptr, data, page->stored_size, page->size, i32(level_bytes(*page)), chunk->codec, page->place};
+      std::vector<Piece>& direct = is_kept(*chunk, *page) ? kept_uploads : uploads;
       if (page->route == STORED) {
-        uploads.push_back({chunk->file, page->source, u64(data), page->size});
+        direct.push_back({chunk->file, page->source, u64(data), page->size});
       } else if (page->route == ON_DEVICE) {
         job.from = take(arriving, page->stored_size);
         uploads.push_back({chunk->file, page->source, u64(job.from), page->stored_size});
@@ -28,14 +29,14 @@ EXPORT i64 colops_plan_load(const Chunk* chunks, i64 count, Page* pages, u8* scr
         job.to = take(host, page->size);
         reads.push_back({chunk->file, page->source, u64(job.from), page->stored_size});
         host_jobs.push_back(job);
-        uploads.push_back({-1, u64(job.to), u64(data), page->size});
+        direct.push_back({-1, u64(job.to), u64(data), page->size});
       }
     }
   }
-  std::stable_sort(uploads.begin(), uploads.end(), [](const Piece& a, const Piece& b) { return a.device < b.device; });
+  uploads.insert(uploads.end(), kept_uploads.begin(), kept_uploads.end());
   // The longest job bounds a launch, so it starts first.
   for (auto* jobs : {&host_jobs, &device_jobs})
-    std::stable_sort(jobs->begin(), jobs->end(), [](const Inflation& a, const Inflation& b) {
+    std::sort(jobs->begin(), jobs->end(), [](const Inflation& a, const Inflation& b) {
       return a.codec != b.codec ? a.codec < b.codec : a.to_size > b.to_size;
     });
   give(receive, reads);

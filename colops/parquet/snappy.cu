@@ -2,19 +2,40 @@
 // whether it is a literal (0), or a copy whose offset takes 11, 16 or 32 bits.
 #include "matches.cuh"
 
+// What a tag says by itself. It declines literals above 60 bytes and 32-bit offsets.
+struct SnappyTag {
+  u8 size, literal_size, match_size;
+  u16 offset, offset_mask;  // the bits in the tag, and those to take from the next two bytes
+
+  constexpr SnappyTag(u32 tag = 3) : SnappyTag(tag & 3, tag >> 2) {}
+  constexpr SnappyTag(u32 kind, u32 rest)
+      : size(kind == 0 ? (rest < 60 ? rest + 2 : 0) : (kind + 1) & 3),
+        literal_size(kind == 0 ? rest + 1 : 0),
+        match_size(kind == 0 ? 0 : kind == 1 ? 4 + (rest & 7) : rest + 1),
+        offset(kind == 0 ? 1 : kind == 1 ? rest >> 3 << 8 : 0),  // a literal's must only be safe
+        offset_mask(kind == 0 ? 0 : kind == 1 ? 0xff : 0xffff) {}
+};
+
+struct SnappyTags {
+  SnappyTag all[256];
+  constexpr SnappyTags() {
+    for (u32 tag = 0; tag < 256; tag++) all[tag] = SnappyTag(tag);
+  }
+};
+
 struct Snappy {
   static constexpr bool HAS_BOTH = false;  // literals and a copy in one sequence
 
-  // Declines literals above 60 bytes and 32-bit offsets. A literal's offset is 1, which is always safe.
+  // A core looks tags up, where branches would be mispredicted. Lanes compute them.
   static INLINE Sequence parse_common(const u8* at, u32 room) {
-    u32 tag = at[0], next = at[1] | at[2] << 8, kind = tag & 3, rest = tag >> 2;
-    u32 is_literal = -u32(kind == 0), is_short = -u32(kind == 1);
-    u32 literal = (rest + 1) & is_literal, size = kind + 1 + literal;
-    u32 match = ((4 + (rest & 7)) & is_short) | ((rest + 1) & ~is_short & ~is_literal);
-    u32 offset = ((rest >> 3 << 8 | (next & 255)) & is_short) | (next & ~is_short & ~is_literal) | (1 & is_literal);
-    bool declined = (kind == 3) | (literal > 60) | (size > room);
-    if (LANES == 1 && declined) return {};  // a branch, so that the next tag's place does not wait for this test
-    return {declined ? 0 : size, 1, literal, match, offset};
+#ifdef __CUDACC__
+    const SnappyTag tag(*at);
+#else
+    static constexpr SnappyTags TAGS;
+    const SnappyTag& tag = TAGS.all[*at];
+#endif
+    u32 offset = tag.offset | ((at[1] | at[2] << 8) & tag.offset_mask);
+    return {LANES == 1 || tag.size <= room ? tag.size : 0u, 1, tag.literal_size, tag.match_size, offset};
   }
 
   static INLINE u32 little_endian(const u8* at, u32 size) {

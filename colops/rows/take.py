@@ -50,10 +50,10 @@ def take(
     # A source that fits the cache is read a strip at a time, so that it stays there. Otherwise a warp
     # moves all strips, and the indices are read once.
     cache_bytes = call.device.cache_bytes
-    together = count * 8 > cache_bytes or call.device is CPU
     packed = NOT_PACKED
     if source.length * form.row_bytes > cache_bytes and not in_order:
         packed = take_packed(call, checked, source.length, count, strips, kept, place, blocks)
+    together = count * 8 > cache_bytes or packed.flag or call.device is CPU
     for number, (repeat, members) in enumerate(form.launches):
         size = len(members)
         call.launch(

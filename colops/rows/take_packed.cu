@@ -2,13 +2,12 @@
 // hardly by their size. `pack_rows` lays several strips side by side, and `take_packed` then fetches
 // each row in one read. `sample_indices` decides on the device whether either runs.
 //
-// A warp owns PACKED_SPAN rows, and turns them between rows and strips in its scratch, a step at a time.
+// A warp owns `span` rows, and turns them between rows and strips in its scratch, a step at a time.
 // Strips come widest first, so each is aligned within a row. Their validity bits form one mask a row.
 #include "strips.cuh"
 
 ABI constexpr int PACKED_STRIPS = 32;
 ABI constexpr int PACKED_ROW_BYTES = 128;
-ABI constexpr int PACKED_SPAN = 512;
 
 ABI struct SampleArgs {
   Report report;
@@ -50,6 +49,7 @@ ABI struct PackedArgs {
   i32 mask_bytes;  // 0, 1, 2 or 4
   i32 strips;
   i32 has_fallback;
+  i32 span;  // whole tiles
   Source from[PACKED_STRIPS];
   Source fallback[PACKED_STRIPS];
   Output to[PACKED_STRIPS];
@@ -109,8 +109,8 @@ KERNEL(pack_rows, PackedArgs) {
   if (!load(args.scattered)) return;
   WARP_SCRATCH(PackedScratch, scratch);
   Step step(scratch, args.row_bytes);
-  i64 end = lesser((warp + 1) * PACKED_SPAN, args.indices.limit);
-  for (i64 first = warp * PACKED_SPAN; first < end; first += step.rows) {
+  i64 end = lesser((warp + 1) * args.span, args.indices.limit);
+  for (i64 first = warp * args.span; first < end; first += step.rows) {
     int n = lesser(end - first, i64(step.rows));
     each_packed_strip(args, [&](auto zero, int strip, int offset) {
       using T = decltype(zero);
@@ -167,8 +167,8 @@ KERNEL(take_packed, PackedArgs) {
   if (!load(args.scattered)) return;
   WARP_SCRATCH(PackedScratch, scratch);
   Step step(scratch, args.row_bytes);
-  i64 end = lesser((warp + 1) * PACKED_SPAN, args.indices.count);
-  for (i64 first = warp * PACKED_SPAN; first < end; first += TILE) {
+  i64 end = lesser((warp + 1) * args.span, args.indices.count);
+  for (i64 first = warp * args.span; first < end; first += TILE) {
     int n = lesser(end - first, i64(TILE));
     Tile<i64> rows;
     Tile<u32> masks;

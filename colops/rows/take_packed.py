@@ -9,11 +9,10 @@ from ..layout.rows import Strips
 from ..native import abi
 from ..runtime.call import Call
 from ..runtime.memory import Buffer
-from .indices import warps_for
+from .indices import TILE, warps_for
 
 _SAMPLE, _PACK, _TAKE = (abi.Kernel(name) for name in ("sample_indices", "pack_rows", "take_packed"))
 _MOST_STRIPS, _ROW_BYTES = abi.constant("PACKED_STRIPS"), abi.constant("PACKED_ROW_BYTES")
-_SPAN = abi.constant("PACKED_SPAN")
 _pack_source = abi.packer("Source").pack
 
 # On an H100 a random read of memory takes as long as streaming this many bytes.
@@ -107,14 +106,16 @@ def take_packed(
     flag, packed_rows = call.use(verdict), call.use(scratch)
     call.launch(_SAMPLE, 1, call.report, indices, cache_bytes // form.row_bytes, flag)
     outputs = place.outputs([call.use(block) for block in blocks])
+    # Fewer warps end sooner if this route is not taken, but there must be enough to fill the device.
+    span = TILE * (4 if min(rows, count) > 4 * TILE * call.device.busy_warps else 1)
     for members, row_bytes, mask_bytes in plan.groups:
         arguments = (
             *(call.report, indices, flag, packed_rows, packed_rows + plan.masks_at, row_bytes, mask_bytes),
-            *(len(members), fallback is not None),
+            *(len(members), fallback is not None, span),
             b"".join(_pack_source(*source.addresses[number]) for number in members),
             b"".join(_pack_source(*fallback.addresses[number]) for number in members) if fallback else b"",
             b"".join(outputs[number] for number in members),
         )
-        call.launch(_PACK, warps_for(rows, _SPAN), *arguments)
-        call.launch(_TAKE, warps_for(count, _SPAN), *arguments)
+        call.launch(_PACK, warps_for(rows, span), *arguments)
+        call.launch(_TAKE, warps_for(count, span), *arguments)
     return Packed(flag, plan.strips, verdict)

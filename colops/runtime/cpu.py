@@ -15,7 +15,7 @@ from ..native import abi, library
 from .device import Device, Stream
 from .memory import Allocation
 
-_run = library.function("run", ctypes.c_void_p, ctypes.c_char_p, ctypes.c_int64, ctypes.c_int64)
+_run = library.function("run", ctypes.c_void_p, ctypes.c_char_p, *[ctypes.c_int64] * 3)
 _kernel_address = cache(library.address)
 
 
@@ -31,7 +31,7 @@ class CpuStream(Stream):
         return Allocation(memory, ctypes.addressof(ctypes.c_char.from_buffer(memory)), size, self)
 
     def launch(self, kernel: abi.Kernel, arguments: bytes, warps: int) -> None:
-        _run(_kernel_address(kernel.name), arguments, warps, library.THREADS)
+        _run(_kernel_address(kernel.name), arguments, warps, library.THREADS, kernel.is_heavy)
 
     def fill(self, address: int, byte: int, size: int) -> None:
         ctypes.memset(address, byte, size)

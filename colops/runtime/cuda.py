@@ -22,7 +22,7 @@ from .device import Device, Stream
 from .memory import Allocation
 
 # More than this gains nothing on a 48 GB/s bus, and each thread costs two pinned slots.
-_COPY_THREADS = min(library.THREADS, 12)
+_COPY_THREADS = min(library.THREADS, 16)
 _SLOT_BYTES = 2**21
 
 _pointer, _integer = ctypes.c_void_p, ctypes.c_int64
