@@ -11,8 +11,10 @@ from typing import Any
 
 import colops
 
-from .harness import array_module, finish, on_gpu, pylibcudf, wanted_peers
+from .harness import array_module, finish, on_gpu, pylibcudf
 from .suite import CASES
+
+LIBRARIES = ["pylibcudf", "cupy", "pyarrow"]
 
 
 def median_seconds(run: Callable[[], Any], budget: float = 0.4) -> float:
@@ -67,12 +69,13 @@ def compare(name: str, options: argparse.Namespace) -> None:
     case = CASES[name]()
     if not case.check(case.run()):
         raise AssertionError(f"{name} gives a wrong result")
-    ways = {"colops": case.run} | {peer: case.peers[peer]() for peer in options.peers if peer in case.peers}
+    wanted = [peer for peer in case.peers if peer in options.peers or peer not in LIBRARIES]
+    ways = {"colops": case.run} | {peer: case.peers[peer]() for peer in wanted}
     times = {library: median_seconds(run) / case.calls for library, run in ways.items()}
     colops.synchronize()
     ours = times.pop("colops")
     peers = "".join(f"  {peer} {shown(seconds)} ({seconds / ours:.2f}x)" for peer, seconds in times.items())
-    print(f"{name:<28} {shown(ours):>10}{peers}", flush=True)
+    print(f"{name:<28} {shown(ours):>10}{peers}  {case.remark()}", flush=True)
     for library in ways.keys() & {"colops", "pylibcudf"}:
         if options.profile:
             print(f"    {library} {kernel_times(ways[library])}")
@@ -83,7 +86,7 @@ def compare(name: str, options: argparse.Namespace) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pattern", nargs="?", default="", help="a regular expression for the cases' names")
-    parser.add_argument("--peers", nargs="*", default=wanted_peers())
+    parser.add_argument("--peers", nargs="*", default=LIBRARIES if on_gpu() else ["pyarrow"])
     parser.add_argument("--profile", action="store_true", help="also the time of each kernel; needs PyTorch")
     parser.add_argument("--memory", action="store_true", help="also peak device memory")
     options = parser.parse_args()

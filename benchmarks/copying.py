@@ -144,7 +144,9 @@ def filter_rows(rows: int) -> Case:
     peers = {"pylibcudf": for_cudf}
     if not on_gpu():
         peers["pyarrow"] = lambda: partial(pc.filter, data.table.to_arrow(), pa.array(mask))
-    return Case(partial(colops.filter, data.table, mask), lambda result: equal(result, (a[mask] for a in data.filled())), peers)
+    return Case(
+        partial(colops.filter, data.table, mask), lambda result: equal(result, (a[mask] for a in data.filled())), peers
+    )
 
 
 def split(rows: int, parts: int = 16) -> Case:

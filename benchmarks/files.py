@@ -1,9 +1,5 @@
 """The Parquet files that benchmarks read. They are made on first use, under data/ or $COLOPS_DATA."""
 
-import os
-import shutil
-import subprocess
-import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -14,6 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from examples import tpch as generated
+
 from .harness import on_gpu, scaled
 
 
@@ -21,16 +19,8 @@ def _scale() -> float:
     return 5 if on_gpu() else 0.2
 
 
-def _folder() -> Path:
-    return Path(os.environ.get("COLOPS_DATA", Path(__file__).parents[1] / "data")) / f"scale-{_scale()}"
-
-
 def tpch(name: str) -> Path:
-    path = _folder() / f"{name}.parquet"
-    if not path.exists():
-        program = shutil.which("tpchgen-cli") or Path(sys.executable).with_name("tpchgen-cli")
-        subprocess.run([program, "parquet", "-s", str(_scale()), f"--tables={name}", "-o", _folder()], check=True)
-    return path
+    return generated.tpch(name, _scale())
 
 
 @cache
@@ -82,9 +72,8 @@ MAKERS: dict[str, Callable[[Path], None]] = {
 def file(name: str) -> Path:
     if name == "tpchgen":
         return tpch("lineitem")
-    path = _folder() / f"{name}.parquet"
+    path = tpch("lineitem").with_name(f"{name}.parquet")
     if not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
         MAKERS[name](path.with_suffix(".partial"))
         path.with_suffix(".partial").rename(path)
     return path

@@ -20,6 +20,7 @@ class Case:
     # For each peer, what sets it up and returns its way. None is called unless it is to be timed.
     peers: dict[str, Callable[[], Callable[[], Any]]] = field(default_factory=dict)
     calls: int = 1  # times are divided by this
+    remark: Callable[[], str] = str  # printed after the times
 
 
 @cache
@@ -40,10 +41,6 @@ def scaled(size: int) -> int:
 def finish() -> None:
     if on_gpu():
         array_module().cuda.runtime.deviceSynchronize()
-
-
-def wanted_peers() -> list[str]:
-    return ["pylibcudf", "cupy", "pyarrow"] if on_gpu() else ["pyarrow"]
 
 
 @cache

@@ -31,7 +31,10 @@ def matches(path: Path, columns: list[str] | None, table: colops.Table) -> bool:
 
 def read(name: str, columns: list[str] | None = None) -> Case:
     path = files.file(name)
-    peers = {"pylibcudf": partial(cudf_read, path, columns), "pyarrow": lambda: partial(pq.read_table, path, columns=columns)}
+    peers = {
+        "pylibcudf": partial(cudf_read, path, columns),
+        "pyarrow": lambda: partial(pq.read_table, path, columns=columns),
+    }
     return Case(partial(colops.read_parquet, path, columns=columns), partial(matches, path, columns), peers)
 
 

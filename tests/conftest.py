@@ -8,6 +8,15 @@ pytest.register_assert_rewrite("helpers")
 
 def pytest_addoption(parser):
     parser.addoption("--devices", help="a comma-separated list; the default is every device present")
+    parser.addoption("--no-pool", action="store_true", help="allocate each GPU buffer alone, for compute-sanitizer")
+
+
+def pytest_configure(config):
+    if config.getoption("--no-pool"):
+        import cupy
+
+        # Kernels may read to the end of an aligned 16 bytes that they need part of.
+        cupy.cuda.set_allocator(lambda size: cupy.cuda.MemoryPointer(cupy.cuda.Memory(size + -size % 16), 0))
 
 
 def devices_of(config):

@@ -67,7 +67,11 @@ def test_a_constant_that_is_changed_in_place_later(xp):
 
 @pytest.mark.parametrize(
     ("name", "waits"),
-    [("filter", lambda c: colops.filter(c, [True])), ("to_arrow", colops.Column.to_arrow), ("synchronize", lambda c: colops.synchronize())],
+    [
+        ("filter", lambda c: colops.filter(c, [True])),
+        ("to_arrow", colops.Column.to_arrow),
+        ("synchronize", lambda c: colops.synchronize()),
+    ],
 )
 def test_a_wait_is_refused_by_name(name, waits):
     column = colops.column([1])

@@ -22,7 +22,11 @@ def test_case(case, sliced_by):
     type = TYPES.get(case["type"]) or pa.type_for_alias(case["type"])
     start, size = case["slice"] or (0, len(case["values"]))
     values = pa.array(case["values"], type)
-    column = colops.column(values[start : start + size]) if sliced_by == "pyarrow" else colops.column(values)[start : start + size]
+    column = (
+        colops.column(values[start : start + size])
+        if sliced_by == "pyarrow"
+        else colops.column(values)[start : start + size]
+    )
     stored = [case.get("under_null", 0) if index is None else index for index in case["indices"]]
     nulls = np.array([index is None for index in case["indices"]], bool)
     indices = pa.array(np.array(stored, case["index_type"]), mask=nulls)

@@ -38,7 +38,9 @@ PAGES = {
 def decode(name, body, count=3, **options):
     dictionary = colops.column(["skipped", *WORDS])[1:]
     encoding = name.split()[0]
-    return colops.decode_page(body, type=PAGES[name][0], encoding=encoding, num_values=count, dictionary=dictionary, **options)
+    return colops.decode_page(
+        body, type=PAGES[name][0], encoding=encoding, num_values=count, dictionary=dictionary, **options
+    )
 
 
 @pytest.mark.parametrize("name", PAGES)
@@ -77,7 +79,9 @@ def test_nulls_and_ranges(size):
     expected[valid] = values
     for encoding, body in (("PLAIN", values.astype("<i4").tobytes()), ("RLE_DICTIONARY", runs)):
         dictionary = colops.column(np.arange(256, dtype="int32"))
-        column = colops.decode_page(levels + body, type=pa.int32(), encoding=encoding, num_values=size, nullable=True, dictionary=dictionary)
+        column = colops.decode_page(
+            levels + body, type=pa.int32(), encoding=encoding, num_values=size, nullable=True, dictionary=dictionary
+        )
         assert column.to_arrow().equals(pa.chunked_array([pa.array(expected, mask=~valid)]))
 
 
@@ -92,7 +96,11 @@ def test_nulls_and_ranges(size):
         ("DELTA_BINARY_PACKED int64", bytes([100, 3, 3, 0]), "blocks of 100 deltas cannot have 3 miniblocks"),
         ("DELTA_BINARY_PACKED int64", deltas([1, 2]), "end before its values do"),
         ("DELTA_LENGTH_BYTE_ARRAY string", deltas([1, -1, 1]) + b"ab", "a value claims"),
-        ("DELTA_BYTE_ARRAY string", deltas([0, 2, 0]) + deltas([1, 1, 1]) + b"abc", "shares 2 bytes with one of only 1"),
+        (
+            "DELTA_BYTE_ARRAY string",
+            deltas([0, 2, 0]) + deltas([1, 1, 1]) + b"abc",
+            "shares 2 bytes with one of only 1",
+        ),
     ],
 )
 def test_an_inconsistent_page_is_named(name, body, words):
@@ -114,6 +122,10 @@ def test_mistakes_that_the_host_can_see():
             call(encoding=encoding)
     with pytest.raises(colops.ParquetError, match="needs a Column as its dictionary"):
         call(encoding="RLE_DICTIONARY")
-    for options in ({"data": np.zeros(4)}, {"type": pa.list_(pa.int8())}, {"encoding": "RLE_DICTIONARY", "dictionary": colops.column([1])}):
+    for options in (
+        {"data": np.zeros(4)},
+        {"type": pa.list_(pa.int8())},
+        {"encoding": "RLE_DICTIONARY", "dictionary": colops.column([1])},
+    ):
         with pytest.raises(TypeError):
             call(**options)

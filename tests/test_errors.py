@@ -42,12 +42,22 @@ def test_nothing_counts_from_the_failed_call_to_the_wait(context):
     colops.scatter(good, [0], {"a": 9}, inplace=True)
     with pytest.raises(IndexError):
         colops.synchronize()
-    made_from = [bad[:0], bad["a"], colops.gather(bad, [0]), colops.concat([good, bad]), good[:1].with_columns({"b": bad["a"]})]
+    made_from = [
+        bad[:0],
+        bad["a"],
+        colops.gather(bad, [0]),
+        colops.concat([good, bad]),
+        good[:1].with_columns({"b": bad["a"]}),
+    ]
     for spoiled in (bad, later, *made_from):
         with pytest.raises(IndexError, match="index 2 in row 0"):
             spoiled.to_arrow()
     exports = (bad["a"].to_array, bad["a"].to_numpy, bad["a"].null_count, lambda: colops.pack(bad))
-    for export in (*exports, lambda: in_thread(context, bad.to_arrow), lambda: colops.scatter(good, [0], bad, inplace=True)):
+    for export in (
+        *exports,
+        lambda: in_thread(context, bad.to_arrow),
+        lambda: colops.scatter(good, [0], bad, inplace=True),
+    ):
         with pytest.raises(IndexError):
             export()
     assert rows_of(good["a"]) == [1, 2]

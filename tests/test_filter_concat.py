@@ -1,3 +1,4 @@
+from itertools import pairwise
 from random import Random
 
 import numpy as np
@@ -52,7 +53,7 @@ def test_concat_random_nested_types(seed):
 def test_concat_many_and_long_parts():
     values = pa.array(np.arange(70_000), mask=np.arange(70_000) % 5 == 0)
     column, cuts = colops.column(values), [*range(0, 700, 7), 1024, 70_000]
-    assert colops.concat(column[a:b] for a, b in zip(cuts, cuts[1:], strict=False)).to_arrow().chunk(0).equals(values)
+    assert colops.concat(column[a:b] for a, b in pairwise(cuts)).to_arrow().chunk(0).equals(values)
 
 
 def test_concat_matches_by_name_and_the_first_type_wins():

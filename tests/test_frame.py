@@ -35,7 +35,9 @@ def test_long_values():
 
 
 def test_list_views_that_overlap_and_go_backwards():
-    views = pa.ListViewArray.from_arrays([3, 0, 1, 2], [2, 4, 2, 1], [1, 2, 3, 4, 5], mask=pa.array([False, False, False, True]))
+    views = pa.ListViewArray.from_arrays(
+        [3, 0, 1, 2], [2, 4, 2, 1], [1, 2, 3, 4, 5], mask=pa.array([False, False, False, True])
+    )
     assert rows_of(colops.column(views)) == [[4, 5], [1, 2, 3, 4], [2, 3], None]
 
 
@@ -106,7 +108,13 @@ def test_type_converts_what_fits(xp):
     assert rows_of(colops.column(np.array([1, 2]), pa.int8())) == [1, 2]
     assert colops.column(xp.arange(2, dtype="int8"), pa.float32()).to_numpy().dtype == "float32"
     assert colops.column(colops.column(["a"]), pa.large_string()).to_arrow().type == pa.large_string()
-    for values, type in ((np.array([300]), pa.int8()), ([1.5], pa.int8()), (xp.array([0.5]), pa.int64()), ("ab", None), ([1], "int8")):
+    for values, type in (
+        (np.array([300]), pa.int8()),
+        ([1.5], pa.int8()),
+        (xp.array([0.5]), pa.int64()),
+        ("ab", None),
+        ([1], "int8"),
+    ):
         with pytest.raises(TypeError):
             colops.column(values, type)
 
@@ -120,7 +128,10 @@ def test_valid(xp):
 
 def test_to_array_and_nulls(context, xp):
     lent = xp.arange(1, 2001)
-    for column in (colops.column(lent, valid=lent != 1500), colops.column(pa.array(np.arange(1, 2001), mask=np.arange(2000) == 1499))):
+    for column in (
+        colops.column(lent, valid=lent != 1500),
+        colops.column(pa.array(np.arange(1, 2001), mask=np.arange(2000) == 1499)),
+    ):
         waits = context.stats.waits
         assert column.to_array(fill_null=-1)[1498:1501].tolist() == [1499, -1, 1501]
         assert column[1500:].to_array()[0] == 1501
@@ -149,7 +160,13 @@ def test_tables(context):
     assert (table.num_rows, table.column_names, table.device) == (3, ["a", "b"], context.device)
     assert repr(table) == f"<colops.Table of 3 rows x 2 columns on {context.device}>\n  a: int64\n  b: string"
     assert repr(table["b"]) == f"<colops.Column of 3 string on {context.device}>"
-    assert (len(table[5:]), len(table[2:1]), "a" in table, table.nbytes > 0, context.stats.waits) == (0, 0, True, True, 0)
+    assert (len(table[5:]), len(table[2:1]), "a" in table, table.nbytes > 0, context.stats.waits) == (
+        0,
+        0,
+        True,
+        True,
+        0,
+    )
     changed = table[-2:].with_columns({"c": [True, False], "a": table["b"][:2]}).select(["c", "a"])
     assert rows_of(changed) == [{"c": True, "a": "x"}, {"c": False, "a": "y"}]
     assert rows_of(colops.table([{"a": 1}, {"b": 2}])) == [{"a": 1, "b": None}, {"a": None, "b": 2}]
@@ -161,7 +178,9 @@ def test_tables(context):
 
 
 def test_pandas_and_polars():
-    frame = pd.DataFrame({"a": [1.5, None], "c": pd.Categorical(["y", "x"], ["y", "z", "x"], ordered=True)}, index=["i", "j"])
+    frame = pd.DataFrame(
+        {"a": [1.5, None], "c": pd.Categorical(["y", "x"], ["y", "z", "x"], ordered=True)}, index=["i", "j"]
+    )
     pd.testing.assert_frame_equal(colops.table(frame).to_pandas(), frame)
     assert colops.column(frame["a"]).null_count() == 1
     polars = pytest.importorskip("polars")

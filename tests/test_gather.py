@@ -58,7 +58,10 @@ def test_index_types(xp, dtype):
         assert colops.gather(column, given).to_numpy().tolist() == [index % 300 for index in indices]
 
 
-@pytest.mark.parametrize(("dtype", "index"), [("int8", -11), ("int32", 10), ("int64", 2**32), ("int64", -(2**63)), ("uint64", 2**64 - 1), ("uint32", 2**32 - 1)])
+@pytest.mark.parametrize(
+    ("dtype", "index"),
+    [("int8", -11), ("int32", 10), ("int64", 2**32), ("int64", -(2**63)), ("uint64", 2**64 - 1), ("uint32", 2**32 - 1)],
+)
 def test_an_index_outside_is_named_at_the_next_wait(xp, dtype, index):
     result = colops.gather(colops.column(np.arange(10)), xp.array([3, index, 4], dtype))
     with pytest.raises(colops.OutOfBoundsError) as caught:
@@ -136,7 +139,12 @@ def test_an_array_has_zeros_in_bad_rows_and_cannot_hold_a_null(xp):
 @pytest.mark.parametrize("order", ["random", "sorted"])
 @pytest.mark.parametrize(
     "types",
-    [[pa.int64()] * 8, [pa.int32(), pa.int64(), pa.int16(), pa.bool_()], [*ALL_TYPES, *[pa.int8()] * 30], [pa.string()] * 9],
+    [
+        [pa.int64()] * 8,
+        [pa.int32(), pa.int64(), pa.int16(), pa.bool_()],
+        [*ALL_TYPES, *[pa.int8()] * 30],
+        [pa.string()] * 9,
+    ],
     ids=["even", "mixed", "many", "views"],
 )
 def test_packed_rows(context, tiny_cache, types, order):
@@ -170,7 +178,9 @@ def test_packed_rows_give_way_when_memory_is_short(context, tiny_cache, monkeypa
 def test_many_rows():
     random = np.random.default_rng(5)
     rows = 3_000_000
-    table = pa.table({f"c{n}": pa.array(random.integers(0, 2**62, rows), mask=random.random(rows) < 0.1) for n in range(8)})
+    table = pa.table(
+        {f"c{n}": pa.array(random.integers(0, 2**62, rows), mask=random.random(rows) < 0.1) for n in range(8)}
+    )
     indices = random.permutation(rows)
     assert colops.gather(colops.table(table), indices).to_arrow().equals(table.take(indices))
 

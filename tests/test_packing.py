@@ -63,7 +63,9 @@ def test_packed_bytes_travel():
     packed = colops.pack(colops.table(table))
     data = bytes(packed.data.tolist())
     assert_same(colops.unpack(colops.Packed(packed.metadata, data)), table)
-    assert_same(colops.unpack(colops.Packed(packed.metadata, np.frombuffer(bytearray(b"x" + data), np.uint8)[1:])), table)
+    assert_same(
+        colops.unpack(colops.Packed(packed.metadata, np.frombuffer(bytearray(b"x" + data), np.uint8)[1:])), table
+    )
     assert_same(pickle.loads(pickle.dumps(colops.column(table["s"]))), table["s"])
 
 
@@ -83,7 +85,11 @@ def test_unpack_checks_the_metadata():
 
 @pytest.mark.parametrize(
     ("values", "words"),
-    [(["ab", "c"], "offsets of row 0 reach 99"), ([[1], [2]], "offsets of row 0"), (pa.array(["a", "b"]).dictionary_encode(), "code 99 in row 1")],
+    [
+        (["ab", "c"], "offsets of row 0 reach 99"),
+        ([[1], [2]], "offsets of row 0"),
+        (pa.array(["a", "b"]).dictionary_encode(), "code 99 in row 1"),
+    ],
 )
 def test_kernels_check_offsets_and_codes(values, words):
     packed = colops.pack(colops.table({"a": values}))

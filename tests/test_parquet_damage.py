@@ -69,10 +69,22 @@ def test_what_the_host_sees_is_raised_at_once(tmp_path, data, words):
     [
         (file_of([GOOD, data_page(ints(3), 2)], 4), "page 1: the page's 4 bytes end before its values do"),
         (file_of([data_page(sized(repeats(1, 1)), 2)], 2, repetition=OPTIONAL), "page 0: the levels end before"),
-        (file_of([lists([0, 1], [1, 1], 1, 2)], 2, 2, repetition=REPEATED), "page 0: the levels give 1 rows, but the row group has 2"),
-        (file_of([lists([1, 0], [1, 1], 1, 2)], 1, 2, repetition=REPEATED), "page 0: a level continues a list that has not begun"),
-        (file_of([lists([0, 1], [1, 0], 1)], 1, 2, repetition=REPEATED), "page 0: a level continues a list that has not begun"),
-        (file_of([data_page(varint(8) + b"\0a\x0d\2", 2, size=8)], 2, codec=SNAPPY), "page 0: the compressed data is damaged"),
+        (
+            file_of([lists([0, 1], [1, 1], 1, 2)], 2, 2, repetition=REPEATED),
+            "page 0: the levels give 1 rows, but the row group has 2",
+        ),
+        (
+            file_of([lists([1, 0], [1, 1], 1, 2)], 1, 2, repetition=REPEATED),
+            "page 0: a level continues a list that has not begun",
+        ),
+        (
+            file_of([lists([0, 1], [1, 0], 1)], 1, 2, repetition=REPEATED),
+            "page 0: a level continues a list that has not begun",
+        ),
+        (
+            file_of([data_page(varint(8) + b"\0a\x0d\2", 2, size=8)], 2, codec=SNAPPY),
+            "page 0: the compressed data is damaged",
+        ),
         (file_of([data_page(b"\x40abcd", 2, size=8)], 2, codec=LZ4_RAW), "page 0: it decompresses to 4 bytes, not 8"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

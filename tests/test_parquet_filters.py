@@ -33,7 +33,9 @@ def test_every_operator(type):
         value = pa.scalar(value, type) if type == pa.uint64() and "in" not in operator else value
         value = pa.array(value, type) if type == pa.uint64() and "in" in operator else value
         filters = [("a", operator, value)]
-        assert rows_of(colops.read_parquet(data, columns=["row"], filters=filters)) == rows_of(exactly(table, filters).select(["row"]))
+        assert rows_of(colops.read_parquet(data, columns=["row"], filters=filters)) == rows_of(
+            exactly(table, filters).select(["row"])
+        )
 
 
 @pytest.mark.parametrize(
@@ -72,7 +74,9 @@ def test_literals_of_another_type(term):
 def test_alternatives_partitions_and_struct_fields(tmp_path):
     for year in (2020, 2021):
         (tmp_path / f"year={year}").mkdir()
-        pq.write_table(pa.table({"n": range(9), "s": [{"x": k % 3} for k in range(9)]}), tmp_path / f"year={year}/a.parquet")
+        pq.write_table(
+            pa.table({"n": range(9), "s": [{"x": k % 3} for k in range(9)]}), tmp_path / f"year={year}/a.parquet"
+        )
     for filters in (
         [[("year", "=", 2020), ("n", "<", 2)], [("n", ">", 6), (("s", "x"), "!=", 1)]],
         [("year", "in", [2021])],

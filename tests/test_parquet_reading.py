@@ -1,10 +1,6 @@
 """Sources, selections and batches."""
 
 import io
-import shutil
-import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -16,7 +12,9 @@ from helpers import assert_same, pyarrow_reads, rows_of, to_parquet
 
 import colops
 
-TABLE = pa.table({"id": range(6), "name": list("abcdef"), "at": [{"x": k, "y": {"z": -k}} if k else None for k in range(6)]})
+TABLE = pa.table(
+    {"id": range(6), "name": list("abcdef"), "at": [{"x": k, "y": {"z": -k}} if k else None for k in range(6)]}
+)
 DATA = to_parquet(TABLE, row_group_size=2)
 
 
@@ -31,7 +29,17 @@ def test_kinds_of_source(tmp_path):
     path.write_bytes(DATA)
     with path.open("rb") as file, pa.memory_map(str(path)) as mapped:
         in_memory = (DATA, bytearray(DATA), memoryview(DATA), pa.py_buffer(DATA), io.BytesIO(DATA))
-        for source in (path, str(path), [path], tmp_path, tmp_path / "*.parquet", path.as_uri(), file, mapped, *in_memory):
+        for source in (
+            path,
+            str(path),
+            [path],
+            tmp_path,
+            tmp_path / "*.parquet",
+            path.as_uri(),
+            file,
+            mapped,
+            *in_memory,
+        ):
             assert_same(colops.read_parquet(source), TABLE)
     assert_same(colops.read_parquet([path, DATA, io.BytesIO(DATA)]), pa.concat_tables([TABLE] * 3))
 
@@ -103,7 +111,9 @@ def test_more_files_than_are_held_open(tmp_path):
 
 def test_files_whose_schemas_differ(tmp_path):
     write(tmp_path / "0.parquet", {"a": [1], "s": ["x"], "l": [[1]]})
-    write(tmp_path / "1.parquet", {"s": pa.array(["y"], pa.large_string()), "a": pa.array([-2], pa.int8()), "more": [0]})
+    write(
+        tmp_path / "1.parquet", {"s": pa.array(["y"], pa.large_string()), "a": pa.array([-2], pa.int8()), "more": [0]}
+    )
     write(tmp_path / "2.parquet", {"a": [None], "s": ["z"], "l": [[3]]})
     assert_same(colops.read_parquet(tmp_path), pq.read_table(tmp_path))
     write(tmp_path / "3.parquet", {"a": ["text"]})
@@ -112,7 +122,9 @@ def test_files_whose_schemas_differ(tmp_path):
 
 
 def test_pandas_metadata(tmp_path):
-    frame = pd.DataFrame({"a": pd.array([1, None], "Int8"), "c": pd.Categorical(["y", "x"])}, pd.Index(["i", "j"], name="key"))
+    frame = pd.DataFrame(
+        {"a": pd.array([1, None], "Int8"), "c": pd.Categorical(["y", "x"])}, pd.Index(["i", "j"], name="key")
+    )
     frame.to_parquet(tmp_path / "a.parquet")
     pd.testing.assert_frame_equal(colops.read_parquet(tmp_path).to_pandas(), frame)
 
@@ -138,22 +150,3 @@ def test_pages_outlast_their_file(context, tmp_path):
     table = colops.decode_pages(pages)
     assert context.stats.waits == 0
     assert_same(table, expected)
-
-
-@pytest.mark.large
-def test_the_main_job_waits_once(context, tmp_path):
-    tpchgen = shutil.which("tpchgen-cli") or shutil.which("tpchgen-cli", path=Path(sys.executable).parent)
-    if not tpchgen:
-        pytest.skip("needs tpchgen-cli")
-    subprocess.run([tpchgen, "parquet", "-s", "0.02", "--tables=lineitem,part", "-o", tmp_path], check=True, capture_output=True)
-    items = colops.read_parquet(tmp_path / "lineitem.parquet")
-    parts = colops.read_parquet(tmp_path / "part.parquet", columns=["p_name", "p_retailprice"])
-    bought = colops.gather(parts, items["l_partkey"].to_array() - 1)
-    bought = colops.scatter(bought, [0, -1], {"p_name": "checked"})
-    assert context.stats.waits == 0
-    colops.synchronize()
-    assert context.stats.waits == 1
-    expected = pq.read_table(tmp_path / "lineitem.parquet")
-    assert_same(items, expected)
-    names = pq.read_table(tmp_path / "part.parquet")["p_name"].to_pylist()
-    assert rows_of(bought["p_name"]) == ["checked", *(names[key - 1] for key in expected["l_partkey"].to_pylist()[1:-1]), "checked"]

@@ -13,7 +13,19 @@ import colops
 from colops.parquet import pipeline
 
 STORABLE = tuple(type for type in FLAT_TYPES if not pa.types.is_interval(type))
-COMMON = (pa.bool_(), pa.int8(), pa.uint32(), pa.int64(), pa.float64(), pa.date32(), pa.timestamp("us"), pa.decimal128(30, 5), pa.decimal128(9, 2), pa.string(), pa.binary())
+COMMON = (
+    pa.bool_(),
+    pa.int8(),
+    pa.uint32(),
+    pa.int64(),
+    pa.float64(),
+    pa.date32(),
+    pa.timestamp("us"),
+    pa.decimal128(30, 5),
+    pa.decimal128(9, 2),
+    pa.string(),
+    pa.binary(),
+)
 CODECS = ["none", "snappy", "gzip", "zstd", "brotli", "lz4"]
 ENCODINGS = {
     "RLE": [pa.bool_()],
@@ -76,7 +88,9 @@ def test_polars(seed):
     random, sink = Random(seed), io.BytesIO()
     table = random_table(random, [random_type(random, 2, COMMON, (pa.large_list,)) for _ in range(4)], 200)
     codec = random.choice(["uncompressed", *CODECS[1:]])
-    polars.from_arrow(table).write_parquet(sink, compression=codec, row_group_size=90, data_page_size=random.choice([200, 2**20]))
+    polars.from_arrow(table).write_parquet(
+        sink, compression=codec, row_group_size=90, data_page_size=random.choice([200, 2**20])
+    )
     check(sink.getvalue())
 
 
@@ -89,17 +103,27 @@ def test_duckdb(tmp_path, seed):
     codec, version = random.choice(["uncompressed", *CODECS[1:]]), random.choice(["v1", "v2"])
     with duckdb.connect() as database:
         database.register("source", table)
-        database.execute(f"COPY source TO ? (FORMAT parquet, COMPRESSION {codec}, PARQUET_VERSION {version})", [str(path)])
+        database.execute(
+            f"COPY source TO ? (FORMAT parquet, COMPRESSION {codec}, PARQUET_VERSION {version})", [str(path)]
+        )
     check(path)
 
 
 def test_fixed_size_lists_with_nulls():
-    types = [pa.list_(pa.float32(), 3), pa.list_(pa.list_(pa.string(), 2)), pa.struct([pa.field("v", pa.list_(pa.int8(), 2), False)])]
+    types = [
+        pa.list_(pa.float32(), 3),
+        pa.list_(pa.list_(pa.string(), 2)),
+        pa.struct([pa.field("v", pa.list_(pa.int8(), 2), False)]),
+    ]
     table = random_table(Random(0), types, 100)
     assert rows_of(colops.read_parquet(to_parquet(table, row_group_size=40))) == rows_of(table)
 
 
-@pytest.mark.parametrize("options", [{}, {"dictionary_pagesize_limit": 20}, {"use_dictionary": False, "column_encoding": "DELTA_BYTE_ARRAY"}], ids=str)
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"dictionary_pagesize_limit": 20}, {"use_dictionary": False, "column_encoding": "DELTA_BYTE_ARRAY"}],
+    ids=str,
+)
 def test_dictionary_columns_from_any_pages(options):
     type = pa.dictionary(pa.int32(), pa.string())
     table = random_table(Random(0), [type, pa.list_(type)], 100)
@@ -114,7 +138,7 @@ def test_categories_keep_their_order_and_the_unused_ones():
 
 
 def test_many_batches(monkeypatch):
-    monkeypatch.setattr(pipeline, "LARGEST_BATCH_BYTES", 3000)
+    monkeypatch.setattr(pipeline, "BATCH_BYTES", 3000)
     types = [pa.string(), pa.int64(), pa.list_(pa.struct([("a", pa.list_(pa.int8())), ("b", pa.string())]))]
     table = random_table(Random(0), types, 600)
     data = to_parquet(table, row_group_size=100, use_dictionary=False, column_encoding={"c0": "DELTA_BYTE_ARRAY"})

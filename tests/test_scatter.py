@@ -72,7 +72,9 @@ def test_the_last_duplicate_wins_for_the_whole_row(xp, rows, inplace):
 
 def test_scalars_and_some_columns(xp):
     kept = xp.arange(3)
-    target = colops.table({"kept": kept, "s": ["a", "b", "c"], "n": [1, 2, 3], "l": [[1], [2], [3]], "r": [{"x": 1}] * 3})
+    target = colops.table(
+        {"kept": kept, "s": ["a", "b", "c"], "n": [1, 2, 3], "l": [[1], [2], [3]], "r": [{"x": 1}] * 3}
+    )
     values = {"n": [7, None], "s": "a string that is not inline", "l": pa.scalar([8, 9]), "r": {"x": 5}}
     result = colops.scatter(target, [0, -1], values)
     assert result.to_arrow().to_pydict() == {
@@ -128,7 +130,9 @@ def test_values_that_do_not_fit(type, values):
 
 def test_layouts_of_one_kind_mix_and_columns_match_by_name():
     target = colops.table({"s": ["a", "b"], "l": [["x"], ["y"]]})
-    values = pa.table({"l": pa.array([["z"]], pa.large_list_view(pa.large_string())), "s": pa.array(["c"], pa.string_view())})
+    values = pa.table(
+        {"l": pa.array([["z"]], pa.large_list_view(pa.large_string())), "s": pa.array(["c"], pa.string_view())}
+    )
     result = colops.scatter(target, [1], values)
     assert result.schema == target.schema
     assert rows_of(result) == [{"s": "a", "l": ["x"]}, {"s": "c", "l": ["z"]}]
@@ -186,7 +190,9 @@ def test_in_place_reads_its_inputs_before_it_writes():
 
 
 def test_in_place_allocates_for_the_indices_only(context, xp, monkeypatch):
-    target = colops.table({"n": xp.zeros(100_000), "l": colops.gather(colops.column([[1, None]]), xp.zeros(100_000, "int8"))})
+    target = colops.table(
+        {"n": xp.zeros(100_000), "l": colops.gather(colops.column([[1, None]]), xp.zeros(100_000, "int8"))}
+    )
     allocate, sizes = type(context._stream).allocate, []
     monkeypatch.setattr(type(context._stream), "allocate", lambda s, size: sizes.append(size) or allocate(s, size))
     colops.scatter(target, [5, 5], {"n": 1, "l": [[2], [3]]}, inplace=True)
@@ -244,7 +250,9 @@ def test_what_an_array_refuses(xp):
 def test_many_rows(inplace):
     random, rows = np.random.default_rng(6), 8_000_000
     target, values, indices = np.arange(rows), random.integers(0, 2**62, rows), random.integers(0, rows, rows)
-    result = colops.scatter(colops.table({"a": target.copy(), "b": -target}), indices, {"a": values, "b": -values}, inplace=inplace)
+    result = colops.scatter(
+        colops.table({"a": target.copy(), "b": -target}), indices, {"a": values, "b": -values}, inplace=inplace
+    )
     target[indices] = values
     assert np.array_equal(result["a"].to_numpy(), target) and np.array_equal(result["b"].to_numpy(), -target)
 

@@ -33,7 +33,7 @@ def concat(parts: Iterable[Part]) -> Part:
         raise TypeError("the parts must be all tables, all columns or all arrays")
     with Call("concat") as call:
         result = (_tables if kind is Table else _columns if kind else _arrays)(call, given)
-        return result  # type: ignore[no-any-return]
+        return result
 
 
 def _merged(first: pa.DataType, other: pa.DataType, number: int, what: str) -> pa.DataType:

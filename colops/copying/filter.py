@@ -29,4 +29,4 @@ def filter(source: Source, mask: Any) -> Source:
         kept = true_positions(call, bools, len(given))
         if isinstance(source, Frame):
             return source._with_rows(take(call, source._rows, kept, in_order=True))
-        return gather_array(call, given, kept, 0)  # type: ignore[no-any-return]
+        return gather_array(call, given, kept, 0)

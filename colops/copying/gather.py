@@ -34,7 +34,7 @@ def gather(source: Source, indices: Any, *, out_of_bounds: Literal["raise", "nul
         if not isinstance(source, Frame):
             array = source if call.device.owns(source) and _is_plain(source) else bare_array(source, "source")
             found = read_indices(call, indices, len(array), outside_fails=bool(policy))  # type: ignore[arg-type]
-            return gather_array(call, array, found, policy | NULL_FAILS)  # type: ignore[no-any-return]
+            return gather_array(call, array, found, policy | NULL_FAILS)
         rows = source._rows
         found = read_indices(call, indices, rows.length, outside_fails=bool(policy))
         null_rows = not policy or found.validity != 0

@@ -11,7 +11,7 @@ from ..frame.column import Column
 from ..frame.numbers import fitted
 from ..frame.table import Table
 from ..frame.to_column import make_column
-from ..frame.to_table import is_table_like, make_table
+from ..frame.to_table import is_table_like, table
 from ..layout.rows import Rows
 from ..layout.types import Kind, kind_of, merge
 from ..rows.indices import ALL_ZERO, Indices
@@ -49,10 +49,10 @@ def scatter(
         given: Any = target if isinstance(target, (Table, Column)) else bare_array(target, "target")
         job = _Scatter(call, read_indices(call, indices, len(given)), inplace, unique_indices)
         if isinstance(given, Table):
-            result = job.into_table(given, values)
+            result: Any = job.into_table(given, values)
         else:
             result = job.into_column(given, values) if isinstance(given, Column) else job.into_array(given, values)
-        return target if inplace else result  # type: ignore[return-value]
+        return target if inplace else result
 
 
 class _Scatter:
@@ -72,7 +72,7 @@ class _Scatter:
 
     def into_table(self, target: Table, values: Any) -> Table:
         if is_table_like(values):
-            values = make_table(self.call, values)
+            values = table(values)
             if values.schema is target.schema or values.schema.equals(target.schema):
                 return Table(target.schema, self._run(target._rows, values._rows))
             values = {name: values[name] for name in values.column_names}

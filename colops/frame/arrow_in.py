@@ -11,7 +11,9 @@ from ..layout.storage import Storage, bitmap_bytes
 from ..layout.types import Kind, fields_of, kind_of, plain, width_of
 from ..rows.dense import Dense, from_dense
 from ..rows.heap import INLINE_BYTES
+from ..rows.numbers import resize_integers
 from ..runtime.call import Call
+from ..runtime.memory import Buffer
 
 # The pieces of one buffer. They are joined as they are uploaded, so chunks need no copy on the host.
 Pieces = list[NDArray[Any]]
@@ -22,7 +24,25 @@ _VIEWS_AS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_bin
 
 def import_arrow(call: Call, array: pa.Array | pa.ChunkedArray) -> Storage:
     chunks = array.chunks if isinstance(array, pa.ChunkedArray) else [array]
-    return from_dense(call, array.type, _dense(array.type, chunks).map(lambda pieces: call.upload(*pieces)))
+    return from_dense(call, array.type, _dense(array.type, chunks).map(lambda pieces: _upload(call, pieces)))
+
+
+class _Offsets(Pieces):
+    """Each chunk's offsets as Arrow has them. The device widens them, and counts them from one start."""
+
+
+def _upload(call: Call, pieces: Pieces) -> Buffer:
+    if not isinstance(pieces, _Offsets):
+        return call.upload(*pieces)
+    ends = [part[1:] for part in pieces]
+    uploaded, joined = call.upload(*ends), call.allocate(8 + 8 * sum(map(len, ends)))
+    call.stream.fill(call.use(joined), 0, 8)
+    source, target, total = 0, 8, 0
+    for part, own in zip(pieces, ends, strict=True):
+        own_source, own_target = uploaded.part(source, own.nbytes), joined.part(target, 8 * len(own))
+        resize_integers(call, own_source, own_target, len(own), add=total - int(part[0]))
+        source, target, total = source + own.nbytes, target + own_target.size, total + int(part[-1]) - int(part[0])
+    return joined
 
 
 def _dense(type: pa.DataType, chunks: Sequence[pa.Array]) -> Dense[Pieces]:
@@ -44,7 +64,7 @@ def _dense(type: pa.DataType, chunks: Sequence[pa.Array]) -> Dense[Pieces]:
         _fill_strings(dense, [chunk.cast(_VIEWS_AS[type]) for chunk in chunks] if type in _VIEWS_AS else chunks)
     elif kind is Kind.LIST:
         lists = [_offsets_and_items(chunk) for chunk in chunks]
-        dense.values, children = _joined([offsets for offsets, _ in lists]), [[items for _, items in lists]]
+        dense.values, children = _Offsets([offsets for offsets, _ in lists]), [[items for _, items in lists]]
     elif kind is Kind.DICTIONARY:
         dense.values, dictionaries = _codes_and_dictionaries(chunks)
         children = [dictionaries]
@@ -73,21 +93,12 @@ def _offsets(array: pa.Array) -> NDArray[Any]:
     return np.frombuffer(array.buffers()[1], dtype, len(array) + 1, array.offset * dtype.itemsize)
 
 
-def _joined(offsets: Sequence[NDArray[Any]]) -> Pieces:
-    """The chunks' offsets, counted from the start of their joined content."""
-    pieces: Pieces = [np.zeros(1, np.int64)]
-    total = 0
-    for part in offsets:
-        pieces.append(np.add(part[1:], total - int(part[0]), dtype=np.int64))
-        total += int(part[-1]) - int(part[0])
-    return pieces
-
-
 def _fill_strings(dense: Dense[Pieces], chunks: Sequence[pa.Array]) -> None:
     offsets = [_offsets(chunk) for chunk in chunks]
-    dense.values = _joined(offsets)
+    dense.values = _Offsets(offsets)
     dense.data = [_bytes(chunk, 2)[part[0] : part[-1]] for chunk, part in zip(chunks, offsets, strict=True)]
-    dense.all_inline = all(np.diff(part).max(initial=0) <= INLINE_BYTES for part in offsets)
+    # Worth knowing for the values of a scatter, which then bring in no bytes. A long column is not read twice.
+    dense.all_inline = dense.length <= 2**16 and all(np.diff(part).max(initial=0) <= INLINE_BYTES for part in offsets)
 
 
 def _offsets_and_items(array: pa.Array) -> tuple[NDArray[Any], pa.Array]:

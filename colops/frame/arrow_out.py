@@ -10,9 +10,11 @@ from pyarrow import types
 
 from ..errors import DataError
 from ..layout.rows import Rows
-from ..layout.types import Kind, fields_of, kind_of, width_of
+from ..layout.types import Kind, fields_of, kind_of, plain, width_of
 from ..rows.dense import Dense, to_dense
+from ..rows.numbers import resize_integers
 from ..runtime.call import Call
+from ..runtime.memory import Buffer
 
 OnHost = Dense[NDArray[np.uint8]]
 
@@ -26,20 +28,34 @@ class _TooLarge(Exception):
     """These rows do not fit the offsets or the dictionary codes of one array."""
 
 
-def download(call: Call, column_types: Sequence[pa.DataType], rows: Rows) -> list[OnHost]:
-    """Waits. A column at a time, so that the device holds one dense copy at most."""
-    windows = rows.opened(call)
+def download(call: Call, column_types: Sequence[pa.DataType], rows: Rows, *, narrow: bool = False) -> list[OnHost]:
+    """Waits. It goes a column at a time, so the device needs room for one column and its dense copy."""
+    rows.select([]).strips(call)
     call.wait()
     columns = []
-    for type, window in zip(column_types, windows, strict=True):
+    for number, type in enumerate(column_types):
+        (window,) = rows.select([number]).opened(call)
         dense = to_dense(call, type, window, rows.length)
+        if narrow:
+            _narrow_offsets(call, type, dense)
         arrived = iter(call.download(list(dense.buffers())))
         columns.append(dense.map(lambda _, arrived=arrived: next(arrived)))  # type: ignore[misc]
+        call.let_go()
     return columns
 
 
+def _narrow_offsets(call: Call, type: pa.DataType, dense: Dense[Buffer]) -> None:
+    """Where Arrow wants 32 bits and they suffice, only those cross the bus."""
+    if kind_of(type) in (Kind.BYTES, Kind.LIST) and plain(type).id not in _WIDE and dense.values:
+        total = dense.data.size if dense.data else dense.children[0].length
+        if total <= NARROW_LIMIT:
+            dense.values = resize_integers(call, dense.values, call.allocate(dense.values.size // 2), dense.length + 1)
+    for field, child in zip(fields_of(type), dense.children, strict=True):
+        _narrow_offsets(call, field.type, child)
+
+
 def export_arrow(call: Call, column_types: Sequence[pa.DataType], rows: Rows) -> list[pa.ChunkedArray]:
-    pairs = zip(column_types, download(call, column_types, rows), strict=True)
+    pairs = zip(column_types, download(call, column_types, rows, narrow=True), strict=True)
     return [pa.chunked_array(_chunks(type, dense, 0, rows.length), type) for type, dense in pairs]
 
 
@@ -74,7 +90,7 @@ def _array(type: pa.DataType, dense: OnHost, start: int, stop: int) -> pa.Array:
     elif kind is Kind.FIXED_LIST:
         first, last = start * type.list_size, stop * type.list_size
     elif kind in (Kind.BYTES, Kind.LIST):
-        offsets = values.view(np.int64)[start : stop + 1]
+        offsets = values.view(f"i{values.size // (dense.length + 1)}")[start : stop + 1]
         first, last = int(offsets[0]), int(offsets[-1])
         buffers = _offset_buffers(type, offsets - first if first else offsets)
         buffers += [] if dense.data is None else [dense.data[first:last]]
@@ -100,7 +116,7 @@ def _offset_buffers(type: pa.DataType, offsets: NDArray[Any]) -> list[NDArray[An
     if type.id not in _WIDE:
         if offsets[-1] > NARROW_LIMIT:
             raise _TooLarge
-        offsets = offsets.astype(np.int32)
+        offsets = offsets.astype(np.int32, copy=False)
     is_view = types.is_list_view(type) or types.is_large_list_view(type)
     return [offsets[:-1], np.diff(offsets)] if is_view else [offsets]
 

@@ -15,6 +15,7 @@ from . import numbers
 from .arrays import item_type, number_dtype
 from .arrow_out import export_arrow
 from .frame import Frame
+from .precision import changes_precision, converted_download
 
 
 class Column(Frame):
@@ -102,6 +103,8 @@ class Column(Frame):
             return np.asarray(self.to_arrow().to_numpy(), dtype)
         with self._call("to_numpy") as call:
             buffer, shape, own_dtype = numbers.as_numbers(call, self._type, self._rows, None)
+            if dtype is not None and changes_precision(own_dtype, np.dtype(dtype)):
+                return converted_download(call, buffer, own_dtype, np.dtype(dtype)).reshape(shape)
             return np.asarray(call.download([buffer])[0].view(own_dtype).reshape(shape), dtype)
 
     def to_arrow(self) -> pa.ChunkedArray:

@@ -10,13 +10,16 @@ import pyarrow as pa
 from ..layout.rows import Rows
 from ..layout.storage import Storage
 from ..layout.types import Kind, kind_of, merge
+from ..rows.dense import aligned_validity
 from ..rows.indices import COUNTING, Indices
 from ..rows.masks import bitmap_of
+from ..rows.numbers import convert_floats
 from ..rows.take import take
 from ..runtime.call import Call
 from .arrays import as_array, buffer_of, item_type, number_dtype, storage_of, type_of
 from .arrow_in import import_arrow
 from .column import Column
+from .precision import changes_precision, converted_upload
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -46,6 +49,8 @@ def make_column(call: Call, obj: Any, type: pa.DataType | None = None) -> Column
     if isinstance(obj, Column):
         if type is None:
             return obj
+        if {type, obj.type} == {pa.float32(), pa.float64()}:
+            return _with_precision(call, obj, type)
         if (merged := merge(type, obj.type)) is None:
             raise TypeError(f"a Column of {obj.type} cannot be converted to {type}")
         return Column(merged, obj._rows)
@@ -60,6 +65,12 @@ def make_column(call: Call, obj: Any, type: pa.DataType | None = None) -> Column
 
 def _made(call: Call, type: pa.DataType, storage: Storage) -> Column:
     return Column(type, Rows.made(call, storage.length, [storage]))
+
+
+def _with_precision(call: Call, source: Column, type: pa.DataType) -> Column:
+    (window,), rows = source._rows.opened(call), len(source)
+    values = convert_floats(call, window.values(rows), call.allocate(rows * type.byte_width))
+    return _made(call, type, Storage(rows, type.byte_width, values, aligned_validity(call, window, rows)))
 
 
 def _from_numbers(call: Call, array: Any, type: pa.DataType | None) -> Column | None:
@@ -77,8 +88,12 @@ def _from_numbers(call: Call, array: Any, type: pa.DataType | None) -> Column | 
         if merge(type, made_type) is None:
             raise TypeError(f"an array of shape {array.shape} cannot become a column of {type}")
         made_type = type
-    array = array.astype(dtype, copy=False)
-    return _made(call, made_type, storage_of(buffer_of(call, array), array.shape, array.itemsize))
+    assert dtype is not None
+    if changes_precision(array.dtype, dtype):
+        values = converted_upload(call, array, dtype)
+    else:
+        values = buffer_of(call, array.astype(dtype, copy=False))
+    return _made(call, made_type, storage_of(values, array.shape, dtype.itemsize))
 
 
 def _is_harmless(given: np.dtype[Any], wanted: np.dtype[Any]) -> bool:
@@ -160,10 +175,10 @@ def bool_column(call: Call, obj: Any, rows: int, name: str) -> Column:
 def with_validity(call: Call, source: Column, valid: Any) -> Column:
     rows = len(source)
     (bools,) = bool_column(call, valid, rows, "valid")._rows.opened(call)
-    ((storage, offset),) = source._rows.opened(call)
+    (window,) = source._rows.opened(call)
+    storage = window.storage
     bitmap = bitmap_of(call, bools, rows)
     if storage.values and not storage.validity and kind_of(source.type) in (Kind.FIXED, Kind.BOOL):
-        values = storage.values.part(offset * storage.width, rows * storage.width)
-        return _made(call, source.type, Storage(rows, storage.width, values, bitmap))
+        return _made(call, source.type, Storage(rows, storage.width, window.values(rows), bitmap))
     indices = Indices.implied(rows, COUNTING, call.use(bitmap) * 8)
     return source._with_rows(take(call, source._rows, indices, null_rows=True, in_order=True))

@@ -21,7 +21,7 @@ def table(obj: Any) -> Table:
     2
     """
     with Call("table") as call:
-        return make_table(call, obj)
+        return _make_table(call, obj)
 
 
 def is_table_like(obj: Any) -> bool:
@@ -30,7 +30,7 @@ def is_table_like(obj: Any) -> bool:
     )
 
 
-def make_table(call: Call, obj: Any) -> Table:
+def _make_table(call: Call, obj: Any) -> Table:
     if isinstance(obj, Table):
         return obj
     if isinstance(obj, Mapping):
@@ -43,4 +43,8 @@ def make_table(call: Call, obj: Any) -> Table:
         arrow = pa.table(obj)
     else:
         raise TypeError(f"a table is made from a dict, an Arrow table or a data frame, not a {type(obj).__name__}")
-    return Table(arrow.schema, Rows.made(call, arrow.num_rows, [import_arrow(call, part) for part in arrow.columns]))
+    storages = []
+    for part in arrow.columns:
+        storages.append(import_arrow(call, part))
+        call.let_go()  # so that a table larger than the memory limit can come in
+    return Table(arrow.schema, Rows.made(call, arrow.num_rows, storages))

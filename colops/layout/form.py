@@ -7,7 +7,7 @@ cached, which is what keeps Python out of the time of a small call.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
@@ -108,22 +108,22 @@ class Placement:
         return [_pack_output(values, validity, strip.width) for (values, validity), strip in pairs]
 
     def storages(self, blocks: Sequence[Buffer], length: int, heaps: Sequence[Heap] | None) -> list[Storage]:
-        numbered: Iterator[tuple[int, Strip]] = enumerate(self.form.strips)
-
-        def build(number: int, strip: Strip) -> Storage:
+        """Built last strip first, so that each finds its children on the stack."""
+        stack: list[Storage] = []
+        for number, strip in reversed(list(enumerate(self.form.strips))):
             block, values, validity = self.spots[number]
             rows = length * strip.repeat
-            return Storage(
+            storage = Storage(
                 rows,
                 strip.width,
                 blocks[block].part(values, rows * strip.width) if strip.width else None,
                 blocks[block].part(validity, bitmap_bytes(rows)) if strip.nullable else None,
                 heaps[number] if heaps else NO_HEAP,
-                tuple(build(*next(numbered)) for _ in range(strip.children)),
+                tuple(stack.pop() for _ in range(strip.children)),
                 strip.child_repeat,
             )
-
-        return [build(*column) for column in numbered]
+            stack.append(storage)
+        return stack[::-1]
 
 
 _placement = lru_cache(maxsize=256)(Placement)

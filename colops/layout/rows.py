@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import threading
 from collections.abc import Sequence
+from typing import Any
 
 from ..native import abi
 from ..runtime.call import Call
@@ -39,7 +40,17 @@ def validity_address(call: Call, window: Window) -> int:
 class Strips:
     """Some rows as the copying kernels take them, ready for one stream."""
 
-    __slots__ = ("version", "length", "form", "storages", "addresses", "packed", "heaps", "written_elsewhere")
+    __slots__ = (
+        "version",
+        "length",
+        "form",
+        "storages",
+        "addresses",
+        "packed",
+        "heaps",
+        "written_elsewhere",
+        "movable",
+    )
 
     def __init__(self, call: Call, rows: Rows) -> None:
         self.version = _version
@@ -57,12 +68,19 @@ class Strips:
         self.form: Form = form_of(tuple(strips))
         self.packed = self.form.by_launch([_pack_source(*pair) for pair in self.addresses])
         heaps = [storage.heap for storage in self.storages]
+        buffers = (buffer for storage in self.storages for buffer in (storage.values, storage.validity) if buffer)
+        allocations: list[Any] = [buffer.allocation for buffer in buffers if buffer.allocation.is_movable]
+        self.movable = {allocation: allocation.moves for allocation in allocations}
         self.heaps = heaps if any(heaps) else None
         self.written_elsewhere = [
-            storage
-            for storage in self.storages
-            if storage.writer and storage.writer.status.stream is not call.stream
+            storage for storage in self.storages if storage.writer and storage.writer.status.stream is not call.stream
         ]
+
+    def hold(self, call: Call) -> bool:
+        """Keeps the buffers in place for the call. False if one has moved since these addresses were taken."""
+        for allocation in self.movable:
+            allocation.hold(call)
+        return all(allocation.moves == moves for allocation, moves in self.movable.items())
 
 
 class Rows:
@@ -124,7 +142,7 @@ class Rows:
             )
         call.follow(self.marks)
         strips = self._strips.get(call.stream)
-        if strips is None or strips.version != _version:
+        if strips is None or strips.version != _version or (strips.movable and not strips.hold(call)):
             strips = self._strips[call.stream] = Strips(call, self)
             if call.context._recording:
                 call.context._recording.read.append(strips)

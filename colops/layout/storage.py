@@ -96,6 +96,10 @@ class Window(NamedTuple):
     storage: Storage
     offset: int = 0
 
+    def values(self, rows: int) -> Buffer:
+        assert self.storage.values is not None
+        return self.storage.values.part(self.offset * self.storage.width, rows * self.storage.width)
+
     def children(self) -> list[Window]:
         return [Window(child, self.offset * self.storage.repeat) for child in self.storage.children]
 

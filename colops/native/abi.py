@@ -16,7 +16,7 @@ def constant(name: str) -> int:
 
 @cache
 def enum(name: str) -> Any:
-    return IntEnum(name, sources.enums()[name])  # type: ignore[misc]
+    return IntEnum(name, sources.enums()[name])
 
 
 @cache

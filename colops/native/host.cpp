@@ -12,7 +12,10 @@
 #include <condition_variable>
 #include <functional>
 #include <mutex>
+#include <new>
+#include <system_error>
 #include <thread>
+#include <utility>
 #include <vector>
 
 namespace colops {
@@ -35,6 +38,7 @@ namespace colops {
 #include "../parquet/snappy.cu"
 #include "../rows/heap.cu"
 #include "../rows/masks.cu"
+#include "../rows/numbers.cu"
 #include "../rows/put.cu"
 #include "../rows/ranges.cu"
 #include "../rows/scan.cu"

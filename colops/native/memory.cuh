@@ -16,6 +16,9 @@ INLINE u128 load(const u128* from) {
 }
 // The same, for data that should not push other data out of the cache.
 template <class T> INLINE T load_once(const T* from) { return __ldcs(from); }
+// The same, past the L1 cache, which leaves that to bitmaps.
+template <class T> INLINE T load_scattered(const T* from) { return __ldcg(from); }
+INLINE u128 load_scattered(const u128* from) { return load(from); }
 template <class T> INLINE void store(T* to, T value) { *to = value; }
 
 // Touches only the aligned words that hold a wanted byte, and so never leaves an allocation.
@@ -54,6 +57,11 @@ INLINE double widen(float value) {
   asm("cvt.f64.f32 %0, %1;" : "=d"(wide) : "f"(value));
   return wide;
 }
+INLINE float narrow(double value) {
+  float rounded;
+  asm("cvt.rn.f32.f64 %0, %1;" : "=f"(rounded) : "d"(value));
+  return rounded;
+}
 
 INLINE int count_ones(u32 word) { return __popc(word); }
 INLINE int lowest_one(u32 word) { return __ffs(word) - 1; }
@@ -74,6 +82,7 @@ template <class T> INLINE T load(const T* from) {
   return value;
 }
 template <class T> INLINE T load_once(const T* from) { return load(from); }
+template <class T> INLINE T load_scattered(const T* from) { return load(from); }
 template <class T> INLINE void store(T* to, T value) { memcpy((void*)to, &value, sizeof(T)); }
 INLINE u32 load_unaligned32(const u8* from) { return load((const u32*)from); }
 INLINE u64 load_unaligned64(const u8* from) { return load((const u64*)from); }
@@ -82,6 +91,7 @@ template <class T> INLINE void fetch(T* scratch, const T* from) { *scratch = loa
 INLINE void await_fetches() { sync(); }
 
 INLINE double widen(float value) { return value; }
+INLINE float narrow(double value) { return value; }
 
 INLINE int count_ones(u32 word) {
   word -= word >> 1 & 0x55555555;

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import operator
 from collections.abc import Iterable, Iterator, Sequence
@@ -32,15 +33,14 @@ _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 def _partitions(files: Sequence[File], taken: Sequence[str]) -> dict[str, pa.Array]:
     """For each `key=value` folder name, a dictionary array with a row for each file."""
-    found = [dict(map(unquote, folder.split("=", 1)) for folder in file.folders if "=" in folder) for file in files]  # type: ignore[misc]
+    pairs_of = [[folder.split("=", 1) for folder in file.folders if "=" in folder] for file in files]
+    found = [{unquote(key): unquote(value) for key, value in pairs} for pairs in pairs_of]
     columns = {}
     for key in dict.fromkeys(key for pairs in found for key in pairs if key not in taken):
         texts = [pairs.get(key, _NULL_PARTITION) for pairs in found]
         values = pa.array([None if text == _NULL_PARTITION else text for text in texts], pa.string())
-        try:
+        with contextlib.suppress(pa.ArrowInvalid):
             values = values.cast(pa.int32())
-        except pa.ArrowInvalid:
-            pass
         columns[key] = values.dictionary_encode()
     return columns
 
@@ -69,7 +69,9 @@ class Dataset:
             tree = next((other for other in list(self._trees.values())[:1] if other.is_like(tree)), tree)
             self._trees[footer.without_rows] = tree
         if footer.rows and footer.chunks.shape[1] != tree.leaf_count:
-            raise footer.error(f"its row groups have {footer.chunks.shape[1]} columns, but its schema has {tree.leaf_count}")
+            raise footer.error(
+                f"its row groups have {footer.chunks.shape[1]} columns, but its schema has {tree.leaf_count}"
+            )
         return tree
 
     def row_groups(self, chosen: Iterable[int] | None = None, files: Sequence[int] | None = None) -> list[RowGroup]:
@@ -152,7 +154,9 @@ class Selection:
         for run, rows in zip(self.runs, decoded, strict=True):
             stored = iter(rows.windows)
             columns = zip(run.nodes, self._names, self._fields, strict=True)
-            windows = [next(stored) if node else self._unstored(call, run, *column).windows[0] for node, *column in columns]
+            windows = [
+                next(stored) if node else self._unstored(call, run, *column).windows[0] for node, *column in columns
+            ]
             parts.append(Rows(call.device, rows.length, call.marks, windows))
         schema = self._dataset.schema
         if self._widened or not self._is_everything:

@@ -30,7 +30,13 @@ class Decode:
     def __init__(self, call: Call, chunks: NDArray[Any], pages: NDArray[Any]) -> None:
         self._call = call
         self._workspace = call.allocate(_workspace_bytes(chunks.ctypes.data, len(chunks)))
-        arguments = (chunks.ctypes.data, len(chunks), pages.ctypes.data, call.use(self._workspace), call.device.busy_warps)
+        arguments = (
+            chunks.ctypes.data,
+            len(chunks),
+            pages.ctypes.data,
+            call.use(self._workspace),
+            call.device.busy_warps,
+        )
         tables = library.tables(_plan_decode, arguments, CHUNK, PAGE, _WORK, np.int64)
         assert tables is not None
         self._chunks, self._pages, self._work, warps = tables

@@ -24,7 +24,7 @@ def _bounds(statistics: Any, leaf: Leaf, order: int | None) -> tuple[Any, Any] |
     """The least and greatest value as the column stores them. pyarrow hides those that old writers got wrong."""
     if statistics is None or not statistics.has_min_max or leaf.physical == Physical.INT96:
         return None
-    bounds = (statistics.min_raw, statistics.max_raw)
+    bounds: Any = (statistics.min_raw, statistics.max_raw)
     if leaf.conversion == Conversion.FROM_BIG_END:
         bounds = tuple(int.from_bytes(bound, "big", signed=True) for bound in bounds)
     elif order == Order.BY_UNSIGNED:
@@ -38,7 +38,9 @@ class Filter:
     def __init__(self, dataset: Dataset, filters: Any) -> None:
         is_list = isinstance(filters, (list, tuple)) and filters
         given = [filters] if is_list and all(map(_is_term, filters)) else filters
-        if not is_list or not all(isinstance(terms, (list, tuple)) and terms and all(map(_is_term, terms)) for terms in given):
+        if not is_list or not all(
+            isinstance(terms, (list, tuple)) and terms and all(map(_is_term, terms)) for terms in given
+        ):
             raise ValueError("filters must be a list of (column, operator, value), or a list of such lists")
         self._dataset = dataset
         self._alternatives = [[self._term(*term) for term in terms] for terms in given]
@@ -65,7 +67,10 @@ class Filter:
         return [
             group
             for group in groups
-            if any(group.file_number in files and all(self._may_hold(t, group) for t in terms) for terms, files in alternatives)
+            if any(
+                group.file_number in files and all(self._may_hold(t, group) for t in terms)
+                for terms, files in alternatives
+            )
         ]
 
     def _may_hold(self, term: Term, group: RowGroup) -> bool:

@@ -54,7 +54,9 @@ class Footer:
         import pyarrow.parquet as pq
 
         try:
-            return pq.ParquetFile(pa.BufferReader(b"".join([_MAGIC, footer, len(footer).to_bytes(4, "little"), _MAGIC])))
+            return pq.ParquetFile(
+                pa.BufferReader(b"".join([_MAGIC, footer, len(footer).to_bytes(4, "little"), _MAGIC]))
+            )
         except (pa.ArrowException, OSError, ValueError) as error:
             raise self.error(f"the schema cannot be read: {error}") from error
 

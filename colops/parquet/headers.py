@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -63,7 +64,8 @@ class RowGroup(NamedTuple):
         return self.footer.rows[self.number]
 
 
-class PageNames(NamedTuple):
+@dataclass(frozen=True)
+class PageNames:
     """Puts a page's `place` in words. It holds names only, since it lives until the next wait."""
 
     row_groups: tuple[tuple[str, int], ...]
@@ -122,7 +124,9 @@ class Walked:
 
     def _refuse_obstacles(self, chunks: NDArray[Any], rows: list[int]) -> None:
         codecs = chunks["codec"]
-        unreadable = (chunks["obstacle"] != 0) | (((codecs == Codec.LZO) | (codecs > max(Codec))) & (chunks["levels"] > 0))
+        unreadable = (chunks["obstacle"] != 0) | (
+            ((codecs == Codec.LZO) | (codecs > max(Codec))) & (chunks["levels"] > 0)
+        )
         for row, leaf in np.argwhere(unreadable)[:1]:
             reason = f"colops does not read the codec {name_in(Codec, codecs[row, leaf])}"
             reason = _OBSTACLES.get(chunks["obstacle"][row, leaf], reason)
@@ -130,7 +134,8 @@ class Walked:
 
     def _walk(self) -> None:
         step = len(self.chunks) if len(self.files) <= OPEN_FILES else OPEN_FILES * len(self.leaves)
-        problem, parts = np.zeros(1, abi.dtype("HeaderProblem")), []
+        problem = np.zeros(1, abi.dtype("HeaderProblem"))
+        parts: list[NDArray[Any]] = []
         for first in range(0, len(self.chunks), step):
             with self.readable(self.chunks[first : first + step]) as chunks:
                 arguments = (chunks.ctypes.data, len(chunks), library.THREADS, problem.ctypes.data)
@@ -143,7 +148,9 @@ class Walked:
 
     def _header_error(self, fault: int, place: int, found: int, limit: int) -> ParquetError:
         physical = Physical(self.chunks["physical"][place >> 32]).name
-        words = _HEADER_FAULTS[fault].format(found=found, limit=limit, physical=physical, encoding=name_in(Encoding, found))
+        words = _HEADER_FAULTS[fault].format(
+            found=found, limit=limit, physical=physical, encoding=name_in(Encoding, found)
+        )
         return ParquetError(f"{self.names(place)}: {words}")
 
     @contextmanager

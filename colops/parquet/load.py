@@ -50,10 +50,18 @@ class Load:
     """
 
     def __init__(self, call: Call, walked: Walked, chunks: NDArray[Any]) -> None:
-        self.scratch = call.allocate(int(chunks["arriving_bytes"].sum() + chunks["inflated_bytes"].sum()) + PAGE_PADDING)
+        self.scratch = call.allocate(
+            int(chunks["arriving_bytes"].sum() + chunks["inflated_bytes"].sum()) + PAGE_PADDING
+        )
         host = np.empty(int(chunks["host_bytes"].sum()), np.uint8)
         with walked.readable(chunks):
-            arguments = (chunks.ctypes.data, len(chunks), walked.pages.ctypes.data, call.use(self.scratch), host.ctypes.data)
+            arguments = (
+                chunks.ctypes.data,
+                len(chunks),
+                walked.pages.ctypes.data,
+                call.use(self.scratch),
+                host.ctypes.data,
+            )
             tables = library.tables(_plan_load, arguments, PIECE, INFLATION, PIECE, INFLATION)
             assert tables is not None
             reads, host_jobs, uploads, device_jobs = tables

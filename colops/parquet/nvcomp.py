@@ -56,7 +56,13 @@ class Batch:
 
     def _scratch_bytes(self) -> int:
         size, needed = ctypes.c_size_t, ctypes.c_size_t()
-        arguments = [size(self._count), size(self._largest), _Options(_CUDA_KERNELS), ctypes.byref(needed), size(self._total)]
+        arguments = [
+            size(self._count),
+            size(self._largest),
+            _Options(_CUDA_KERNELS),
+            ctypes.byref(needed),
+            size(self._total),
+        ]
         if query := getattr(_library(), f"{self._name}GetTempSizeAsync", None):  # 5.3
             _check(query(*arguments))
         else:
@@ -70,7 +76,15 @@ class Batch:
         made, statuses = call.use(results), call.use(results) + 8 * count
         _check(
             _library()[f"{self._name}Async"](
-                *(sources, stored, capacities, pointer(made), size(count), pointer(call.use(scratch)), size(scratch.size)),
+                *(
+                    sources,
+                    stored,
+                    capacities,
+                    pointer(made),
+                    size(count),
+                    pointer(call.use(scratch)),
+                    size(scratch.size),
+                ),
                 *(targets, _Options(_CUDA_KERNELS), pointer(statuses), pointer(call.stream.pointer)),
             )
         )

@@ -40,7 +40,7 @@ class _Output:
         self.width = node.leaf.width if node.leaf else 16 if node.kind in LIST_KINDS else 0
         self.values: Buffer | None = None
         self.validity: Buffer | None = None
-        self.children: list[_Output] = []
+        self.children: list[int] = []  # places in the list of all, since a cycle would keep the buffers alive
         self.first_leaf = 0
         self.address = 0  # in the heap: of a list's items, or of a dictionary's entries
         self.capacities: Any = None  # a list's room for items in each row group
@@ -77,12 +77,16 @@ class Outputs:
             output.capacities = self._table["levels"][:, first : first + len(list(node.leaves()))].min(axis=1)
             starts, length = starts_of(output.capacities), int(output.capacities.sum())
             output.address = reserve_addresses(length)
-        output.children = [self._add(child, starts, length, (*above, output)) for child in node.children]
+        for child in node.children:
+            output.children.append(len(self._all))
+            self._add(child, starts, length, (*above, output))
         return output
 
     def _allocate(self, call: Call) -> None:
         nullable = [o for o in self._all if o.node.field.nullable or (o.node.leaf and o.may_be_absent)]
-        for output, validity in zip(nullable, call.allocate_many([bitmap_bytes(o.length) for o in nullable], 0xFF), strict=True):
+        for output, validity in zip(
+            nullable, call.allocate_many([bitmap_bytes(o.length) for o in nullable], 0xFF), strict=True
+        ):
             output.validity = validity
         # Decoders write every slot of a page, but nothing says that pages cover the room under a list.
         for fill in (None, 0):
@@ -103,9 +107,11 @@ class Outputs:
                 ancestors.append((number, self._ancestors_of(call, leaf)))
             if leaf.node.kind is Kind.DICTIONARY:
                 self._keep_dictionaries(call, leaf, table[:, number])
-        values, widths, validity = np.array(
-            [(call.use(leaf.values), leaf.width, call.use(leaf.validity) * 8) for leaf in leaves], np.uint64
-        ).reshape(-1, 3).T
+        values, widths, validity = (
+            np.array([(call.use(leaf.values), leaf.width, call.use(leaf.validity) * 8) for leaf in leaves], np.uint64)
+            .reshape(-1, 3)
+            .T
+        )
         table["values"] = values + starts * widths
         table["validity"] = (validity + starts) * (validity != 0)
         self._ancestors = call.upload(*(rows for _, rows in ancestors)) if ancestors else None
@@ -126,7 +132,7 @@ class Outputs:
             if output.node.kind in LIST_KINDS:
                 own["is_list"] = True
                 own["lists"] = call.use(output.values) + 16 * output.starts if writes else 0
-                own["items_address"] = output.address + output.children[0].starts
+                own["items_address"] = output.address + self._all[output.children[0]].starts
                 own["capacity"] = output.capacities
                 own["items"] = call.use(output.counted) + 8 * np.arange(len(own))
         return table
@@ -144,7 +150,12 @@ class Outputs:
         """All that kernels reach through the chunks' addresses."""
         yield self._ancestors
         for output in self._all:
-            yield from (output.values, output.validity, output.counted, output.entries and output.entries.values)
+            yield from (
+                output.values,
+                output.validity,
+                output.counted,
+                output.entries.values if output.entries else None,
+            )
 
     def finish(self, call: Call, heaps: Sequence[Heap]) -> Rows:
         """Once the decoding is queued ahead of `call`'s stream. `heaps` has one for each leaf."""
@@ -155,7 +166,7 @@ class Outputs:
         validity = output.validity if node.field.nullable else None
         if node.leaf and node.kind is not Kind.DICTIONARY:
             return Storage(length, output.width, output.values, validity, heaps[output.first_leaf])
-        children = tuple(self._storage(call, child, heaps) for child in output.children)
+        children = tuple(self._storage(call, self._all[child], heaps) for child in output.children)
         if node.kind is Kind.STRUCT:
             return Storage(length, validity=validity, children=children)
         if node.kind is Kind.DICTIONARY:

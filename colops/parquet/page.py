@@ -11,7 +11,7 @@ from ..errors import ParquetError
 from ..frame.arrays import as_array, buffer_of
 from ..frame.column import Column
 from ..layout.rows import Rows, validity_address, values_address
-from ..layout.storage import NO_HEAP, Storage, bitmap_bytes, reserve_addresses
+from ..layout.storage import NO_HEAP, Heap, Storage, bitmap_bytes, reserve_addresses
 from ..layout.types import Kind, kind_of, merge, plain, width_of
 from ..native import library
 from ..rows.indices import COUNTING, NULL_FAILS, Indices
@@ -69,11 +69,18 @@ def decode_page(
         validity = call.allocate(bitmap_bytes(rows), fill=0xFF) if nullable else None
         chunk, page = np.zeros(1, CHUNK), np.zeros(1, PAGE)
         _set(chunk, physical=physical, physical_width=physical_width, conversion=conversion, width=width)
-        _set(chunk, max_definition=bool(nullable), values=call.use(values), validity=call.use(validity) * 8, levels=rows, pages=rows > 0)
+        _set(
+            chunk,
+            max_definition=bool(nullable),
+            values=call.use(values),
+            validity=call.use(validity) * 8,
+            levels=rows,
+            pages=rows > 0,
+        )
         _set(page, data=call.use(body), address=address, size=body.size - PAGE_PADDING, levels=rows)
         _set(page, encoding=code, definition=Encoding.RLE)
         keeps_body = conversion == Conversion.AS_VIEW and code != Encoding.DELTA_BYTE_ARRAY
-        heaps = [{address: body} if keeps_body else NO_HEAP]
+        heaps: list[Heap] = [{address: body} if keeps_body else NO_HEAP]
         if is_coded and dictionary is not None:
             entries = _entries(call, dictionary, type)
             _set(chunk, dictionary=values_address(call, entries), dictionary_size=len(dictionary))
@@ -104,7 +111,9 @@ def _physical_of(type: pa.DataType) -> tuple[int, int]:
 
 def _padded(call: Call, data: Any) -> Buffer:
     """A copy of the page, with the spare bytes that kernels may touch."""
-    array = np.frombuffer(data, np.uint8) if isinstance(data, (bytes, bytearray, memoryview, pa.Buffer)) else as_array(data)
+    array = (
+        np.frombuffer(data, np.uint8) if isinstance(data, (bytes, bytearray, memoryview, pa.Buffer)) else as_array(data)
+    )
     if array is None or array.dtype != np.uint8 or array.ndim != 1:
         raise TypeError("a page must be bytes, or an array of uint8 with one axis")
     if array.size >= 2**31:

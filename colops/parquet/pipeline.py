@@ -25,20 +25,17 @@ from .outputs import Outputs
 # Decompressing a batch takes as long as its largest page, so several must be under way at once. CUDA has
 # eight hardware queues, and with more streams than that one might queue behind the user's.
 STREAMS = 6
-SMALLEST_BATCH_BYTES, LARGEST_BATCH_BYTES = 2**26, 2**29
+# A batch costs about 1 ms of planning, in which the bus runs dry. All streams' batches make up the scratch.
+BATCH_BYTES = 384 * 2**20
 
 
-def _batches(walked: Walked, numbers: NDArray[Any]) -> list[NDArray[Any]]:
+def _batches(call: Call, walked: Walked, numbers: NDArray[Any]) -> list[NDArray[Any]]:
     """Splits chunk numbers. Large pages go first, so that the end of a read does not wait for one."""
     if not len(numbers):
         return []
-    chunks = walked.chunks
+    chunks, limit = walked.chunks, call.fit_to_limit(BATCH_BYTES)
     sizes = chunks["arriving_bytes"] + chunks["inflated_bytes"] + chunks["kept_bytes"]
-    total = int(sizes[numbers].sum())
-    limit = min(max(total // STREAMS + 1, SMALLEST_BATCH_BYTES), LARGEST_BATCH_BYTES)
-    if 2 * chunks["host_bytes"].sum() > total:  # nothing to overlap, and host threads need many pages at once
-        limit = LARGEST_BATCH_BYTES
-    if total <= limit and len(walked.files) <= OPEN_FILES:
+    if sizes[numbers].sum() <= limit and len(walked.files) <= OPEN_FILES:
         return [numbers]
     file_groups = walked.file_numbers // OPEN_FILES
     order = numbers[np.lexsort((-np.frexp(chunks["largest_page"][numbers])[1], file_groups[numbers]))]
@@ -94,7 +91,7 @@ def read(call: Call, walked: Walked) -> Rows:
     outputs = Outputs(streams.first, walked)
     # DELTA_BYTE_ARRAY needs a wait, so its chunks stay on the device and are all decoded last.
     waits = walked.chunks["encodings"] >> Encoding.DELTA_BYTE_ARRAY & 1
-    batches, late_batches = (_batches(walked, np.flatnonzero(waits == late)) for late in (0, 1))
+    batches, late_batches = (_batches(call, walked, np.flatnonzero(waits == late)) for late in (0, 1))
     streams.open(len(batches) + len(late_batches), [*outputs.buffers(), *_kept_buffers(heaps)])
     for numbers in batches:
         private, chunks = streams.next(), _pick(outputs.chunks, numbers)
@@ -129,10 +126,12 @@ class Loaded:
         call.require_room(sizes, "the pages")
         streams = _PrivateStreams(call, walked)
         self._heaps = allocate_kept(streams.first, walked)
-        batches = _batches(walked, np.arange(len(walked.chunks)))
+        batches = _batches(call, walked, np.arange(len(walked.chunks)))
         streams.open(len(batches), _kept_buffers(self._heaps))
         self.buffers = _load_all(streams, walked, batches) + _kept_buffers(self._heaps)
         streams.join()
+        call.use_all(self.buffers)
+        self._loans = [call.lend(buffer) for buffer in self.buffers if buffer]  # the page table has their addresses
         walked.release_files()
 
     def decode(self, call: Call) -> Rows:

@@ -71,7 +71,9 @@ def _exact(literal: Any, type: pa.DataType, order: int) -> int | float | bytes |
         if order in (Order.BY_BYTES, Order.BY_VIEW):
             return scalar.as_buffer().to_pybytes() if kind_of(scalar.type) is Kind.BYTES else None
         if order == Order.BY_FLOAT:
-            is_number = types.is_floating(scalar.type) or (types.is_integer(scalar.type) and abs(scalar.as_py()) < 2**24)
+            is_number = types.is_floating(scalar.type) or (
+                types.is_integer(scalar.type) and abs(scalar.as_py()) < 2**24
+            )
             return float(scalar.as_py()) if is_number else None
         if not _is_same_sort(scalar.type, type):
             return None

@@ -87,7 +87,9 @@ class _Block:
             self._ranges.copy_bitmap(validity_address(call, window), call.use(validity), rows)
         # A copied segment has the same content, so it keeps its addresses.
         segments: Heap = {
-            first: self.copy(Window(part), part.length) if isinstance(part, Storage) else self._bytes(call.use(part), part.size)
+            first: self.copy(Window(part), part.length)
+            if isinstance(part, Storage)
+            else self._bytes(call.use(part), part.size)
             for first, part in storage.heap.items()
         }
         children = tuple(self.copy(child, rows * storage.repeat) for child in window.children())

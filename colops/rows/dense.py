@@ -67,7 +67,7 @@ def to_dense(call: Call, type: pa.DataType, window: Window, rows: int) -> Dense[
         dense.values, items = (heap.dense_lists if kind is Kind.LIST else heap.dense_codes)(call, window, rows)
         children, child_rows = list(items.windows), items.length
     elif storage.values is not None:
-        dense.values = storage.values.part(window.offset * storage.width, rows * storage.width)
+        dense.values = window.values(rows)
     pairs = zip(fields_of(type), children, strict=True)
     dense.children = [to_dense(call, inner.type, child, child_rows) for inner, child in pairs]
     return dense

@@ -173,7 +173,7 @@ KERNEL(addresses_from_codes, CodesArgs) {
 ABI enum ListFit {
   EXACT,
   EXACT_OR_EMPTY,  // under a struct that may be null
-  AT_MOST,
+  ANY_LENGTH,      // longer ones are cut
 };
 
 ABI struct FixedPositionsArgs {
@@ -196,9 +196,9 @@ KERNEL(fixed_positions, FixedPositionsArgs) {
     i64 row = (first + k) / args.width, item = first + k - row * args.width;
     u128 list = is_valid(args.validity, row) ? load(args.views + row) : u128();
     i64 size = items_in(list);
-    bool fits = size == args.width || !list.low || (args.fit == AT_MOST ? size < args.width : args.fit == EXACT_OR_EMPTY && !size);
+    bool fits = size == args.width || !list.low || args.fit == ANY_LENGTH || (args.fit == EXACT_OR_EMPTY && !size);
     if (!fits && !item)
-      fail(args.report, args.fit == AT_MOST ? LIST_TOO_LONG : WRONG_LIST_LENGTH, args.places_are_rows ? row : args.place, size, args.width);
+      fail(args.report, WRONG_LIST_LENGTH, args.places_are_rows ? row : args.place, size, args.width);
     args.positions[first + k] = fits && item < size ? follow(args.segments, list.low) + item + 1 : 0;
   });
 }

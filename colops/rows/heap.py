@@ -118,7 +118,9 @@ def dense_lists(call: Call, window: Window, rows: int) -> tuple[Buffer, Rows]:
     return offsets, take(call, items, Indices.in_buffer(call, positions, 8))
 
 
-def fixed_lists(call: Call, window: Window, rows: int, width: int, fit: int, place: int | None = None) -> tuple[Rows, Indices]:
+def fixed_lists(
+    call: Call, window: Window, rows: int, width: int, fit: int, place: int | None = None
+) -> tuple[Rows, Indices]:
     """A list's items, and the indices that lay them out `width` to a row. `place` replaces the row in errors."""
     items, segments = joined_items(call, window.storage.heap)
     positions = call.allocate(8 * rows * width)
@@ -140,7 +142,9 @@ def dense_codes(call: Call, window: Window, rows: int) -> tuple[Buffer, Rows]:
     return codes, items
 
 
-def views_from_offsets(call: Call, offsets: Buffer, content: Buffer | Storage, into: Buffer | None = None) -> tuple[Buffer, Heap]:
+def views_from_offsets(
+    call: Call, offsets: Buffer, content: Buffer | Storage, into: Buffer | None = None
+) -> tuple[Buffer, Heap]:
     """Strings over bytes, or lists over items. The offsets are checked."""
     rows = offsets.size // 8 - 1
     limit, data = (content.size, call.use(content)) if isinstance(content, Buffer) else (content.length, 0)
@@ -151,7 +155,9 @@ def views_from_offsets(call: Call, offsets: Buffer, content: Buffer | Storage, i
     return views, {address: content}
 
 
-def addresses_from_codes(call: Call, codes: Buffer | None, validity: Buffer | None, items: Storage, into: Buffer | None = None) -> tuple[Buffer, Heap]:
+def addresses_from_codes(
+    call: Call, codes: Buffer | None, validity: Buffer | None, items: Storage, into: Buffer | None = None
+) -> tuple[Buffer, Heap]:
     """The codes are checked. Without any, each item is a row."""
     rows = codes.size // 8 if codes else items.length
     addresses, first = into or call.allocate(8 * rows), reserve_addresses(items.length)

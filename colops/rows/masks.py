@@ -49,10 +49,9 @@ def true_positions(call: Call, bools: Window, rows: int) -> Indices:
 def without_nulls(call: Call, window: Window, rows: int, fill: bytes | None) -> Buffer:
     """The values of a number column, or of fixed-size lists of numbers. A null fails unless filled."""
     levels = list(window.walk())
-    (storage, offset), per_row = levels[-1]
-    assert storage.values is not None
-    count = rows * per_row
-    values = storage.values.part(offset * storage.width, count * storage.width)
+    items, per_row = levels[-1]
+    storage, count = items.storage, rows * per_row
+    values = items.values(count)
     # Unfilled nulls become zeros where they lie, but never in memory that the user lent.
     in_place = fill is None and not values.allocation.imported
     for level, repeat in levels:

@@ -73,7 +73,9 @@ def make_room(call: Call, target: Strips, values: Strips) -> None:
             # A replay must not reset the validity of a target that outlasts it.
             recording = call.context._recording
             lasts = recording and all(buffer.allocation.stream is not call.stream for buffer in storage.own_buffers())
-            storage.validity = (recording.outer if recording and lasts else call).allocate(bitmap_bytes(storage.length), 0xFF)
+            storage.validity = (recording.outer if recording and lasts else call).allocate(
+                bitmap_bytes(storage.length), 0xFF
+            )
         if needs_validity or heap is not storage.heap:
             storage.heap = heap
             storage_changed()

@@ -18,7 +18,7 @@ _pack_source = abi.packer("Source").pack
 # On an H100 a random read of memory takes as long as streaming this many bytes.
 RANDOM_READ_BYTES = 110
 # The same for a read that hits the L2 cache.
-CACHED_READ_BYTES = 25
+CACHED_READ_BYTES = 15
 
 
 class Packed(NamedTuple):

@@ -18,6 +18,7 @@ from .context import Context, current_context
 from .device import Device, Stream, pieces_of
 from .faults import Places, Site
 from .memory import Allocation, Buffer
+from .spilling import running_calls
 from .status import SITES, HostDeviceVector, Marks
 
 _PACKAGE = f"{sources.PACKAGE}{os.sep}"
@@ -32,7 +33,19 @@ _lasting_sites = SITES.lasting
 class Call:
     """Use it in `with`. It begins in the current context, and blames the nearest frame outside colops."""
 
-    __slots__ = ("context", "stream", "device", "span", "number", "report", "marks", "_where", "_site", "_waited")
+    __slots__ = (
+        "context",
+        "stream",
+        "device",
+        "span",
+        "number",
+        "report",
+        "marks",
+        "_where",
+        "_site",
+        "_waited",
+        "token",
+    )
 
     def __init__(self, operation: str, context: Context | None = None) -> None:
         self.context = context = context or current_context()
@@ -45,6 +58,7 @@ class Call:
         self._site = _lasting_sites.get(where) or SITES.add_lasting(where)
         self._waited = False
         self._join_span()
+        self.token = self.number  # stays the same across a wait
 
     def _join_span(self) -> None:
         context = self.context
@@ -57,6 +71,8 @@ class Call:
         return self
 
     def __exit__(self, kind: Any, error: BaseException | None, traceback: TracebackType | None) -> None:
+        if running_calls:
+            running_calls.discard(self.token)
         if self.context.eager and kind is None and not self.context._refuses_waits:
             self.context.synchronize()
 
@@ -110,12 +126,25 @@ class Call:
         """A buffer's address, good for work that this call queues. None gives 0."""
         if buffer is None:
             return 0
-        allocation = buffer.allocation
+        allocation: Any = buffer.allocation
+        if allocation.is_movable:
+            allocation.hold(self)
         if allocation.stream is not self.stream:
             allocation.used_on(self.stream)
         if self.context._recording is not None:
             self.context._recording.kept.append(allocation)
+            self.context._recording.loans.append(self.lend(buffer))
         return allocation.address + buffer.offset
+
+    def let_go(self) -> None:
+        """Lets the buffers used so far move again. Their addresses are then stale."""
+        running_calls.discard(self.token)
+        self.token = _next_number()
+
+    def lend(self, buffer: Buffer) -> Any:
+        """Gives what keeps a buffer that this call has used alive, and at its address."""
+        allocation: Any = buffer.allocation
+        return allocation.lend() if allocation.is_movable else allocation
 
     def use_all(self, buffers: Iterable[Buffer | None]) -> None:
         """For buffers that kernels reach through addresses taken earlier."""
@@ -135,8 +164,21 @@ class Call:
         if size > (capacity := self.device.capacity()):
             raise MemoryError(f"{what} need {size:,} bytes, but {self.device.name} has {capacity:,} in all")
 
-    def allocate(self, size: int, fill: int | None = None) -> Buffer:
-        allocation = self.stream.allocate(size)
+    def fit_to_limit(self, size: int) -> int:
+        """A size for scratch that is small beside the context's `memory_limit`."""
+        limit = self.context._budget.limit
+        return size if limit is None else min(size, limit // 8 + 1)
+
+    def allocate(self, size: int, fill: int | None = None, *, private: bool = False) -> Buffer:
+        """`private` makes it on the upload stream, so that it can be uploaded into."""
+        if private:
+            return self._uploading().allocate(size, fill)
+        budget = self.context._budget
+        try:
+            allocation = self.stream.allocate(size) if size < budget.smallest else None
+        except MemoryError:
+            allocation = None
+        allocation = allocation or budget.allocate(self, size)
         if fill is not None:
             self.stream.fill(allocation.address, fill, size)
         return _new_tuple(Buffer, (allocation, 0, size))
@@ -146,17 +188,22 @@ class Call:
         starts = list(itertools.accumulate((size + -size % 256 for size in sizes), initial=0))
         buffers: list[Buffer] = []
         while (first := len(buffers)) < len(sizes):
-            last = max(bisect.bisect_right(starts, starts[first] + _SHARED_BLOCK) - 1, first + 1)
+            last = max(bisect.bisect_right(starts, starts[first] + self.fit_to_limit(_SHARED_BLOCK)) - 1, first + 1)
             block = self.allocate(starts[last] - starts[first], fill).allocation
             buffers += [_new_tuple(Buffer, (block, starts[n] - starts[first], sizes[n])) for n in range(first, last)]
         return buffers
 
-    def allocate_if_free(self, size: int) -> Buffer | None:
-        """For scratch that only makes the call faster."""
+    def allocate_if_free(self, size: int, *, private: bool = False) -> Buffer | None:
+        """For scratch that only makes the call faster: nothing is spilled for it."""
         try:
-            return self.allocate(size)
+            return Buffer(
+                self.context._budget.allocate(self._uploading() if private else self, size, may_spill=False), 0, size
+            )
         except MemoryError:
             return None
+
+    def _uploading(self) -> Call:
+        return self if self.stream.is_private else self.on(self.device.private_stream())
 
     def launch(self, kernel: abi.Kernel, warps: int, *fields: Any) -> None:
         """`fields` are those of the kernel's argument struct, in order."""
@@ -164,11 +211,11 @@ class Call:
             self.context.stats.launches += 1
             self.stream.launch(kernel, kernel.pack(*fields), warps)
 
-    def upload(self, *parts: NDArray[Any]) -> Buffer:
-        """Host arrays, end to end in a new buffer. They are read in full before this returns."""
+    def upload(self, *parts: NDArray[Any], into: Buffer | None = None) -> Buffer:
+        """Host arrays, end to end in a new or a `private` buffer. They are read in full before this returns."""
         arrays = [np.ascontiguousarray(part) for part in parts]
-        private = self if self.stream.is_private else self.on(self.device.private_stream())
-        buffer = private.allocate(sum(array.nbytes for array in arrays))
+        private = self._uploading()
+        buffer = into or private.allocate(sum(array.nbytes for array in arrays))
         starts = itertools.accumulate((array.nbytes for array in arrays), initial=private.use(buffer))
         ranges = zip(arrays, starts, strict=False)
         private.stream.upload(pieces_of((array.ctypes.data, start, array.nbytes) for array, start in ranges))
@@ -203,4 +250,4 @@ class Call:
         """Hands a buffer out as one of the device's own arrays."""
         self.require_good_inputs()
         self.use(buffer)
-        return self.device.array(buffer.allocation, buffer.offset, shape, dtype)
+        return self.device.array(buffer.allocation, self.lend(buffer), buffer.offset, shape, dtype)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import operator
+import os
 import threading
 import weakref
 from collections.abc import Iterator
@@ -13,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 from .cpu import CPU
 from .device import Device
 from .discovery import cuda_module, default_device, find_device
+from .spilling import Budget, unlimited_budget
 from .status import UNREAD, HostDeviceVector, Span, new_status
 
 if TYPE_CHECKING:
@@ -26,6 +29,9 @@ class Stats:
     waits: int = 0
     launches: int = 0
     spilled_bytes: int = 0
+    peak_bytes: int = 0  # exact under a `memory_limit`; without one, small buffers are not counted
+    device_conversions: int = 0  # between float32 and float64
+    host_conversions: int = 0
 
 
 class Context:
@@ -34,6 +40,10 @@ class Context:
     `device` is "cpu", "cuda" or "cuda:N"; the default is CuPy's current GPU, or the CPU without one.
     `stream` is a CuPy stream or any object with `__cuda_stream__`; the default is CuPy's current one.
     `eager=True` waits after every call, so that an error is raised by the call that caused it.
+
+    Past `memory_limit` bytes, the least recently used buffers made in this context move to the host,
+    up to `host_limit` bytes (a quarter of its memory), and then to files in `spill_folder` (the
+    temporary folder). They come back when used.
 
     Inside `with`, colops and CuPy both use the stream. Leaving waits, and raises what kernels reported.
     A context can be entered again, but by one thread at a time.
@@ -44,10 +54,29 @@ class Context:
     1
     """
 
-    def __init__(self, device: str | None = None, stream: Any = None, *, eager: bool = False) -> None:
+    def __init__(
+        self,
+        device: str | None = None,
+        stream: Any = None,
+        *,
+        eager: bool = False,
+        memory_limit: int | None = None,
+        host_limit: int | None = None,
+        spill_folder: str | os.PathLike[str] | None = None,
+    ) -> None:
+        for name, limit, least in (("memory_limit", memory_limit, 1), ("host_limit", host_limit, 0)):
+            if limit is not None and operator.index(limit) < least:
+                raise ValueError(f"{name} must be a number of bytes from {least} up, not {limit}")
+        if spill_folder is not None and not os.path.isdir(spill_folder):
+            raise NotADirectoryError(f"spill_folder must be a folder that exists, not {os.fspath(spill_folder)!r}")
         if device is None and stream is not None:
             device = "cuda"
         self._stream = (default_device() if device is None else find_device(device)).stream(stream)
+        if memory_limit is None and host_limit is None and spill_folder is None:
+            self._budget = unlimited_budget(self._stream.device)
+        else:
+            folder = None if spill_folder is None else os.path.abspath(spill_folder)
+            self._budget = Budget(self._stream.device, memory_limit, host_limit, folder)
         self.eager = eager
         self.stats = Stats()
         self._status: HostDeviceVector | None = None
@@ -61,6 +90,7 @@ class Context:
 
     @property
     def device(self) -> str:
+        """The device's name: "cpu" or "cuda:N"."""
         return self._stream.device.name
 
     @property

@@ -28,7 +28,7 @@ class CpuStream(Stream):
 
     def allocate(self, size: int) -> Allocation:
         memory = np.empty(size or 1, np.uint8)
-        return Allocation(memory, ctypes.addressof(ctypes.c_char.from_buffer(memory)), size, self)
+        return Allocation(memory, ctypes.addressof(ctypes.c_char.from_buffer(memory.data)), size, self)
 
     def launch(self, kernel: abi.Kernel, arguments: bytes, warps: int) -> None:
         _run(_kernel_address(kernel.name), arguments, warps, library.THREADS, kernel.is_heavy)
@@ -42,6 +42,9 @@ class CpuStream(Stream):
     def follow(self, other: Stream) -> None:
         """Nothing is ever pending."""
 
+    def wait(self) -> None:
+        """Nothing is ever pending."""
+
     def is_idle(self) -> bool:
         return True
 
@@ -50,9 +53,9 @@ class CpuStream(Stream):
 
 
 class _ArrayOwner:
-    def __init__(self, allocation: Allocation, offset: int, size: int) -> None:
-        self.allocation = allocation
-        data = (allocation.address + offset, False)
+    def __init__(self, owner: Any, address: int, size: int) -> None:
+        self.owner = owner
+        data = (address, False)
         self.__array_interface__ = {"version": 3, "shape": (size,), "typestr": "|u1", "data": data}
 
 
@@ -89,9 +92,10 @@ class Cpu(Device):
     def address_of(self, array: Any) -> int:
         return int(array.ctypes.data)
 
-    def array(self, allocation: Allocation, offset: int, shape: tuple[int, ...], dtype: Any) -> Any:
-        owner = _ArrayOwner(allocation, offset, allocation.size - offset)
-        return np.ndarray(shape, dtype, np.asarray(owner))
+    def array(self, allocation: Allocation, owner: Any, offset: int, shape: tuple[int, ...], dtype: Any) -> Any:
+        return np.ndarray(
+            shape, dtype, np.asarray(_ArrayOwner(owner, allocation.address + offset, allocation.size - offset))
+        )
 
 
 CPU = Cpu()

@@ -57,12 +57,18 @@ class CudaStream(Stream):
         device = self.device
         if device.retired or device.draining:
             device.reclaim()
-        # The pool files a block under the stream that is current when it is handed out.
-        if get_current_stream().ptr == self.pointer:
-            memory = _allocate(size or 1)
-        else:
-            with self.handle:
+        try:
+            # The pool files a block under the stream that is current when it is handed out.
+            if get_current_stream().ptr == self.pointer:
                 memory = _allocate(size or 1)
+            else:
+                with self.handle:
+                    memory = _allocate(size or 1)
+        except MemoryError:
+            if not device.draining:
+                raise
+            device.reclaim(wait=True)
+            return self.allocate(size)
         return Allocation(memory, memory.ptr, size, self)
 
     def launch(self, kernel: abi.Kernel, arguments: bytes, warps: int) -> None:
@@ -84,6 +90,9 @@ class CudaStream(Stream):
             event = self.device.local.event
             runtime.eventRecord(event.ptr, other.pointer)
             runtime.streamWaitEvent(self.pointer, event.ptr)
+
+    def wait(self) -> None:
+        self.handle.synchronize()
 
     def is_idle(self) -> bool:
         return bool(self.handle.done)
@@ -170,7 +179,7 @@ class Cuda(Device):
             self.local.staging = _Staging()
         return self.local.staging.struct
 
-    def reclaim(self) -> None:
+    def reclaim(self, *, wait: bool = False) -> None:
         """Gives the pool the dropped blocks that every stream has finished with (see `Lease`)."""
         with self._lock:
             if self.retired:
@@ -178,6 +187,10 @@ class Cuda(Device):
                 streams: set[Any] = set().union(*(streams for _, streams in leases))
                 if events := [stream.handle.record(_event()) for stream in streams if not stream.is_idle()]:
                     self.draining.append((events, leases))
+            while wait and self.draining:
+                for event in self.draining[0][0]:
+                    event.synchronize()
+                self.draining.popleft()
             # One stalled stream must not hold back the rest, so an unfinished entry goes to the back.
             while self.draining and all(event.done for event in self.draining[0][0]):
                 self.draining.popleft()
@@ -193,11 +206,18 @@ class Cuda(Device):
         return isinstance(array, cupy.ndarray) and array.data.device_id == self.number
 
     def address_of(self, array: Any) -> int:
-        return array.data.ptr  # type: ignore[no-any-return]
+        return array.data.ptr
 
-    def array(self, allocation: Allocation, offset: int, shape: tuple[int, ...], dtype: Any) -> Any:
-        memory = cupy.cuda.UnownedMemory(allocation.address, allocation.size, allocation, self.number)
+    def array(self, allocation: Allocation, owner: Any, offset: int, shape: tuple[int, ...], dtype: Any) -> Any:
+        memory = cupy.cuda.UnownedMemory(allocation.address, allocation.size, owner, self.number)
         return cupy.ndarray(shape, dtype, cupy.cuda.MemoryPointer(memory, offset))
+
+    def cached_bytes(self) -> int:
+        return int(cupy.get_default_memory_pool().free_bytes())
+
+    def release_cached(self) -> None:
+        self.reclaim()
+        cupy.get_default_memory_pool().free_all_blocks()
 
     def check(self, result: int) -> None:
         if 0 < result < 1000:

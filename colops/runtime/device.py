@@ -66,8 +66,15 @@ class Device(ABC):
     def address_of(self, array: Any) -> int: ...
 
     @abstractmethod
-    def array(self, allocation: Allocation, offset: int, shape: tuple[int, ...], dtype: Any) -> Any:
-        """An array over part of an allocation, which it keeps alive."""
+    def array(self, allocation: Allocation, owner: Any, offset: int, shape: tuple[int, ...], dtype: Any) -> Any:
+        """An array over part of an allocation. It keeps `owner` alive."""
+
+    def cached_bytes(self) -> int:
+        """Free blocks that the allocator still holds."""
+        return 0
+
+    def release_cached(self) -> None:  # noqa: B027 (NumPy keeps none)
+        """Gives those back."""
 
     def check(self, result: int) -> None:
         """Raises what a result of the host library stands for."""
@@ -100,6 +107,9 @@ class Stream(ABC):
     @abstractmethod
     def follow(self, other: Stream) -> None:
         """Orders later work here after what `other` has queued, without the host waiting."""
+
+    @abstractmethod
+    def wait(self) -> None: ...
 
     @abstractmethod
     def is_idle(self) -> bool: ...

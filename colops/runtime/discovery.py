@@ -24,15 +24,12 @@ def driver_version() -> int | None:
     return version.value
 
 
-def extra_for(version: int) -> str:
-    return "cuda13" if version >= 13000 else "cuda12"
-
-
 def _why_no_cuda() -> str:
     version = driver_version()
     if version is None:
         return "this machine has no NVIDIA GPU that the driver can use"
-    return f"this machine has a GPU, but CuPy is missing: install colops with its [{extra_for(version)}] extra"
+    extra = "cuda13" if version >= 13000 else "cuda12"
+    return f"this machine has a GPU, but CuPy is missing: install colops with its [{extra}] extra"
 
 
 @cache

@@ -33,6 +33,7 @@ class Recording:
     def __init__(self, outer: Call) -> None:
         self.outer = outer
         self.kept: list[Allocation] = []
+        self.loans: list[Any] = []  # what a graph points to never moves
         self.inputs_made_by: Marks = ()
         self.read: list[Any] = []  # the `Strips` of every input and intermediate
         self.written: list[Any] = []  # those that an in-place scatter changes
@@ -56,6 +57,7 @@ class Recording:
 
         context = Context(device.name)
         context._stream, context._status, context._recording = stream, self._status, self
+        context._budget = self.outer.context._budget
         self._span = context._open_span()  # it holds the names of any files that errors may need
         del UNREAD.spans[self._span]
         with context._entered(), context._refusing_waits(), cupy.cuda.using_allocator(allocate_and_keep):

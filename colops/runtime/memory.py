@@ -16,7 +16,7 @@ class Allocation:
     `stream`, which is safe only if no other stream has work pending on it. `Lease` covers the rest.
     """
 
-    __slots__ = ("memory", "address", "size", "stream", "lease", "imported")
+    __slots__ = ("memory", "address", "size", "stream", "lease", "imported", "is_movable")
 
     def __init__(self, memory: Any, address: int, size: int, stream: Stream) -> None:
         self.memory = memory
@@ -25,12 +25,19 @@ class Allocation:
         self.stream = stream
         self.lease: Lease | None = None
         self.imported = False
+        self.is_movable = False  # see spilling.py
 
     def used_on(self, stream: Stream) -> None:
         if stream is not self.stream:
             if self.lease is None:
                 self.lease = Lease(self.memory, stream.device.retired)
             self.lease.streams.add(stream)
+
+    def release(self) -> None:
+        """Frees the block at once. No stream may have work pending on it."""
+        if self.lease:
+            self.lease.streams.clear()
+        self.memory = self.lease = None
 
     def streams(self) -> set[Stream]:
         """All that may have work pending on it."""
@@ -52,7 +59,9 @@ class Lease:
 
     def __del__(self) -> None:
         # No CUDA call here: this runs on any thread, at any moment. The device reclaims it later.
-        self._retired.append(self._held.pop(id(self)))
+        held = self._held.pop(id(self))
+        if self.streams:
+            self._retired.append(held)
 
 
 class Buffer(NamedTuple):

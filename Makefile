@@ -1,0 +1,42 @@
+# Each target sets up what it needs in .venv. It takes Python 3.11 or later and a C++17 compiler.
+PYTHON ?= python3
+BIN := .venv/bin
+SOURCES := $(shell find colops -name '*.cu' -o -name '*.cuh' -o -name '*.h' -o -name '*.cpp')
+# The extra that suits the NVIDIA driver, if there is one.
+CUDA := $(shell nvidia-smi 2>/dev/null | sed -nE 's/.*CUDA Version: 12\..*/cuda12/p; s/.*CUDA Version: 1[3-9]\..*/cuda13/p')
+
+.PHONY: build demo test lint fibers nvrtc benchmarks
+
+build: .venv/built
+
+demo: build
+	$(BIN)/python -m examples.main_job
+
+test: build .venv/test
+	$(BIN)/python -m pytest -q
+
+lint: build .venv/dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+fibers: build .venv/test
+	$(BIN)/python tests/fibers/run.py -q
+
+nvrtc: build
+	$(BIN)/pip install -q -e '.[$(or $(CUDA),cuda13)]'
+	$(BIN)/python tests/compile_kernels.py
+
+benchmarks: build
+	$(BIN)/python -m benchmarks.compare
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/built: $(SOURCES) pyproject.toml setup.py | $(BIN)/python
+	$(BIN)/pip install -q -e '.[demo$(CUDA:%=,%)]'
+	@touch $@
+
+.venv/test .venv/dev: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install -q -e '.[$(@F)]'
+	@touch $@

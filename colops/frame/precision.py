@@ -1,0 +1,48 @@
+"""Between float32 and float64 on the way in or out: on the device if that needs no spill, else on the host."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..rows.numbers import convert_floats
+from ..runtime.call import Call
+from ..runtime.memory import Buffer
+from .arrays import buffer_of
+
+# The host converts this many values at a time, so that it never holds a second whole copy.
+HOST_VALUES = 2**23
+
+
+def changes_precision(given: np.dtype[Any], wanted: np.dtype[Any]) -> bool:
+    return {given, wanted} == {np.dtype(np.float32), np.dtype(np.float64)}
+
+
+def converted_upload(call: Call, array: Any, dtype: np.dtype[Any]) -> Buffer:
+    result = call.allocate(array.size * dtype.itemsize, private=not call.device.owns(array))
+    if call.device.owns(array) or not isinstance(array, np.ndarray):
+        return convert_floats(call, buffer_of(call, array), result)
+    if temporary := call.allocate_if_free(array.nbytes, private=True):
+        return convert_floats(call, call.upload(array, into=temporary), result)
+    call.context.stats.host_conversions += 1
+    values = array.reshape(-1)
+    for start in range(0, values.size, HOST_VALUES):
+        with np.errstate(all="ignore"):
+            piece = values[start : start + HOST_VALUES].astype(dtype)
+        call.upload(piece, into=result.part(start * dtype.itemsize, piece.nbytes))
+    return result
+
+
+def converted_download(call: Call, source: Buffer, given: np.dtype[Any], wanted: np.dtype[Any]) -> NDArray[Any]:
+    """Waits."""
+    count = source.size // given.itemsize
+    call.use(source)
+    if temporary := call.allocate_if_free(count * wanted.itemsize):
+        return call.download([convert_floats(call, source, temporary)])[0].view(wanted)
+    call.context.stats.host_conversions += 1
+    result = np.empty(count, wanted)
+    for start in range(0, count, HOST_VALUES):
+        piece = result[start : start + HOST_VALUES]
+        with np.errstate(all="ignore"):
+            piece[:] = call.download([source.part(start * given.itemsize, piece.size * given.itemsize)])[0].view(given)
+    return result

@@ -1,0 +1,15 @@
+"""TPC-H data for the examples, generated on first use under data/ or $COLOPS_DATA."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+
+def tpch(table: str, scale: float) -> Path:
+    folder = Path(os.environ.get("COLOPS_DATA", Path(__file__).parents[1] / "data")) / f"scale-{scale:g}"
+    if not (folder / f"{table}.parquet").exists():
+        program = shutil.which("tpchgen-cli") or Path(sys.executable).with_name("tpchgen-cli")
+        subprocess.run([program, "parquet", "-s", str(scale), f"--tables={table}", "-o", folder], check=True)
+    return folder / f"{table}.parquet"

@@ -1,0 +1,94 @@
+"""Promises about the package as a whole."""
+
+import ast
+import doctest
+import gc
+import inspect
+import subprocess
+import sys
+from pathlib import Path
+from random import Random
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from helpers import NESTED_TYPES, random_table, to_parquet
+
+import colops
+from colops.native import abi, sources
+from colops.runtime import discovery
+from colops.runtime.memory import Allocation
+
+LAYERS = ["errors", "native", "runtime", "layout", "rows", "frame", "copying", "parquet"]
+
+
+def public_members():
+    for name in colops.__all__:
+        yield name, (member := getattr(colops, name))
+        if inspect.isclass(member) and not issubclass(member, Exception):
+            yield from ((f"{name}.{inner}", getattr(member, inner)) for inner in dir(member) if inner[0] != "_")
+
+
+@pytest.mark.parametrize(
+    ("name", "member"), list(public_members()), ids=lambda value: value if isinstance(value, str) else ""
+)
+def test_docstrings_exist_and_their_examples_run(name, member, tmp_path, monkeypatch):
+    assert member.__doc__
+    monkeypatch.chdir(tmp_path)
+    pq.write_table(pa.table({"name": ["ash", "elm", "oak"], "height": [35, 12, 40]}), "trees.parquet", row_group_size=2)
+    examples = doctest.DocTestParser().get_doctest(member.__doc__, {"colops": colops, "pa": pa}, name, None, 0)
+    assert not doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(examples).failed
+
+
+@pytest.mark.host
+def test_imports_point_downwards():
+    package = Path(colops.__file__).parent
+    for path in package.glob("*/*.py"):
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.ImportFrom) and node.level == 2:
+                assert LAYERS.index(node.module.split(".")[0]) < LAYERS.index(path.parent.name), path
+
+
+@pytest.mark.host
+@pytest.mark.large
+def test_importing_loads_neither_cupy_nor_cudf():
+    program = "import sys, colops; assert not {'cupy', 'cudf', 'pandas'} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
+@pytest.mark.host
+@pytest.mark.parametrize(("version", "extra"), [(12080, "cuda12"), (13000, "cuda13")])
+def test_a_gpu_without_cupy_is_a_warning_that_names_the_extra(monkeypatch, version, extra):
+    monkeypatch.setattr(discovery, "driver_version", lambda: version)
+    monkeypatch.setattr(discovery, "cuda_module", lambda: None)
+    with pytest.warns(RuntimeWarning, match=rf"running on the cpu.*\[{extra}\]"):
+        assert colops.Context().device == "cpu"
+    with pytest.raises(RuntimeError, match=rf"cannot use cuda.*\[{extra}\]"):
+        colops.Context("cuda")
+
+
+@pytest.mark.host
+def test_every_kernels_arguments_fit_in_four_kibibytes():
+    assert max(abi.packer(arguments).size for _, arguments in sources.kernels().values()) <= 4096 - 8
+
+
+def test_memory_is_freed_without_the_collector():
+    def allocations():
+        return sum(type(found) is Allocation for found in gc.get_objects())
+
+    def job():
+        table = colops.table(random_table(Random(0), NESTED_TYPES, 9))
+        colops.unpack(
+            colops.pack(colops.split(colops.scatter(table, [0], colops.gather(table, [1])), [2])[1])
+        ).to_arrow()
+        colops.read_parquet(to_parquet(pa.table({"a": [[{"b": "x"}]], "n": [1]})), filters=[("n", "=", 1)]).to_arrow()
+
+    job()
+    gc.collect()
+    gc.disable()
+    try:
+        before = allocations()
+        job()
+        assert allocations() == before
+    finally:
+        gc.enable()
