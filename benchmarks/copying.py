@@ -164,6 +164,24 @@ def split(rows: int, parts: int = 16) -> Case:
     )
 
 
+def find_keys(indexed: int, sought: int | None = None) -> Case:
+    """Without `sought`, as many keys are found as are indexed, and the time includes the build."""
+    rows = scaled(indexed)
+    keys, positions = permutation(rows).astype("int64") * 7919, permutation(rows)[:sought]
+    wanted, index = keys[positions], colops.KeyIndex(keys) if sought else None
+
+    def for_cudf() -> Any:
+        plc = pylibcudf()
+        left, right = (plc.Table([plc.Column.from_array(array)]) for array in (wanted, keys))
+        return partial(plc.join.left_join, left, right, plc.types.NullEquality.UNEQUAL)
+
+    return Case(
+        lambda: (index or colops.KeyIndex(keys)).find(wanted),
+        lambda found: bool((found.to_array() == positions).all()),
+        {"pylibcudf": for_cudf},
+    )
+
+
 CASES.update(
     {
         "gather_1k_x1": partial(gather, 1024, 1),
@@ -185,5 +203,7 @@ CASES.update(
         "scatter_64m_x1_unique": partial(scatter, 64 * M, 1, unique=True),
         "filter_64m_x8_nulls": partial(filter_rows, 64 * M),
         "split_64m_x8_nulls": partial(split, 64 * M),
+        "keys_64m": partial(find_keys, 64 * M),
+        "keys_1k_in_10m": partial(find_keys, 10_000_000, 1024),
     }
 )

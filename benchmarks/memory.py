@@ -17,7 +17,7 @@ from .harness import CASES, Case, array_module, on_gpu, pylibcudf, scaled
 
 def over_the_limit(host_limit: int | None) -> Case:
     """Makes 16 tables that are four times the limit together, and then gathers from each."""
-    rows = scaled(2**22)
+    rows = scaled(2**20)
     data, indices, limit = Numbers(rows, 8, False), permutation(rows), 4 * rows * 64
 
     def job(**limits: Any) -> Any:

@@ -5,12 +5,13 @@ from .copying.compact import compact, split
 from .copying.concat import concat
 from .copying.filter import filter
 from .copying.gather import gather
+from .copying.key_index import KeyIndex
 from .copying.packing import Packed, pack, unpack
 from .copying.scatter import scatter
 from .errors import ColopsError, DataError, NullValueError, OutOfBoundsError, ParquetError
 from .frame.column import Column
 from .frame.table import Table
-from .frame.to_column import column
+from .frame.to_column import column, from_storage
 from .frame.to_table import table
 from .parquet.page import decode_page
 from .parquet.read import Pages, ParquetFile, decode_pages, read_parquet
@@ -23,6 +24,7 @@ __all__ = [
     "Column",
     "Context",
     "DataError",
+    "KeyIndex",
     "NullValueError",
     "OutOfBoundsError",
     "Packed",
@@ -38,6 +40,7 @@ __all__ = [
     "decode_page",
     "decode_pages",
     "filter",
+    "from_storage",
     "gather",
     "pack",
     "read_parquet",

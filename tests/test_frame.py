@@ -201,3 +201,53 @@ def test_moving_between_devices(context):
     with pytest.raises(ValueError, match="this data is on cpu, but the current context is on cuda"):
         colops.gather(on_host, [0])
     assert_same(colops.gather(on_host.to("cuda"), range(40)), arrow)
+
+
+def test_lists_as_arrays(context):
+    lists = colops.concat([colops.column([[9], [1, 2], [3]]), colops.column([None, [4, None, 6], []])])[1:]
+    assert lists.to_array(-1, width=2, pad=0).tolist() == [[1, 2], [3, 0], [-1, -1], [4, -1], [0, 0]]
+    assert lists.lengths().tolist() == [2, 1, 0, 3, 0] and context.stats.waits == 0
+    assert lists[:1].to_array(width=2).tolist() == [[1, 2]]
+    lists[:2].to_array(width=2)
+    with pytest.raises(colops.DataError, match="the list in row 1 has 1 items, not 2"):
+        colops.synchronize()
+    lists.to_array(width=1, pad=0)
+    with pytest.raises(colops.NullValueError, match="row 2 is null"):
+        colops.synchronize()
+    with pytest.raises(ValueError, match="need a width"):
+        lists.to_array()
+    assert colops.column([[1, 2], None], pa.list_(pa.int8(), 2)).lengths().tolist() == [2, 0]
+
+
+@pytest.mark.parametrize(
+    "type",
+    [pa.decimal32(7, 2), pa.decimal128(18, 2), pa.decimal256(40, 2), pa.date32(), pa.timestamp("ms", "UTC")],
+    ids=str,
+)
+def test_storage(xp, type):
+    ticks = xp.array([5, -1234567, 0, 86_400], "int32" if type == pa.date32() else "int64")
+    if type == pa.date32():
+        ticks[1] = -12345
+    column = colops.from_storage(ticks, type, valid=ticks != 0)[1:]
+    assert column.to_storage(fill_null=7).tolist() == [int(ticks[1]), 7, 86_400]
+    found = column.to_arrow().chunk(0)
+    assert found.type == type and found.null_count == 1
+    assert str(found[0].as_py()) == {"date": "1936-03-15", "time": "1969-12-31 23:39:25.433000+00:00"}.get(
+        str(type)[:4], "-12345.67"
+    )
+
+
+def test_decimals_that_do_not_fit():
+    colops.column([1, 10**19], pa.decimal128(30, 0)).to_storage()
+    with pytest.raises(colops.DataError, match="the decimal in row 1 does not fit in 64 bits"):
+        colops.synchronize()
+    with pytest.raises(colops.DataError, match="-1000 in row 0 is too large"):
+        colops.from_storage([-1000], pa.decimal128(3, 1)).to_arrow()
+
+
+def test_other_libraries_take_a_table_directly():
+    table = colops.table({"a": [1, None], "s": ["x", "y"]})
+    assert pa.table(table).equals(table.to_arrow()) and pa.chunked_array(table["s"]).to_pylist() == ["x", "y"]
+    assert pytest.importorskip("polars").DataFrame(table)["s"].to_list() == ["x", "y"]
+    with pytest.importorskip("duckdb").connect() as database:
+        assert database.from_arrow(table).sum("a").fetchall() == [(1,)]

@@ -6,6 +6,7 @@ import pytest
 from helpers import ALL_TYPES, FLAT_TYPES, SIZES, random_array, random_table, random_type, rows_of
 
 import colops
+from colops.rows import take_packed
 
 INDEX_TYPES = ["int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"]
 
@@ -156,6 +157,21 @@ def test_packed_rows(context, tiny_cache, types, order):
     result = colops.gather(source, indices, out_of_bounds="null")
     assert context.stats.launches - before >= 4
     assert rows_of(result) == gathered(rows_of(table), indices, dict.fromkeys(table.column_names))
+
+
+@pytest.mark.parametrize("columns", [5, 40])
+def test_packed_validity_alone(context, monkeypatch, columns):
+    monkeypatch.setattr(context._stream.device, "cache_bytes", 2400)
+    random = Random(columns)
+    types = [pa.decimal256(40, 0), *[pa.int64()] * columns]
+    table, values = random_table(random, types, 290), random_table(random, types, 290)
+    source, new, indices = colops.table(table), colops.table(values), random.sample(range(290), 290)
+    monkeypatch.setattr(take_packed, "_pays", lambda *_: False)
+    before = context.stats.launches
+    result = colops.gather(source, indices)
+    assert context.stats.launches - before == (3 if columns == 5 else 5)
+    assert result.to_arrow().equals(table.take(indices))
+    assert rows_of(colops.scatter(source, range(200), new[:200])) == rows_of(values[:200]) + rows_of(table[200:])
 
 
 def test_packed_rows_give_way_when_memory_is_short(context, tiny_cache, monkeypatch):

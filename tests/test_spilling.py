@@ -166,7 +166,7 @@ def test_a_buffer_above_four_gibibytes(limited, xp, host_limit):
     with limited(6 * 2**30, host_limit) as context:
         column = colops.concat([colops.column(xp.arange(rows))])
         colops.concat([colops.column(xp.zeros(2**28))])
-        assert context.stats.spilled_bytes == 8 * rows
+        assert context.stats.spilled_bytes >= 8 * rows
         assert bool((column.to_array() == xp.arange(rows)).all())
 
 

@@ -46,5 +46,6 @@ def _is_plain(array: Any) -> bool:
 
 
 def gather_array(call: Call, array: Any, indices: Indices, policy: int) -> Any:
-    result = take_array(call, buffer_of(call, array), len(array), row_bytes_of(array), indices, policy)
+    source = buffer_of(call, array)
+    result = take_array(call, call.use(source), len(array), row_bytes_of(array), indices, policy)
     return call.array(result, (indices.length, *array.shape[1:]), array.dtype)

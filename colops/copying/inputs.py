@@ -70,7 +70,7 @@ def bare_array(obj: Any, role: str) -> Any:
 
 
 def row_bytes_of(array: Any) -> int:
-    return int(array.itemsize * math.prod(array.shape[1:]))
+    return int(array.itemsize if array.ndim == 1 else array.itemsize * math.prod(array.shape[1:]))
 
 
 def array_rows(call: Call, *arrays: Any) -> list[Rows]:

@@ -9,7 +9,8 @@ import pyarrow as pa
 from numpy.typing import DTypeLike, NDArray
 
 from ..layout.rows import Rows
-from ..layout.types import Kind, kind_of
+from ..layout.types import Kind, kind_of, plain
+from ..rows.heap import row_lengths
 from ..rows.masks import count_valid, valid_rows
 from . import numbers
 from .arrays import item_type, number_dtype
@@ -78,17 +79,52 @@ class Column(Frame):
             bools = call.allocate(len(self), fill=0) if is_null else valid_rows(call, window, len(self))
             return call.array(bools, (len(self),), np.bool_)
 
-    def to_array(self, fill_null: Any = None) -> Any:
+    def to_array(self, fill_null: Any = None, *, width: int | None = None, pad: Any = None) -> Any:
         """Numbers or bools as the device's own array: CuPy's, or NumPy's on `cpu`. Does not wait.
 
         The array shares the column's memory unless nulls are filled. A fixed-size list adds an axis.
         A null becomes `fill_null`; without one it is a `NullValueError` at the next wait.
 
+        Lists give `(rows, width)`. One of another length is a `DataError` at the next wait, unless
+        `pad` is given: then a shorter one is filled with it, and a longer one is cut.
+
+        >>> colops.column([[1], [2, 3]]).to_array(width=2, pad=0).tolist()
+        [[1, 0], [2, 3]]
         >>> colops.column([1, None]).to_array(fill_null=-1).tolist()
         [1, -1]
         """
         with self._call("to_array") as call:
+            if kind_of(self._type) is Kind.LIST:
+                return call.array(*numbers.lists_as_numbers(call, self._type, self._rows, fill_null, width, pad))
+            if width not in (None, getattr(plain(self._type), "list_size", None)):
+                raise ValueError(f"a width of {width} does not suit a column of {self._type}")
             return call.array(*numbers.as_numbers(call, self._type, self._rows, fill_null))
+
+    def to_storage(self, fill_null: Any = None) -> Any:
+        """As `to_array`, but also decimals, as unscaled int64, and dates and times, as their ticks. Does not wait.
+
+        A decimal beyond 64 bits is a `DataError` at the next wait. `colops.from_storage` is the reverse.
+
+        >>> colops.column([3], pa.decimal128(9, 2)).to_storage().tolist()
+        [300]
+        """
+        with self._call("to_storage") as call:
+            rows = numbers.unscaled(call, self._rows) if pa.types.is_decimal(plain(self._type)) else self._rows
+            return call.array(*numbers.as_numbers(call, numbers.storage_type(self._type), rows, fill_null))
+
+    def lengths(self) -> Any:
+        """An int64 array of each list's items or each string's bytes, with 0 for a null. Does not wait.
+
+        >>> colops.column(["größe", None]).lengths().tolist()
+        [7, 0]
+        """
+        kind = kind_of(self._type)
+        if kind not in (Kind.BYTES, Kind.LIST, Kind.FIXED_LIST):
+            raise TypeError(f"only strings and lists have lengths, not {self._type}")
+        if kind is Kind.FIXED_LIST:
+            return self.is_valid().astype(np.int64) * plain(self._type).list_size
+        with self._call("lengths") as call:
+            return call.array(row_lengths(call, self._rows.opened(call)[0], len(self), kind), (len(self),), np.int64)
 
     def to_numpy(self, dtype: DTypeLike | None = None) -> NDArray[Any]:
         """A copy on the host, converted to `dtype` if one is given. Waits.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from typing import Self
+from typing import Any, Self
 
 import pyarrow as pa
 
@@ -35,6 +35,13 @@ class Frame:  # not an ABC, whose `isinstance` is slow
         if step != 1:
             raise ValueError("a slice cannot have a step; use colops.gather")
         return self._with_rows(self._rows.slice(start, max(start, stop)))
+
+    @abstractmethod
+    def to_arrow(self) -> Any: ...
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
+        """Lets pyarrow, Polars and DuckDB take this directly, as a copy on the host. Waits."""
+        return self.to_arrow().__arrow_c_stream__(requested_schema)
 
     def __len__(self) -> int:
         return self._rows.length

@@ -1,5 +1,6 @@
 """Columns of numbers as arrays, and Python values as numbers."""
 
+import operator
 from typing import Any
 
 import numpy as np
@@ -7,8 +8,15 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from ..errors import NullValueError
-from ..layout.rows import Rows
+from ..layout.rows import Rows, validity_address
+from ..layout.storage import Storage
+from ..layout.types import is_ticks, plain
+from ..rows.dense import aligned_validity
+from ..rows.heap import ListFit, fixed_lists
+from ..rows.indices import ALL_ZERO, Indices
 from ..rows.masks import without_nulls
+from ..rows.numbers import resize_integers
+from ..rows.take import take
 from ..runtime.call import Call
 from ..runtime.memory import Buffer
 from .arrays import item_type, number_dtype
@@ -25,6 +33,47 @@ def as_numbers(call: Call, type: pa.DataType, rows: Rows, fill_null: Any) -> Num
     (window,) = rows.opened(call)
     axes = [inner.storage.repeat for inner, _ in window.walk() if inner.storage.children]
     return without_nulls(call, window, rows.length, fill), (rows.length, *axes), dtype
+
+
+def lists_as_numbers(call: Call, type: pa.DataType, rows: Rows, fill_null: Any, width: int | None, pad: Any) -> Numbers:
+    items_type = plain(type).value_type if not pa.types.is_map(plain(type)) else type
+    if (dtype := number_dtype(items_type)) is None:
+        raise TypeError(f"an array holds numbers or bools, not {items_type}")
+    if width is None or operator.index(width) < 0:
+        raise ValueError("lists need a width of 0 or more: only the device knows their lengths")
+    (window,), count = rows.opened(call), rows.length * width
+    items, positions = fixed_lists(
+        call, window, rows.length, width, ListFit.EXACT if pad is None else ListFit.ANY_LENGTH
+    )
+    value = call.upload(fitted(0 if pad is None else pad, dtype).reshape(1))
+    padding = take(call, Rows.made(call, 1, [Storage(1, dtype.itemsize, value)]), Indices.implied(count, ALL_ZERO))
+    (laid_out, _), *_ = take(call, items, positions, in_order=True, fallback=padding).windows
+    lists = Storage(
+        rows.length, validity=aligned_validity(call, window, rows.length), children=(laid_out,), repeat=width
+    )
+    return as_numbers(call, pa.list_(items_type, width), Rows.made(call, rows.length, [lists]), fill_null)
+
+
+def storage_type(type: pa.DataType) -> pa.DataType:
+    """The type of the numbers that `to_storage` gives."""
+    if pa.types.is_decimal(plain(type)):
+        return pa.int64()
+    return pa.type_for_alias(f"int{plain(type).bit_width}") if is_ticks(plain(type)) else type
+
+
+def unscaled(call: Call, decimals: Rows) -> Rows:
+    (window,), rows = decimals.opened(call), decimals.length
+    values = call.allocate(8 * rows)
+    resize_integers(call, window.values(rows), values, rows, validity=validity_address(call, window))
+    return Rows.made(call, rows, [Storage(rows, 8, values, aligned_validity(call, window, rows))])
+
+
+def scaled(call: Call, integers: Rows, type: pa.DataType) -> Rows:
+    """The reverse of `unscaled`."""
+    (window,), rows = integers.opened(call), integers.length
+    values, bound = call.allocate(type.byte_width * rows), 10**type.precision if type.precision < 19 else 0
+    resize_integers(call, window.values(rows), values, rows, bound=bound, validity=validity_address(call, window))
+    return Rows.made(call, rows, [Storage(rows, type.byte_width, values, aligned_validity(call, window, rows))])
 
 
 def fitted(values: Any, dtype: np.dtype[Any]) -> NDArray[Any]:

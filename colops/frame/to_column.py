@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from ..layout.rows import Rows
 from ..layout.storage import Storage
-from ..layout.types import Kind, kind_of, merge
+from ..layout.types import Kind, kind_of, merge, plain
 from ..rows.dense import aligned_validity
 from ..rows.indices import COUNTING, Indices
 from ..rows.masks import bitmap_of
@@ -19,6 +19,7 @@ from ..runtime.call import Call
 from .arrays import as_array, buffer_of, item_type, number_dtype, storage_of, type_of
 from .arrow_in import import_arrow
 from .column import Column
+from .numbers import scaled, storage_type
 from .precision import changes_precision, converted_upload
 
 if TYPE_CHECKING:
@@ -41,6 +42,20 @@ def column(obj: Any, type: pa.DataType | None = None, *, valid: Any = None) -> C
     with Call("column") as call:
         made = make_column(call, obj, type)
         return made if valid is None else with_validity(call, made, valid)
+
+
+def from_storage(array: Any, type: pa.DataType, *, valid: Any = None) -> Column:
+    """The reverse of `Column.to_storage`: a column of `type` from unscaled decimals or from ticks. Does not wait.
+
+    A decimal with more digits than the type has is a `DataError` at the next wait.
+
+    >>> colops.from_storage([150], pa.decimal128(9, 2)).to_arrow().to_pylist()
+    [Decimal('1.50')]
+    """
+    with Call("from_storage") as call:
+        stored = make_column(call, array, storage_type(type))
+        rows = (stored if valid is None else with_validity(call, stored, valid))._rows
+        return Column(type, scaled(call, rows, plain(type)) if pa.types.is_decimal(plain(type)) else rows)
 
 
 def make_column(call: Call, obj: Any, type: pa.DataType | None = None) -> Column:

@@ -140,7 +140,10 @@ class Rows:
                 f"this data is on {self.device.name}, but the current context is on {call.device.name}; "
                 f'move it with .to("{call.device.name}")'
             )
-        call.follow(self.marks)
+        for span, number in self.marks:
+            if span is not call.span and number > span.good_through:
+                call.follow(self.marks)
+                break
         strips = self._strips.get(call.stream)
         if strips is None or strips.version != _version or (strips.movable and not strips.hold(call)):
             strips = self._strips[call.stream] = Strips(call, self)

@@ -58,6 +58,11 @@ def _classify(type: pa.DataType) -> Kind:
     raise TypeError(f"colops has no layout for the type {type}")
 
 
+def is_ticks(type: pa.DataType) -> bool:
+    """A date, time, timestamp or duration: one signed integer."""
+    return bool(types.is_temporal(type) and not types.is_interval(type))
+
+
 def width_of(type: pa.DataType) -> int:
     """Bytes a row in the type's own `values` buffer."""
     kind = kind_of(type)

@@ -37,6 +37,7 @@ namespace colops {
 #include "../parquet/rle.cu"
 #include "../parquet/snappy.cu"
 #include "../rows/heap.cu"
+#include "../rows/keys.cu"
 #include "../rows/masks.cu"
 #include "../rows/numbers.cu"
 #include "../rows/put.cu"

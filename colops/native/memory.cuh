@@ -16,9 +16,6 @@ INLINE u128 load(const u128* from) {
 }
 // The same, for data that should not push other data out of the cache.
 template <class T> INLINE T load_once(const T* from) { return __ldcs(from); }
-// The same, past the L1 cache, which leaves that to bitmaps.
-template <class T> INLINE T load_scattered(const T* from) { return __ldcg(from); }
-INLINE u128 load_scattered(const u128* from) { return load(from); }
 template <class T> INLINE void store(T* to, T value) { *to = value; }
 
 // Touches only the aligned words that hold a wanted byte, and so never leaves an allocation.
@@ -82,7 +79,6 @@ template <class T> INLINE T load(const T* from) {
   return value;
 }
 template <class T> INLINE T load_once(const T* from) { return load(from); }
-template <class T> INLINE T load_scattered(const T* from) { return load(from); }
 template <class T> INLINE void store(T* to, T value) { memcpy((void*)to, &value, sizeof(T)); }
 INLINE u32 load_unaligned32(const u8* from) { return load((const u32*)from); }
 INLINE u64 load_unaligned64(const u8* from) { return load((const u64*)from); }

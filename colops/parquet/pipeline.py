@@ -26,7 +26,7 @@ from .outputs import Outputs
 # eight hardware queues, and with more streams than that one might queue behind the user's.
 STREAMS = 6
 # A batch costs about 1 ms of planning, in which the bus runs dry. All streams' batches make up the scratch.
-BATCH_BYTES = 384 * 2**20
+BATCH_BYTES = 352 * 2**20
 
 
 def _batches(call: Call, walked: Walked, numbers: NDArray[Any]) -> list[NDArray[Any]]:

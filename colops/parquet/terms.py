@@ -16,11 +16,10 @@ from pyarrow import types
 from ..frame.arrow_out import export_arrow
 from ..frame.to_column import make_column
 from ..layout.rows import Rows, validity_address, values_address
-from ..layout.types import Kind, kind_of, plain
+from ..layout.types import Kind, is_ticks, kind_of, plain
 from ..native import abi
-from ..rows.heap import byte_segments, dense_codes
-from ..rows.indices import Indices, warps_for
-from ..rows.take import take
+from ..rows.heap import byte_segments, dictionary_values
+from ..rows.indices import warps_for
 from ..runtime.call import Call
 from ..runtime.memory import Buffer
 
@@ -43,7 +42,7 @@ _TICKED = (types.is_date, types.is_time, types.is_timestamp, types.is_duration)
 
 
 def _order_of(type: pa.DataType) -> int | None:
-    if types.is_signed_integer(type) or types.is_decimal(type) or any(test(type) for test in _TICKED):
+    if types.is_signed_integer(type) or types.is_decimal(type) or is_ticks(type):
         return int(Order.BY_SIGNED)
     if types.is_unsigned_integer(type) or types.is_boolean(type):
         return int(Order.BY_UNSIGNED)
@@ -138,11 +137,7 @@ class Term(NamedTuple):
         if self.literals is None:
             passed = make_column(call, self.on_host(export_arrow(call, [self.type], column)[0]))
             return Term.of(self.name, "==", True, passed.type).apply(call, passed._rows, state, ends_alternative)
-        (window,) = column.opened(call)
-        if kind_of(self.type) is Kind.DICTIONARY:
-            codes, entries = dense_codes(call, window, column.length)
-            indices = Indices.in_buffer(call, codes, 8)  # as unsigned, -1 is outside
-            (window,) = take(call, entries, indices, policy=0, null_rows=True).windows
+        (window,) = (dictionary_values(call, column) if kind_of(self.type) is Kind.DICTIONARY else column).opened(call)
         width = window.storage.width
         encoded = [self._encoded(literal, width) for literal in self.literals]
         offsets = np.array([0, *itertools.accumulate(map(len, encoded))], np.int64)

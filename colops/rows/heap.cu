@@ -36,6 +36,11 @@ KERNEL(measure_rows, HeapArgs) {
   once([&] { args.starts[warp] = total; });
 }
 
+// Writes them where the offsets would go.
+KERNEL(row_lengths, HeapArgs) {
+  each(rows_in_tile(args.rows, warp), [&](int k) { args.offsets[warp * TILE + k] = extent_of(args, view_at(args, warp * TILE + k)); });
+}
+
 struct StringScratch {
   alignas(16) u8 bytes[2048];
   i64 starts[32];

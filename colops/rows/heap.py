@@ -7,6 +7,7 @@ import numpy as np
 
 from ..layout.rows import Rows, validity_address, values_address
 from ..layout.storage import NO_HEAP, Heap, Storage, Window, reserve_addresses
+from ..layout.types import Kind
 from ..native import abi
 from ..runtime.call import Call
 from ..runtime.memory import Buffer
@@ -21,7 +22,7 @@ ListFit = abi.enum("ListFit")
 _MEASURE, _LAY_OUT = abi.Kernel("measure_rows"), abi.Kernel("lay_out_rows")
 _POSITIONS, _FROM_OFFSETS = abi.Kernel("list_positions"), abi.Kernel("views_from_offsets")
 _TO_CODES, _FROM_CODES = abi.Kernel("codes_from_addresses"), abi.Kernel("addresses_from_codes")
-_FIXED_POSITIONS = abi.Kernel("fixed_positions")
+_FIXED_POSITIONS, _LENGTHS = abi.Kernel("fixed_positions"), abi.Kernel("row_lengths")
 _HeapRows = abi.enum("HeapRows")
 _ITEM_SPAN = abi.constant("ITEM_SPAN")
 _pack_segments = abi.packer("Segments").pack
@@ -140,6 +141,23 @@ def dense_codes(call: Call, window: Window, rows: int) -> tuple[Buffer, Rows]:
     source = values_address(call, window), validity_address(call, window)
     call.launch(_TO_CODES, warps_for(rows), call.report, *source, rows, segments.packed, 0, 0, call.use(codes))
     return codes, items
+
+
+def dictionary_values(call: Call, column: Rows) -> Rows:
+    """A dictionary column's rows as plain values."""
+    codes, entries = dense_codes(call, column.opened(call)[0], column.length)
+    return take(
+        call, entries, Indices.in_buffer(call, codes, 8), policy=0, null_rows=True
+    )  # as unsigned, -1 is outside
+
+
+def row_lengths(call: Call, window: Window, rows: int, kind: Kind) -> Buffer:
+    """The 64-bit size of each string or list. Null rows have 0."""
+    lengths, views = call.allocate(8 * rows), values_address(call, window)
+    heap_rows = _HeapRows.STRINGS if kind is Kind.BYTES else _HeapRows.LISTS
+    source = (views, validity_address(call, window), rows, heap_rows)
+    call.launch(_LENGTHS, warps_for(rows), *source, b"", 0, call.use(lengths), 0, 0, 0)
+    return lengths
 
 
 def views_from_offsets(

@@ -14,6 +14,7 @@ ABI struct TakeArgs {
   i32 has_fallback;
   const u32* scattered;  // if set and true, take_packed.cu moves the strips in `packed`
   u64 packed;
+  u64 masked;  // the strips whose validity it moves in any case
   Source from[STRIPS_PER_LAUNCH];
   Source fallback[STRIPS_PER_LAUNCH];
   Output to[STRIPS_PER_LAUNCH];
@@ -23,7 +24,7 @@ template <class T> INLINE void take_values(const Tile<i64>& rows, int n, const T
   Tile<T> values;
   each_slot([&](Slot slot) {
     const T* at = rows[slot] != NO_ROW ? from + rows[slot] : fallback && slot.k < n ? fallback + slot.k : nullptr;
-    values[slot] = at ? load_scattered(at) : T();
+    values[slot] = at ? load(at) : T();
   });
   each_slot([&](Slot slot) {
     if (slot.k < n) store(to + slot.k, values[slot]);
@@ -35,12 +36,6 @@ INLINE void take_strip(const TakeArgs& args, int strip, const Tile<i64>& rows, i
   int width = args.to[strip].width;
   u8* to = (u8*)(args.base + args.to[strip].values) + first * width;
   const u8* kept = args.has_fallback && width ? fallback.values + first * width : nullptr;
-  // Read first, so that these loads are in flight beside the values'.
-  bool nullable = args.to[strip].validity >= 0;
-  Tile<u32> words;
-  each_slot([&](Slot slot) {
-    words[slot] = nullable && from.validity && rows[slot] != NO_ROW ? load(word_of(from.validity + rows[slot])) : ~0u;
-  });
   if (width == unit_of(width)) {
     with_unit(width, [&](auto zero) {
       using T = decltype(zero);
@@ -53,15 +48,15 @@ INLINE void take_strip(const TakeArgs& args, int strip, const Tile<i64>& rows, i
         copy_value(to + at, rows[slot] != NO_ROW ? from.values + rows[slot] * width : kept ? kept + at : nullptr, width);
     });
   }
-  if (!nullable) return;
-  u32* validity = (u32*)(args.base + args.to[strip].validity) + first / 32;
+  if (args.to[strip].validity < 0 || args.masked >> strip & 1) return;
+  u32* words = (u32*)(args.base + args.to[strip].validity) + first / 32;
   vote_slots(
       [&](Slot slot) {
-        if (rows[slot] != NO_ROW) return bool(words[slot] >> (from.validity + rows[slot]) % 32 & 1);
+        if (rows[slot] != NO_ROW) return is_valid(from.validity, rows[slot]);
         return args.has_fallback && slot.k < n && is_valid(fallback.validity, first + slot.k);
       },
       [&](int w, u32 word) {
-        if (w * 32 < n) once([&] { validity[w] = word; });
+        if (w * 32 < n) once([&] { words[w] = word; });
       });
 }
 

@@ -9,8 +9,8 @@ from ..native import abi
 from ..runtime.call import Call
 from ..runtime.cpu import CPU
 from ..runtime.memory import Buffer
-from .indices import OUTSIDE_FAILS, Indices, warps_for
-from .take_packed import NOT_PACKED, take_packed
+from .indices import OUTSIDE_FAILS, TILE, Indices, warps_for
+from .take_packed import plan_for, sample, take_packed
 
 _TAKE = abi.Kernel("take")
 _pack_source, _pack_output = abi.packer("Source").pack, abi.packer("Output").pack
@@ -46,19 +46,23 @@ def take(
         blocks = [call.allocate(size) for size in place.sizes]
         base, outputs = 0, form.by_launch(place.outputs([call.use(block) for block in blocks]))
 
-    checked = indices.pack(source.length, policy)
-    # A source that fits the cache is read a strip at a time, so that it stays there. Otherwise a warp
-    # moves all strips, and the indices are read once.
-    cache_bytes = call.device.cache_bytes
-    packed = NOT_PACKED
+    checked, cache_bytes = indices.pack(source.length, policy), call.device.cache_bytes
+    plan = scratch = verdict = None
+    flag = 0
     if source.length * form.row_bytes > cache_bytes and not in_order:
-        packed = take_packed(call, checked, source.length, count, strips, kept, place, blocks)
-    together = count * 8 > cache_bytes or packed.flag or call.device is CPU
+        plan = plan_for(form, source.length, count, cache_bytes)
+        scratch = plan and call.allocate_if_free(plan.scratch_bytes)
+        if plan and scratch and not plan.masks_only:
+            verdict = sample(call, checked, form)
+            flag = call.use(verdict)
+    # Strips that fit the cache are read one at a time, so that each stays there. Otherwise a warp moves
+    # all of them, and the indices are read once.
+    together = flag or count * 8 > cache_bytes or call.device is CPU
     for number, (repeat, members) in enumerate(form.launches):
-        size = len(members)
+        size, packed = len(members), plan.members[number] if plan and scratch else 0
         call.launch(
             _TAKE,
-            warps_for(count * repeat) * (1 if together else size or 1),
+            (count * repeat + TILE - 1) // TILE * (1 if together else size or 1),
             call.report,
             checked,
             base,
@@ -66,26 +70,27 @@ def take(
             size,
             size if together else 1,
             kept is not None,
-            packed.flag,
-            packed.flag and sum(1 << bit for bit, member in enumerate(members) if member in packed.strips),
+            flag,
+            packed,
+            0 if flag else packed,
             strips.packed[number],
             kept.packed[number] if kept else b"",
             outputs[number],
         )
+    if plan and scratch:
+        addresses = place.addresses([call.use(block) for block in blocks])
+        take_packed(call, plan, scratch, verdict, checked, count, strips, kept, addresses)
     return Rows.placed(call, count, place, blocks, heaps)
 
 
-def take_array(call: Call, source: Buffer, rows: int, row_bytes: int, indices: Indices, policy: int) -> Buffer:
-    """The same for one buffer without nulls, which needs none of a table's bookkeeping."""
-    address, result = call.use(source), call.allocate(indices.length * row_bytes)
+def take_array(call: Call, address: int, rows: int, row_bytes: int, indices: Indices, policy: int) -> Buffer:
+    """The same for one array, which needs none of a table's bookkeeping."""
+    result = call.allocate(indices.length * row_bytes)
     width = unit_of(address | row_bytes) if row_bytes else 0
     repeat = row_bytes // width if width else 1
-    call.launch(
-        _TAKE,
-        warps_for(indices.length * repeat),
-        *(call.report, indices.pack(rows, policy), call.use(result), repeat, 1, 1, False, 0, 0),
-        *(_pack_source(address, 0), b"", _pack_output(0, NO_VALIDITY, width)),
-    )
+    head = (call.report, indices.pack(rows, policy), call.use(result), repeat, 1, 1, False, 0, 0, 0)
+    output = _pack_output(0, NO_VALIDITY, width)
+    call.launch(_TAKE, warps_for(indices.length * repeat), *head, _pack_source(address, 0), b"", output)
     return result
 
 

@@ -42,7 +42,7 @@ KERNEL(sample_indices, SampleArgs) {
 ABI struct PackedArgs {
   Report report;
   Indices indices;
-  const u32* scattered;
+  const u32* scattered;  // null to run in any case
   u8* rows;
   u8* masks;
   i32 row_bytes;
@@ -106,7 +106,7 @@ INLINE void pack_masks(const PackedArgs& args, i64 first, int n) {
 }
 
 KERNEL(pack_rows, PackedArgs) {
-  if (!load(args.scattered)) return;
+  if (args.scattered && !load(args.scattered)) return;
   WARP_SCRATCH(PackedScratch, scratch);
   Step step(scratch, args.row_bytes);
   i64 end = lesser((warp + 1) * args.span, args.indices.limit);
@@ -164,7 +164,7 @@ INLINE void take_step(const PackedArgs& args, const Step& step, const i64* rows,
 }
 
 KERNEL(take_packed, PackedArgs) {
-  if (!load(args.scattered)) return;
+  if (args.scattered && !load(args.scattered)) return;
   WARP_SCRATCH(PackedScratch, scratch);
   Step step(scratch, args.row_bytes);
   i64 end = lesser((warp + 1) * args.span, args.indices.count);
@@ -178,7 +178,7 @@ KERNEL(take_packed, PackedArgs) {
       masks[slot] = args.mask_bytes && rows[slot] != NO_ROW ? mask_of(args, rows[slot]) : 0;
     });
     sync();
-    for (int done = 0; done < n; done += step.rows)
+    for (int done = 0; done < n && args.row_bytes; done += step.rows)
       take_step(args, step, scratch.rows + done, first + done, lesser(n - done, step.rows));
     if (args.mask_bytes) unpack_masks(args, rows, masks, first, n);
   }

@@ -1,10 +1,10 @@
 """Decides whether a gather may go by packed rows, and launches that (see take_packed.cu)."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from ..layout.form import Form, Placement
+from ..layout.form import Form
 from ..layout.rows import Strips
 from ..native import abi
 from ..runtime.call import Call
@@ -13,21 +13,12 @@ from .indices import TILE, warps_for
 
 _SAMPLE, _PACK, _TAKE = (abi.Kernel(name) for name in ("sample_indices", "pack_rows", "take_packed"))
 _MOST_STRIPS, _ROW_BYTES = abi.constant("PACKED_STRIPS"), abi.constant("PACKED_ROW_BYTES")
-_pack_source = abi.packer("Source").pack
+_pack_source, _pack_output = abi.packer("Source").pack, abi.packer("Output").pack
 
 # On an H100 a random read of memory takes as long as streaming this many bytes.
 RANDOM_READ_BYTES = 110
 # The same for a read that hits the L2 cache.
 CACHED_READ_BYTES = 15
-
-
-class Packed(NamedTuple):
-    flag: int  # the address of the kernel's verdict on the indices
-    strips: Container[int]
-    owner: Buffer | None
-
-
-NOT_PACKED = Packed(0, (), None)
 
 
 class Group(NamedTuple):
@@ -36,6 +27,10 @@ class Group(NamedTuple):
     members: list[int]
     row_bytes: int
     mask_bytes: int
+
+
+def _mask_bytes(strips: int) -> int:
+    return 4 if strips > 16 else (strips + 7) // 8
 
 
 def _groups(form: Form) -> list[Group]:
@@ -55,7 +50,7 @@ def _groups(form: Form) -> list[Group]:
         size = sum(strips[number].width for number in members)
         padded = next(size + -size % unit for unit in (32, 16, 8, 4, 1) if size + -size % unit <= form.row_bytes)
         nullable = sum(strips[number].nullable for number in members)
-        groups.append(Group(members, padded, 4 if nullable > 16 else (nullable + 7) // 8))
+        groups.append(Group(members, padded, _mask_bytes(nullable)))
     return groups
 
 
@@ -70,42 +65,55 @@ def _pays(form: Form, group: Group, rows: int, count: int, cache_bytes: int) -> 
     return count * direct > 2 * rows * group.row_bytes + count * packed
 
 
-class _Plan(NamedTuple):
+class Plan(NamedTuple):
     groups: list[Group]
-    strips: frozenset[int]
+    masks_only: bool  # the groups move validity alone, and whatever the indices are like
+    members: list[int]  # for each direct launch, a bit for each strip that the groups hold
     masks_at: int  # in the scratch, which the groups use in turn
     scratch_bytes: int
 
 
+def _mask_groups(form: Form, rows: int, count: int, cache_bytes: int) -> list[Group]:
+    """Where values are best read directly, one read can still fetch many strips' validity."""
+    nullable = [number for number, strip in enumerate(form.strips) if strip.nullable and strip.repeat == 1]
+    if len(nullable) < 4 or count < rows // 2 or count * 8 > cache_bytes:
+        return []
+    parts = (nullable[first : first + _MOST_STRIPS] for first in range(0, len(nullable), _MOST_STRIPS))
+    return [Group(members, 0, _mask_bytes(len(members))) for members in parts]
+
+
 @lru_cache(maxsize=64)
-def _plan(form: Form, rows: int, count: int, cache_bytes: int) -> _Plan | None:
-    if not (groups := [group for group in _groups(form) if _pays(form, group, rows, count, cache_bytes)]):
+def plan_for(form: Form, rows: int, count: int, cache_bytes: int) -> Plan | None:
+    whole = [group for group in _groups(form) if _pays(form, group, rows, count, cache_bytes)]
+    if not (groups := whole or _mask_groups(form, rows, count, cache_bytes)):
         return None
     masks_at = rows * max(group.row_bytes for group in groups)
     masks_at += -masks_at % 16
-    strips = frozenset(number for group in groups for number in group.members)
-    return _Plan(groups, strips, masks_at, masks_at + rows * max(group.mask_bytes for group in groups))
+    held = {number for group in groups for number in group.members}
+    members = [sum(1 << bit for bit, number in enumerate(launch.members) if number in held) for launch in form.launches]
+    return Plan(groups, not whole, members, masks_at, masks_at + rows * max(group.mask_bytes for group in groups))
+
+
+def sample(call: Call, indices: bytes, form: Form) -> Buffer:
+    """Gives the place of the kernel's verdict on whether the indices are scattered."""
+    verdict = call.allocate(4)
+    call.launch(_SAMPLE, 1, call.report, indices, call.device.cache_bytes // form.row_bytes, call.use(verdict))
+    return verdict
 
 
 def take_packed(
     call: Call,
+    plan: Plan,
+    scratch: Buffer,
+    verdict: Buffer | None,
     indices: bytes,
-    rows: int,
     count: int,
     source: Strips,
     fallback: Strips | None,
-    place: Placement,
-    blocks: Sequence[Buffer],
-) -> Packed:
-    """Queues the packed route where it may pay. The caller queues the direct one, and one of them runs."""
-    form, cache_bytes = place.form, call.device.cache_bytes
-    plan = _plan(form, rows, count, cache_bytes)
-    if plan is None or (scratch := call.allocate_if_free(plan.scratch_bytes)) is None:
-        return NOT_PACKED
-    verdict = call.allocate(4)
-    flag, packed_rows = call.use(verdict), call.use(scratch)
-    call.launch(_SAMPLE, 1, call.report, indices, cache_bytes // form.row_bytes, flag)
-    outputs = place.outputs([call.use(block) for block in blocks])
+    outputs: Sequence[tuple[int, int]],
+) -> None:
+    rows, flag, packed_rows = source.length, call.use(verdict), call.use(scratch)
+    widths = [0 if plan.masks_only else strip.width for strip in source.form.strips]
     # Fewer warps end sooner if this route is not taken, but there must be enough to fill the device.
     span = TILE * (4 if min(rows, count) > 4 * TILE * call.device.busy_warps else 1)
     for members, row_bytes, mask_bytes in plan.groups:
@@ -114,8 +122,7 @@ def take_packed(
             *(len(members), fallback is not None, span),
             b"".join(_pack_source(*source.addresses[number]) for number in members),
             b"".join(_pack_source(*fallback.addresses[number]) for number in members) if fallback else b"",
-            b"".join(outputs[number] for number in members),
+            b"".join(_pack_output(*outputs[number], widths[number]) for number in members),
         )
         call.launch(_PACK, warps_for(rows, span), *arguments)
         call.launch(_TAKE, warps_for(count, span), *arguments)
-    return Packed(flag, plan.strips, verdict)

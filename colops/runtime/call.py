@@ -52,20 +52,19 @@ class Call:
         self.stream: Stream = context._stream
         self.device: Device = self.stream.device
         frame: Any = sys._getframe(2)
-        while frame.f_code.co_filename.startswith(_PACKAGE) and frame.f_back:
-            frame = frame.f_back
         self._where = where = (operation, frame.f_code.co_filename, frame.f_lineno)
-        self._site = _lasting_sites.get(where) or SITES.add_lasting(where)
+        self._site = _lasting_sites.get(where) or self._find_site(frame)
         self._waited = False
-        self._join_span()
-        self.token = self.number  # stays the same across a wait
-
-    def _join_span(self) -> None:
-        context = self.context
         self.span = span = context._span or context._open_span()
-        self.number = number = _next_number()
+        self.token = self.number = number = _next_number()  # the token stays the same across a wait
         self.report = _pack_report(span.status.address, number, self._site)
         self.marks: Marks = ((span, number),)  # for results
+
+    def _find_site(self, frame: Any) -> int:
+        while frame.f_code.co_filename.startswith(_PACKAGE) and frame.f_back:
+            frame = frame.f_back
+        self._where = where = (self._where[0], frame.f_code.co_filename, frame.f_lineno)
+        return _lasting_sites.get(where) or SITES.add_lasting(where)
 
     def __enter__(self) -> Call:
         return self
@@ -232,7 +231,9 @@ class Call:
         self.require_good_inputs()
         self.context.synchronize()
         self._waited = True
-        self._join_span()
+        self.span, self.number = self.context._open_span(), _next_number()
+        self.report = _pack_report(self.span.status.address, self.number, self._site)
+        self.marks = ((self.span, self.number),)
 
     def download(self, buffers: Sequence[Buffer]) -> list[NDArray[np.uint8]]:
         """Waits. A call's later downloads have only its own work ahead of them, and are not counted."""

@@ -59,7 +59,7 @@ class CudaStream(Stream):
             device.reclaim()
         try:
             # The pool files a block under the stream that is current when it is handed out.
-            if get_current_stream().ptr == self.pointer:
+            if get_current_stream(device.number).ptr == self.pointer:
                 memory = _allocate(size or 1)
             else:
                 with self.handle:
@@ -234,4 +234,5 @@ def device(number: int) -> Cuda:
 
 def current_stream_key() -> tuple[int, int]:
     """Tells CuPy's current device and stream apart from all others, cheaply."""
-    return runtime.getDevice(), get_current_stream().ptr
+    number = runtime.getDevice()
+    return number, get_current_stream(number).ptr

@@ -47,7 +47,7 @@ class Movable(Allocation):
         self.is_movable = True
         self.budget = budget
         self.calls: list[int] = []  # that have used it, and may still be running
-        self.loans: weakref.WeakSet[Loan] = weakref.WeakSet()
+        self.loans: weakref.WeakSet[Loan] | None = None
         self.moves = 0
         self.spilled: NDArray[np.uint8] | SpillFile | None = None
 
@@ -56,6 +56,8 @@ class Movable(Allocation):
 
     def hold(self, call: Call) -> None:
         """Brings it back if need be, and keeps it in place until the call ends."""
+        if self.calls[-1:] == [call.token] and self.spilled is None:
+            return
         with _lock:
             running_calls.add(call.token)
             self.calls = [token for token in self.calls if token != call.token and token in running_calls]
@@ -68,6 +70,7 @@ class Movable(Allocation):
         """Call it while the block is held."""
         loan = Loan(self)
         with _lock:
+            self.loans = self.loans or weakref.WeakSet()
             self.loans.add(loan)
         return loan
 
