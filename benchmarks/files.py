@@ -10,8 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from examples import tpch as generated
-
+from . import tpch as generated
 from .harness import on_gpu, scaled
 
 

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 import colops
-from examples.tpch import tpch
+from benchmarks.tpch import tpch
 
 PART_COLUMNS = ["p_name", "p_retailprice"]
 

@@ -97,7 +97,7 @@ def test_what_a_graph_points_to_stays(limited, xp):
 
 def test_a_real_shortage_spills_too(context, monkeypatch):
     gc.collect()
-    column, allocate = numbers(1, 2**21), type(context._stream).allocate
+    column, allocate = numbers(1, 2**22), type(context._stream).allocate
 
     def short_until_something_spills(stream, size):
         if not context.stats.spilled_bytes:
@@ -105,8 +105,8 @@ def test_a_real_shortage_spills_too(context, monkeypatch):
         return allocate(stream, size)
 
     monkeypatch.setattr(type(context._stream), "allocate", short_until_something_spills)
-    assert is_all(numbers(2, 2**21), 2) and is_all(column, 1)
-    assert context.stats.spilled_bytes >= 2**21
+    assert is_all(numbers(2, 2**22), 2) and is_all(column, 1)
+    assert context.stats.spilled_bytes >= 2**22
 
 
 def test_spill_files_are_private_and_damage_to_one_spoils_no_other(limited, tmp_path):

@@ -1,5 +1,6 @@
 """Proves stream order on a GPU by holding a stream with a spinning kernel."""
 
+import itertools
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -9,6 +10,7 @@ import pytest
 from helpers import rows_of, to_parquet
 
 import colops
+from colops.runtime.call import Call
 
 pytestmark = [pytest.mark.gpu, pytest.mark.large]
 
@@ -126,3 +128,13 @@ def test_threads_share_a_table_and_keep_their_errors(xp):
 
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(work, range(8)))
+
+
+def test_buffers_that_touch_but_are_separate_allocations_download(context, xp):
+    blocks = sorted((xp.cuda.Memory(512) for _ in range(64)), key=lambda block: block.ptr)
+    assert any(block.ptr + 512 == after.ptr for block, after in itertools.pairwise(blocks))
+    arrays = [xp.ndarray(512, "uint8", xp.cuda.MemoryPointer(block, 0)) for block in blocks]
+    for number, array in enumerate(arrays):
+        array.fill(number)
+    with Call("test") as call:
+        assert [int(found[511]) for found in call.download([call.share(array) for array in arrays])] == list(range(64))

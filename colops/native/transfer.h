@@ -90,11 +90,13 @@ struct Window {
   }
 };
 
-inline std::vector<Window> windows_of(const Piece* pieces, i64 count, i64 most) {
+// One copy must stay within one allocation, even where the next follows at once. So pieces join only in
+// uploads, whose callers fill one buffer or leave a gap after each.
+inline std::vector<Window> windows_of(const Piece* pieces, i64 count, i64 most, bool may_join) {
   std::vector<Window> windows;
   for (const Piece* piece = pieces; piece < pieces + count; piece++) {
     for (i64 skip = 0; skip < piece->size;) {
-      bool joins = !windows.empty() && windows.back().size < most &&
+      bool joins = may_join && !windows.empty() && windows.back().size < most &&
                    u64(windows.back().device()) + windows.back().size == piece->device + skip;
       if (!joins) windows.push_back({piece, skip, 0});
       i64 part = lesser(piece->size - skip, most - windows.back().size);
@@ -107,8 +109,8 @@ inline std::vector<Window> windows_of(const Piece* pieces, i64 count, i64 most) 
 
 class Transfer {
  public:
-  Transfer(const Piece* pieces, i64 count, Staging* staging, void* stream)
-      : total(total_of(pieces, count)), windows(windows_of(pieces, count, window_bytes(*staging))), staging(*staging), stream(stream) {
+  Transfer(const Piece* pieces, i64 count, Staging* staging, void* stream, bool may_join)
+      : total(total_of(pieces, count)), windows(windows_of(pieces, count, window_bytes(*staging), may_join)), staging(*staging), stream(stream) {
     staging->turn++;  // so that a run of small uploads alternates between two slots
     if (staging->slots) error = call_driver(driver.cuCtxGetCurrent, &context);
   }
@@ -187,10 +189,10 @@ class Transfer {
 
 // Returns once the host side has been read in full. The copies may still be queued on `stream`.
 EXPORT i64 colops_upload(const Piece* pieces, i64 count, Staging* staging, void* stream) {
-  return Transfer(pieces, count, staging, stream).upload();
+  return Transfer(pieces, count, staging, stream, true).upload();
 }
 
 // Returns once the bytes have arrived.
 EXPORT i64 colops_download(const Piece* pieces, i64 count, Staging* staging, void* stream) {
-  return Transfer(pieces, count, staging, stream).download();
+  return Transfer(pieces, count, staging, stream, false).download();
 }

@@ -27,6 +27,11 @@ def starts_of(sizes: NDArray[Any]) -> NDArray[np.uint64]:
     return (np.cumsum(sizes, axis=0) - sizes).astype(np.uint64)
 
 
+def scratch_bytes(chunks: NDArray[Any]) -> NDArray[Any]:
+    """What each chunk needs only until it is decoded."""
+    return np.add(chunks["arriving_bytes"], chunks["inflated_bytes"])
+
+
 def allocate_kept(call: Call, walked: Walked) -> list[Heap]:
     """Gives each string leaf a heap for the pages that its views will point into."""
     chunks = walked.by_leaf(walked.chunks)
@@ -49,10 +54,8 @@ class Load:
     its staging slot until that kernel had ended.
     """
 
-    def __init__(self, call: Call, walked: Walked, chunks: NDArray[Any]) -> None:
-        self.scratch = call.allocate(
-            int(chunks["arriving_bytes"].sum() + chunks["inflated_bytes"].sum()) + PAGE_PADDING
-        )
+    def __init__(self, call: Call, walked: Walked, chunks: NDArray[Any], least_scratch: int = 0) -> None:
+        self.scratch = call.allocate(max(int(scratch_bytes(chunks).sum()), least_scratch) + PAGE_PADDING)
         host = np.empty(int(chunks["host_bytes"].sum()), np.uint8)
         with walked.readable(chunks):
             arguments = (

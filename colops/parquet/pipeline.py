@@ -19,7 +19,8 @@ from ..runtime.memory import Buffer
 from ..runtime.status import new_status
 from .decode import Decode
 from .headers import OPEN_FILES, Encoding, Walked, whole
-from .load import Load, allocate_kept
+from .inflate import Codec
+from .load import Load, allocate_kept, scratch_bytes
 from .outputs import Outputs
 
 # Decompressing a batch takes as long as its largest page, so several must be under way at once. CUDA has
@@ -34,9 +35,10 @@ def _batches(call: Call, walked: Walked, numbers: NDArray[Any]) -> list[NDArray[
     if not len(numbers):
         return []
     chunks, limit = walked.chunks, call.fit_to_limit(BATCH_BYTES)
-    sizes = chunks["arriving_bytes"] + chunks["inflated_bytes"] + chunks["kept_bytes"]
+    sizes = scratch_bytes(chunks) + chunks["kept_bytes"]
     if sizes[numbers].sum() <= limit and len(walked.files) <= OPEN_FILES:
         return [numbers]
+    sizes[chunks["codec"] == Codec.ZSTD] //= 2  # nvCOMP takes so long that no stream should need a second turn
     file_groups = walked.file_numbers // OPEN_FILES
     order = numbers[np.lexsort((-np.frexp(chunks["largest_page"][numbers])[1], file_groups[numbers]))]
     batch_numbers = (np.cumsum(sizes[order]) - sizes[order]) // limit
@@ -93,9 +95,12 @@ def read(call: Call, walked: Walked) -> Rows:
     waits = walked.chunks["encodings"] >> Encoding.DELTA_BYTE_ARRAY & 1
     batches, late_batches = (_batches(call, walked, np.flatnonzero(waits == late)) for late in (0, 1))
     streams.open(len(batches) + len(late_batches), [*outputs.buffers(), *_kept_buffers(heaps)])
+    # Where a stream has several batches, blocks of one size let each reuse the last one's.
+    sizes = scratch_bytes(walked.chunks)
+    uniform = max(int(sizes[numbers].sum()) for numbers in batches) if len(batches) > STREAMS else 0
     for numbers in batches:
         private, chunks = streams.next(), _pick(outputs.chunks, numbers)
-        load = Load(private, walked, chunks)
+        load = Load(private, walked, chunks, min(uniform, call.fit_to_limit(2 * BATCH_BYTES)))
         decode = Decode(private, chunks, walked.pages)
         load.launch()
         decode.launch(heaps)
@@ -122,8 +127,7 @@ class Loaded:
 
     def __init__(self, call: Call, walked: Walked) -> None:
         self._walked = walked
-        sizes = sum(int(walked.chunks[name].sum()) for name in ("arriving_bytes", "inflated_bytes", "kept_bytes"))
-        call.require_room(sizes, "the pages")
+        call.require_room(int((scratch_bytes(walked.chunks) + walked.chunks["kept_bytes"]).sum()), "the pages")
         streams = _PrivateStreams(call, walked)
         self._heaps = allocate_kept(streams.first, walked)
         batches = _batches(call, walked, np.arange(len(walked.chunks)))

@@ -15,10 +15,9 @@ _SAMPLE, _PACK, _TAKE = (abi.Kernel(name) for name in ("sample_indices", "pack_r
 _MOST_STRIPS, _ROW_BYTES = abi.constant("PACKED_STRIPS"), abi.constant("PACKED_ROW_BYTES")
 _pack_source, _pack_output = abi.packer("Source").pack, abi.packer("Output").pack
 
-# On an H100 a random read of memory takes as long as streaming this many bytes.
+# Measured on an H100, in the bytes that could be streamed in the same time.
 RANDOM_READ_BYTES = 110
-# The same for a read that hits the L2 cache.
-CACHED_READ_BYTES = 15
+CACHED_READ_BYTES = 32  # a random read that hits the L2 cache; for a validity bit it is half this
 
 
 class Group(NamedTuple):
@@ -55,14 +54,14 @@ def _groups(form: Form) -> list[Group]:
 
 
 def _pays(form: Form, group: Group, rows: int, count: int, cache_bytes: int) -> bool:
-    def read_cost(size: float) -> float:
-        """Of one row among `rows` of this size."""
-        return size and max(CACHED_READ_BYTES, RANDOM_READ_BYTES * min(1.0, rows * size / (2 * cache_bytes)))
-
     strips = [form.strips[number] for number in group.members]
-    direct = sum(read_cost(strip.width) + read_cost(strip.nullable / 8) for strip in strips)
-    packed = read_cost(group.row_bytes) + read_cost(group.mask_bytes)
-    return count * direct > 2 * rows * group.row_bytes + count * packed
+    misses = (min(1.0, rows * strip.width / (1.6 * cache_bytes)) for strip in strips if strip.width)
+    direct = sum(max(CACHED_READ_BYTES, RANDOM_READ_BYTES * share) for share in misses)
+    packed = RANDOM_READ_BYTES + group.row_bytes
+    if count * 8 > cache_bytes:  # below this, validity goes by masks either way
+        direct += CACHED_READ_BYTES / 2 * sum(strip.nullable for strip in strips)
+        packed += RANDOM_READ_BYTES * bool(group.mask_bytes)
+    return count * direct > count * packed + 2.5 * rows * group.row_bytes
 
 
 class Plan(NamedTuple):

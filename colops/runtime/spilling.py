@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from .call import Call
 
 # With no limit, smaller blocks are not worth the bookkeeping: moving them would free little.
-SMALLEST_UNLIMITED = 2**20
+SMALLEST_UNLIMITED = 2**22
 
 # One lock, since a real shortage reaches across budgets.
 _lock = threading.RLock()
@@ -56,7 +56,7 @@ class Movable(Allocation):
 
     def hold(self, call: Call) -> None:
         """Brings it back if need be, and keeps it in place until the call ends."""
-        if self.calls[-1:] == [call.token] and self.spilled is None:
+        if self.calls[-1] == call.token and self.spilled is None:
             return
         with _lock:
             running_calls.add(call.token)
@@ -117,13 +117,9 @@ class Budget:
             movable = Movable(block, self)
             self._forget_dropped()  # one of them may have had the same id
             self.on_device.add(movable)
-            movable.hold(call)
+            running_calls.add(call.token)
+            movable.calls = [call.token]
             return movable
-
-    def has_room(self, size: int) -> bool:
-        with _lock:
-            self._forget_dropped()
-            return self.on_device.used + size <= self.on_device.limit
 
     def _forget_dropped(self) -> None:
         while self.dropped:
@@ -133,7 +129,8 @@ class Budget:
 
     def _block(self, call: Call, stream: Stream, size: int, may_spill: bool) -> Allocation:
         tier = self.on_device
-        if not self.has_room(size):
+        self._forget_dropped()
+        if tier.used + size > tier.limit:
             held = sum(block.size for block in tier.oldest_first() if not block.may_move())
             if not may_spill or held + size > tier.limit:
                 raise MemoryError(

@@ -1,4 +1,4 @@
-"""TPC-H data for the examples, generated on first use under data/ or $COLOPS_DATA."""
+"""TPC-H data, generated on first use under data/ or $COLOPS_DATA."""
 
 import os
 import shutil
