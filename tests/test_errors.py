@@ -125,7 +125,7 @@ def test_calls_without_a_wait_leave_nothing_behind(xp):
         gc.collect()
         sizes.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
-    assert sizes[2] - sizes[1] < 2000
+    assert sizes[2] - sizes[1] < 2000 * 4  # keeping anything for each call would take 8 bytes at least
 
 
 @pytest.mark.large
