@@ -169,7 +169,7 @@ def test_packed_validity_alone(context, monkeypatch, columns):
     monkeypatch.setattr(take_packed, "_pays", lambda *_: False)
     before = context.stats.launches
     result = colops.gather(source, indices)
-    assert context.stats.launches - before == (3 if columns == 5 else 5)
+    assert context.stats.launches - before == 2
     assert result.to_arrow().equals(table.take(indices))
     assert rows_of(colops.scatter(source, range(200), new[:200])) == rows_of(values[:200]) + rows_of(table[200:])
 

@@ -54,8 +54,8 @@ class Load:
     its staging slot until that kernel had ended.
     """
 
-    def __init__(self, call: Call, walked: Walked, chunks: NDArray[Any], least_scratch: int = 0) -> None:
-        self.scratch = call.allocate(max(int(scratch_bytes(chunks).sum()), least_scratch) + PAGE_PADDING)
+    def __init__(self, call: Call, walked: Walked, chunks: NDArray[Any]) -> None:
+        self.scratch = call.allocate(int(scratch_bytes(chunks).sum()) + PAGE_PADDING)
         host = np.empty(int(chunks["host_bytes"].sum()), np.uint8)
         with walked.readable(chunks):
             arguments = (

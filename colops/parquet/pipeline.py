@@ -27,7 +27,7 @@ from .outputs import Outputs
 # eight hardware queues, and with more streams than that one might queue behind the user's.
 STREAMS = 6
 # A batch costs about 1 ms of planning, in which the bus runs dry. All streams' batches make up the scratch.
-BATCH_BYTES = 352 * 2**20
+BATCH_BYTES = 384 * 2**20
 
 
 def _batches(call: Call, walked: Walked, numbers: NDArray[Any]) -> list[NDArray[Any]]:
@@ -35,7 +35,7 @@ def _batches(call: Call, walked: Walked, numbers: NDArray[Any]) -> list[NDArray[
     if not len(numbers):
         return []
     chunks, limit = walked.chunks, call.fit_to_limit(BATCH_BYTES)
-    sizes = scratch_bytes(chunks) + chunks["kept_bytes"]
+    sizes = scratch_bytes(chunks) + chunks["kept_bytes"] + chunks["dictionary_size"] * chunks["width"]
     if sizes[numbers].sum() <= limit and len(walked.files) <= OPEN_FILES:
         return [numbers]
     sizes[chunks["codec"] == Codec.ZSTD] //= 2  # nvCOMP takes so long that no stream should need a second turn
@@ -95,12 +95,9 @@ def read(call: Call, walked: Walked) -> Rows:
     waits = walked.chunks["encodings"] >> Encoding.DELTA_BYTE_ARRAY & 1
     batches, late_batches = (_batches(call, walked, np.flatnonzero(waits == late)) for late in (0, 1))
     streams.open(len(batches) + len(late_batches), [*outputs.buffers(), *_kept_buffers(heaps)])
-    # Where a stream has several batches, blocks of one size let each reuse the last one's.
-    sizes = scratch_bytes(walked.chunks)
-    uniform = max(int(sizes[numbers].sum()) for numbers in batches) if len(batches) > STREAMS else 0
     for numbers in batches:
         private, chunks = streams.next(), _pick(outputs.chunks, numbers)
-        load = Load(private, walked, chunks, min(uniform, call.fit_to_limit(2 * BATCH_BYTES)))
+        load = Load(private, walked, chunks)
         decode = Decode(private, chunks, walked.pages)
         load.launch()
         decode.launch(heaps)

@@ -12,7 +12,8 @@ from ..runtime.memory import Buffer
 from .indices import OUTSIDE_FAILS, TILE, Indices, warps_for
 from .take_packed import plan_for, sample, take_packed
 
-_TAKE = abi.Kernel("take")
+_TAKE, _PACK_MASKS = abi.Kernel("take"), abi.Kernel("pack_masks")
+_MASKED_SPAN = abi.constant("MASKED_SPAN")
 _pack_source, _pack_output = abi.packer("Source").pack, abi.packer("Output").pack
 
 
@@ -48,21 +49,23 @@ def take(
 
     checked, cache_bytes = indices.pack(source.length, policy), call.device.cache_bytes
     plan = scratch = verdict = None
-    flag = 0
-    if source.length * form.row_bytes > cache_bytes and not in_order:
-        plan = plan_for(form, source.length, count, cache_bytes)
-        scratch = plan and call.allocate_if_free(plan.scratch_bytes)
-        if plan and scratch and not plan.masks_only:
-            verdict = sample(call, checked, form)
-            flag = call.use(verdict)
+    flag, is_large = 0, source.length * form.row_bytes > cache_bytes and not in_order
+    if (
+        is_large
+        and (plan := plan_for(form, source.length, count, cache_bytes))
+        and (scratch := call.allocate_if_free(plan.scratch_bytes))
+    ):
+        verdict = sample(call, checked, form)
+        flag = call.use(verdict)
     # Strips that fit the cache are read one at a time, so that each stays there. Otherwise a warp moves
     # all of them, and the indices are read once.
     together = flag or count * 8 > cache_bytes or call.device is CPU
+    may_mask = is_large and not flag and source.length <= 2 * count and count * 8 <= cache_bytes
     for number, (repeat, members) in enumerate(form.launches):
-        size, packed = len(members), plan.members[number] if plan and scratch else 0
-        call.launch(
-            _TAKE,
-            (count * repeat + TILE - 1) // TILE * (1 if together else size or 1),
+        size, masks = len(members), None
+        if may_mask and repeat == 1 and sum([form.strips[member].nullable for member in members]) > size // 2 > 1:
+            masks = call.allocate_if_free(warps_for(size, 8) * warps_for(source.length, _MASKED_SPAN) * _MASKED_SPAN)
+        arguments = (
             call.report,
             checked,
             base,
@@ -71,15 +74,18 @@ def take(
             size if together else 1,
             kept is not None,
             flag,
-            packed,
-            0 if flag else packed,
+            plan.members[number] if plan and flag else 0,
+            call.use(masks) if masks else 0,
             strips.packed[number],
             kept.packed[number] if kept else b"",
             outputs[number],
         )
-    if plan and scratch:
-        addresses = place.addresses([call.use(block) for block in blocks])
-        take_packed(call, plan, scratch, verdict, checked, count, strips, kept, addresses)
+        if masks:
+            call.launch(_PACK_MASKS, masks.size // _MASKED_SPAN, *arguments)
+        call.launch(_TAKE, (count * repeat + TILE - 1) // TILE * (1 if together else size or 1), *arguments)
+    if plan and scratch and verdict:
+        targets = place.outputs([call.use(block) for block in blocks])
+        take_packed(call, plan, scratch, verdict, checked, count, strips, kept, targets)
     return Rows.placed(call, count, place, blocks, heaps)
 
 

@@ -42,7 +42,7 @@ KERNEL(sample_indices, SampleArgs) {
 ABI struct PackedArgs {
   Report report;
   Indices indices;
-  const u32* scattered;  // null to run in any case
+  const u32* scattered;
   u8* rows;
   u8* masks;
   i32 row_bytes;
@@ -89,7 +89,7 @@ template <class F> INLINE void each_packed_strip(const PackedArgs& args, F f) {
     with_unit(args.to[strip].width, [&](auto zero) { f(zero, strip, offset); });
 }
 
-INLINE void pack_masks(const PackedArgs& args, i64 first, int n) {
+INLINE void pack_row_masks(const PackedArgs& args, i64 first, int n) {
   Tile<u32> masks;
   each_slot([&](Slot slot) { masks[slot] = 0; });
   for (int strip = 0, bit = 0; strip < args.strips; strip++) {
@@ -106,7 +106,7 @@ INLINE void pack_masks(const PackedArgs& args, i64 first, int n) {
 }
 
 KERNEL(pack_rows, PackedArgs) {
-  if (args.scattered && !load(args.scattered)) return;
+  if (!load(args.scattered)) return;
   WARP_SCRATCH(PackedScratch, scratch);
   Step step(scratch, args.row_bytes);
   i64 end = lesser((warp + 1) * args.span, args.indices.limit);
@@ -116,7 +116,7 @@ KERNEL(pack_rows, PackedArgs) {
       using T = decltype(zero);
       each(n, [&](int k) { fetch(step.at<T>(k, offset), (const T*)args.from[strip].values + first + k); });
     });
-    if (args.mask_bytes && first % TILE == 0) pack_masks(args, first, lesser(end - first, i64(TILE)));
+    if (args.mask_bytes && first % TILE == 0) pack_row_masks(args, first, lesser(end - first, i64(TILE)));
     await_fetches();
     each_row_unit(n, args.row_bytes, [&](auto zero, int row, int offset) {
       using T = decltype(zero);
@@ -131,7 +131,7 @@ INLINE u32 mask_of(const PackedArgs& args, i64 row) {
   return args.mask_bytes == 2 ? load((const u16*)args.masks + row) : load((const u32*)args.masks + row);
 }
 
-INLINE void unpack_masks(const PackedArgs& args, const Tile<i64>& rows, const Tile<u32>& masks, i64 first, int n) {
+INLINE void unpack_row_masks(const PackedArgs& args, const Tile<i64>& rows, const Tile<u32>& masks, i64 first, int n) {
   for (int strip = 0, bit = 0; strip < args.strips; strip++) {
     if (args.to[strip].validity < 0) continue;
     vote_slots(
@@ -164,7 +164,7 @@ INLINE void take_step(const PackedArgs& args, const Step& step, const i64* rows,
 }
 
 KERNEL(take_packed, PackedArgs) {
-  if (args.scattered && !load(args.scattered)) return;
+  if (!load(args.scattered)) return;
   WARP_SCRATCH(PackedScratch, scratch);
   Step step(scratch, args.row_bytes);
   i64 end = lesser((warp + 1) * args.span, args.indices.count);
@@ -178,8 +178,8 @@ KERNEL(take_packed, PackedArgs) {
       masks[slot] = args.mask_bytes && rows[slot] != NO_ROW ? mask_of(args, rows[slot]) : 0;
     });
     sync();
-    for (int done = 0; done < n && args.row_bytes; done += step.rows)
+    for (int done = 0; done < n; done += step.rows)
       take_step(args, step, scratch.rows + done, first + done, lesser(n - done, step.rows));
-    if (args.mask_bytes) unpack_masks(args, rows, masks, first, n);
+    if (args.mask_bytes) unpack_row_masks(args, rows, masks, first, n);
   }
 }

@@ -13,7 +13,7 @@ from .indices import TILE, warps_for
 
 _SAMPLE, _PACK, _TAKE = (abi.Kernel(name) for name in ("sample_indices", "pack_rows", "take_packed"))
 _MOST_STRIPS, _ROW_BYTES = abi.constant("PACKED_STRIPS"), abi.constant("PACKED_ROW_BYTES")
-_pack_source, _pack_output = abi.packer("Source").pack, abi.packer("Output").pack
+_pack_source = abi.packer("Source").pack
 
 # Measured on an H100, in the bytes that could be streamed in the same time.
 RANDOM_READ_BYTES = 110
@@ -58,7 +58,7 @@ def _pays(form: Form, group: Group, rows: int, count: int, cache_bytes: int) -> 
     misses = (min(1.0, rows * strip.width / (1.6 * cache_bytes)) for strip in strips if strip.width)
     direct = sum(max(CACHED_READ_BYTES, RANDOM_READ_BYTES * share) for share in misses)
     packed = RANDOM_READ_BYTES + group.row_bytes
-    if count * 8 > cache_bytes:  # below this, validity goes by masks either way
+    if count * 8 > cache_bytes:  # below this, validity is read eight strips at a time either way
         direct += CACHED_READ_BYTES / 2 * sum(strip.nullable for strip in strips)
         packed += RANDOM_READ_BYTES * bool(group.mask_bytes)
     return count * direct > count * packed + 2.5 * rows * group.row_bytes
@@ -66,31 +66,20 @@ def _pays(form: Form, group: Group, rows: int, count: int, cache_bytes: int) -> 
 
 class Plan(NamedTuple):
     groups: list[Group]
-    masks_only: bool  # the groups move validity alone, and whatever the indices are like
     members: list[int]  # for each direct launch, a bit for each strip that the groups hold
     masks_at: int  # in the scratch, which the groups use in turn
     scratch_bytes: int
 
 
-def _mask_groups(form: Form, rows: int, count: int, cache_bytes: int) -> list[Group]:
-    """Where values are best read directly, one read can still fetch many strips' validity."""
-    nullable = [number for number, strip in enumerate(form.strips) if strip.nullable and strip.repeat == 1]
-    if len(nullable) < 4 or count < rows // 2 or count * 8 > cache_bytes:
-        return []
-    parts = (nullable[first : first + _MOST_STRIPS] for first in range(0, len(nullable), _MOST_STRIPS))
-    return [Group(members, 0, _mask_bytes(len(members))) for members in parts]
-
-
 @lru_cache(maxsize=64)
 def plan_for(form: Form, rows: int, count: int, cache_bytes: int) -> Plan | None:
-    whole = [group for group in _groups(form) if _pays(form, group, rows, count, cache_bytes)]
-    if not (groups := whole or _mask_groups(form, rows, count, cache_bytes)):
+    if not (groups := [group for group in _groups(form) if _pays(form, group, rows, count, cache_bytes)]):
         return None
     masks_at = rows * max(group.row_bytes for group in groups)
     masks_at += -masks_at % 16
     held = {number for group in groups for number in group.members}
     members = [sum(1 << bit for bit, number in enumerate(launch.members) if number in held) for launch in form.launches]
-    return Plan(groups, not whole, members, masks_at, masks_at + rows * max(group.mask_bytes for group in groups))
+    return Plan(groups, members, masks_at, masks_at + rows * max(group.mask_bytes for group in groups))
 
 
 def sample(call: Call, indices: bytes, form: Form) -> Buffer:
@@ -104,15 +93,14 @@ def take_packed(
     call: Call,
     plan: Plan,
     scratch: Buffer,
-    verdict: Buffer | None,
+    verdict: Buffer,
     indices: bytes,
     count: int,
     source: Strips,
     fallback: Strips | None,
-    outputs: Sequence[tuple[int, int]],
+    outputs: Sequence[bytes],
 ) -> None:
     rows, flag, packed_rows = source.length, call.use(verdict), call.use(scratch)
-    widths = [0 if plan.masks_only else strip.width for strip in source.form.strips]
     # Fewer warps end sooner if this route is not taken, but there must be enough to fill the device.
     span = TILE * (4 if min(rows, count) > 4 * TILE * call.device.busy_warps else 1)
     for members, row_bytes, mask_bytes in plan.groups:
@@ -121,7 +109,7 @@ def take_packed(
             *(len(members), fallback is not None, span),
             b"".join(_pack_source(*source.addresses[number]) for number in members),
             b"".join(_pack_source(*fallback.addresses[number]) for number in members) if fallback else b"",
-            b"".join(_pack_output(*outputs[number], widths[number]) for number in members),
+            b"".join(outputs[number] for number in members),
         )
         call.launch(_PACK, warps_for(rows, span), *arguments)
         call.launch(_TAKE, warps_for(count, span), *arguments)

@@ -195,6 +195,8 @@ class Call:
     def allocate_if_free(self, size: int, *, private: bool = False) -> Buffer | None:
         """For scratch that only makes the call faster: nothing is spilled for it."""
         try:
+            if size < self.context._budget.smallest and not private:
+                return _new_tuple(Buffer, (self.stream.allocate(size), 0, size))
             return Buffer(
                 self.context._budget.allocate(self._uploading() if private else self, size, may_spill=False), 0, size
             )
