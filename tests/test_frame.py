@@ -251,3 +251,13 @@ def test_other_libraries_take_a_table_directly():
     assert pytest.importorskip("polars").DataFrame(table)["s"].to_list() == ["x", "y"]
     with pytest.importorskip("duckdb").connect() as database:
         assert database.from_arrow(table).sum("a").fetchall() == [(1,)]
+
+
+@pytest.mark.large
+def test_pytorch_tensors_are_shared(context):
+    torch = pytest.importorskip("torch")
+    tensor = torch.arange(4, device=context.device)
+    column = colops.column(tensor)
+    colops.scatter(column, torch.tensor([3], device=context.device), 9, inplace=True)
+    assert tensor.tolist() == [0, 1, 2, 9]
+    assert torch.from_dlpack(colops.gather(column, torch.tensor([3, 0])).to_array()).tolist() == [9, 0]

@@ -1,6 +1,7 @@
 """compact, split, pack and unpack."""
 
 import pickle
+from pathlib import Path
 from random import Random
 
 import numpy as np
@@ -66,7 +67,11 @@ def test_packed_bytes_travel():
     assert_same(
         colops.unpack(colops.Packed(packed.metadata, np.frombuffer(bytearray(b"x" + data), np.uint8)[1:])), table
     )
-    assert_same(pickle.loads(pickle.dumps(colops.column(table["s"]))), table["s"])
+    assert_same(pickle.loads(pickle.dumps(colops.column(table["s"]), 4)), table["s"])
+    apart = []
+    stream = pickle.dumps(colops.table(table), 5, buffer_callback=apart.append)
+    assert_same(pickle.loads(stream, buffers=apart), table)
+    assert [bytes(buffer) for buffer in apart] == [data]
 
 
 def test_unpack_checks_the_metadata():
@@ -112,3 +117,12 @@ def test_damaged_data_gives_an_error_or_a_sound_table():
         except colops.DataError:
             outcomes.add("refused")
     assert outcomes == {"sound", "refused"}
+
+
+def test_format_version_1_still_opens():
+    """The files are never written again: they stand for what users have stored."""
+    folder = Path(__file__).parent / "data"
+    table, column = pickle.loads((folder / "format-1.pickle").read_bytes())
+    expected = pa.ipc.open_stream(folder / "format-1.arrows").read_all()
+    assert_same(table, expected)
+    assert_same(column, expected.column(0))

@@ -21,6 +21,7 @@ from parquet_bytes import (
     repeats,
     sized,
     varint,
+    zigzag,
 )
 
 import colops
@@ -104,6 +105,15 @@ def test_host_decompression_checks_sizes(codec, name):
     for page in (data_page(body, 2, size=8), data_page(body, 2, size=16), data_page(body[:-6], 2, size=12)):
         with pytest.raises(colops.ParquetError, match=r"column 'a', page 0: (it decompresses to|the compressed data)"):
             colops.read_parquet(file_of([page], 2, codec=codec), decompress="host")
+
+
+def test_a_failure_after_the_wait_for_delta_sizes_is_named():
+    table = pa.table({"a": pa.array([b"abc"], pa.binary(3))})
+    options = {"compression": "none", "use_dictionary": False, "write_statistics": False}
+    data = to_parquet(table, column_encoding="DELTA_BYTE_ARRAY", **options)
+    shortened = colops.read_parquet(data.replace(zigzag(3) + b"abc", zigzag(2) + b"abc"))
+    with pytest.raises(colops.ParquetError, match="column 'a', page 0: a value claims 2 bytes where 3 fit"):
+        shortened.to_arrow()
 
 
 def test_bit_packed_levels_come_highest_bit_first():

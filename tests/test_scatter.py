@@ -144,6 +144,8 @@ def test_fields_that_may_gain_a_null_become_nullable():
     assert colops.scatter(target, [0], {"l": [[2]]}).schema == target.schema
     assert colops.scatter(target, [0], {"l": None}).schema.field("l").nullable
     assert colops.scatter(target, [0], {"l": pa.array([[None, 1]])}).schema.field("l").type.value_field.nullable
+    colops.scatter(target[:1], [0], {"l": None}, inplace=True)
+    assert target.to_arrow().schema.field("l").nullable
 
 
 def test_mistakes_that_the_host_can_see():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copyreg
+import pickle
 import struct
 from collections.abc import Iterator
 from typing import Any
@@ -43,12 +44,16 @@ class Packed:
     def __repr__(self) -> str:
         return f"<colops.Packed of {len(self.data):,} bytes>"
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        if self._made is None:
-            return Packed, (self.metadata, self.data)
-        with Call("pickle", context_on(self._made.device)) as call:
-            self._made.strips(call)
-            return Packed, (self.metadata, call.download([buffer_of(call, self.data)])[0])
+    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        data = self.data
+        if self._made is not None:
+            with Call("pickle", context_on(self._made.device)) as call:
+                self._made.strips(call)
+                (data,) = call.download([buffer_of(call, data)])
+        elif hasattr(data, "get"):
+            data = data.get()
+        # Plain bytes, so that a stored pickle names nothing but colops.
+        return Packed, (self.metadata, pickle.PickleBuffer(data) if protocol >= 5 else bytes(data))
 
 
 def _nodes(dense: Dense[Any]) -> Iterator[Dense[Any]]:

@@ -134,7 +134,10 @@ class Table(Frame):
         with self._call("to_arrow") as call:
             columns = export_arrow(call, self._types, self._rows)
         if columns:
-            return pa.Table.from_arrays(columns, schema=self._schema)
+            # An in-place scatter through another view may have put a null where this schema has none.
+            pairs = zip(self._schema, columns, strict=True)
+            fields = [field.with_nullable(True) if column.null_count else field for field, column in pairs]
+            return pa.Table.from_arrays(columns, schema=pa.schema(fields, self._schema.metadata))
         return pa.table({"": pa.nulls(len(self))}, metadata=self._schema.metadata).select([])
 
     def to_pandas(self) -> Any:

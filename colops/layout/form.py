@@ -61,6 +61,15 @@ class Form:
         return [b"".join([packed[number] for number in launch.members]) for launch in self.launches]
 
     @cached_property
+    def mostly_nullable(self) -> list[bool]:
+        """For each launch, whether it has enough validity to repay packing it (see take.cu)."""
+        counts = (sum(self.strips[number].nullable for number in members) for _, members in self.launches)
+        return [
+            repeat == 1 and count > len(members) // 2 > 1
+            for count, (repeat, members) in zip(counts, self.launches, strict=True)
+        ]
+
+    @cached_property
     def with_null_rows(self) -> Form:
         return form_of(tuple(s._replace(nullable=s.nullable or s.is_column) for s in self.strips))
 

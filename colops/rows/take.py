@@ -63,7 +63,7 @@ def take(
     may_mask = is_large and not flag and source.length <= 2 * count and count * 8 <= cache_bytes
     for number, (repeat, members) in enumerate(form.launches):
         size, masks = len(members), None
-        if may_mask and repeat == 1 and sum([form.strips[member].nullable for member in members]) > size // 2 > 1:
+        if may_mask and form.mostly_nullable[number]:
             masks = call.allocate_if_free(warps_for(size, 8) * warps_for(source.length, _MASKED_SPAN) * _MASKED_SPAN)
         arguments = (
             call.report,

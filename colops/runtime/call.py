@@ -231,9 +231,11 @@ class Call:
             return
         self.context._check_may_wait(self._where[0])
         self.require_good_inputs()
+        sites = self.span.sites
         self.context.synchronize()
         self._waited = True
         self.span, self.number = self.context._open_span(), _next_number()
+        self.span.sites = {key: passing for key, passing in sites.items() if passing.number == self._site}
         self.report = _pack_report(self.span.status.address, self.number, self._site)
         self.marks = ((self.span, self.number),)
 
