@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 import colops
@@ -48,7 +49,7 @@ def context(request):
 @pytest.fixture
 def xp(context):
     """NumPy or CuPy."""
-    return find_device(context.device).xp
+    return np if context.device == "cpu" else cuda_module().cupy
 
 
 @pytest.fixture

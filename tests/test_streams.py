@@ -79,12 +79,12 @@ def test_a_column_used_on_another_stream_is_ordered_and_kept_alive(xp):
                 first.synchronize()
         with second:
             assert np.array_equal(result.to_numpy(), np.arange(100_000)) and len(junk) == 4
-        with held(first.stream):
+        with held(first.stream) if hold else first._entered():
             with first._entered():
-                colops.scatter(result, [0], 7, inplace=True) if hold else None
+                colops.scatter(result, [0], 7, inplace=True)
                 late = colops.gather(result, indices)
             with second._entered():
-                seen = colops.concat([late[:1], result[:1]]) if hold else None
+                seen = colops.concat([late[:1], result[:1]])
     with second:
         assert rows_of(seen) == [7, 7]
     first.synchronize()

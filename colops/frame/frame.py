@@ -65,9 +65,9 @@ class Frame:  # not an ABC, whose `isinstance` is slow
         target = find_device(device)
         if target is self._rows.device:
             return self
-        with self._call("to") as call:
+        with self._rows.device.stream().made_current(), self._call("to") as call:
             columns = download(call, self._types, self._rows)
-        with Call("to", context_on(target)) as call:
+        with target.stream().made_current(), Call("to", context_on(target)) as call:
             pairs = zip(self._types, columns, strict=True)
             storages = [from_dense(call, type, dense.map(call.upload)) for type, dense in pairs]
             return self._with_rows(Rows.made(call, len(self), storages))

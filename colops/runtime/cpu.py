@@ -61,7 +61,6 @@ class _ArrayOwner:
 
 class Cpu(Device):
     name = "cpu"
-    xp = np
     busy_warps = 4 * library.THREADS
     cache_bytes = 2**62  # the paths that keep random reads in a GPU's cache do not pay here
 

@@ -133,8 +133,6 @@ class _Staging:
 
 
 class Cuda(Device):
-    xp = cupy
-
     def __init__(self, number: int) -> None:
         super().__init__()
         self.number = number

@@ -31,7 +31,6 @@ def pieces_of(ranges: Iterable[tuple[int, int, int]]) -> NDArray[Any]:
 
 class Device(ABC):
     name: str
-    xp: Any  # the module of the device's own arrays
     busy_warps: int  # how many pieces of work keep all of it busy to the end
     cache_bytes: int  # how much randomly read data stays in the last cache level
 
