@@ -151,6 +151,7 @@ def test_to_array_and_nulls(context, xp):
 
 
 def test_to_numpy_of_other_types():
+    assert np.asarray(colops.column([1, 2]), "float32").tolist() == [1, 2]
     assert colops.column(["a", None]).to_numpy().tolist() == ["a", None]
     assert colops.column([3], pa.date32()).to_numpy() == np.datetime64("1970-01-04")
 
@@ -183,6 +184,8 @@ def test_pandas_and_polars():
     )
     pd.testing.assert_frame_equal(colops.table(frame).to_pandas(), frame)
     assert colops.column(frame["a"]).null_count() == 1
+    assert rows_of(colops.column(pd.Categorical(["a", None]))) == ["a", None]
+    assert rows_of(colops.column(pd.array([1, None], "Int8"))) == [1, None]
     polars = pytest.importorskip("polars")
     assert rows_of(colops.table(polars.DataFrame({"s": ["a", None]}))) == [{"s": "a"}, {"s": None}]
 

@@ -92,6 +92,7 @@ def test_sliced_and_strided_indices(xp):
     column = colops.column(np.arange(10) * 10)
     assert rows_of(colops.gather(column, xp.arange(10)[::-3])) == [90, 60, 30, 0]
     assert rows_of(colops.gather(column, colops.column([99, None, 2, None, 4])[2:])) == [20, None, 40]
+    assert rows_of(colops.gather(column, pa.nulls(2))) == [None, None]
     assert rows_of(colops.gather(column, range(1, 4))) == [10, 20, 30]
 
 

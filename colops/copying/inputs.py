@@ -35,6 +35,8 @@ def read_indices(call: Call, obj: Any, limit: int, *, outside_fails: bool = True
     elif isinstance(obj, (int, np.integer, slice)):
         raise TypeError(f"indices must be a list, an array or a column, not {obj!r}")
     column = obj if isinstance(obj, Column) else make_column(call, obj)
+    if pa.types.is_null(column.type):
+        column = make_column(call, pa.nulls(len(column), pa.int8()))
     if column.type.id not in _INTEGER_KINDS:
         hint = "; use colops.filter for a mask" if pa.types.is_boolean(column.type) else ""
         raise TypeError(f"indices must be integers along one axis, not {column.type}{hint}")

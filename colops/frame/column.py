@@ -51,6 +51,11 @@ class Column(Frame):
             raise TypeError("a Column takes only slices; use colops.gather for rows, or to_arrow for values")
         return self._slice(key)
 
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise ValueError("a Column reaches NumPy only as a copy; to_array shares its memory")
+        return self.to_numpy(dtype)
+
     def __repr__(self) -> str:
         return f"<colops.Column of {len(self):,} {self._type} on {self.device}>"
 

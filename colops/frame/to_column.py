@@ -21,6 +21,7 @@ from .arrow_in import import_arrow
 from .column import Column
 from .numbers import scaled, storage_type
 from .precision import changes_precision, converted_upload
+from .python_values import from_python
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -126,7 +127,7 @@ def _to_arrow(obj: Any, type: pa.DataType | None) -> pa.Array | pa.ChunkedArray:
             arrow = obj
         elif hasattr(obj, "__arrow_c_stream__"):
             arrow = pa.chunked_array(obj)
-        elif hasattr(obj, "__arrow_c_array__"):
+        elif hasattr(obj, "__arrow_c_array__") or _is_from_pandas(obj):
             arrow = pa.array(obj)
         elif isinstance(obj, np.ndarray):
             arrow = _from_numpy(obj, type)
@@ -139,6 +140,11 @@ def _to_arrow(obj: Any, type: pa.DataType | None) -> pa.Array | pa.ChunkedArray:
         raise TypeError(f"these values cannot become a column{f' of {type}' if type else ''}: {error}") from error
 
 
+def _is_from_pandas(obj: Any) -> bool:
+    """Its indexes and arrays have no capsule, and as lists they would lose their types and nulls."""
+    return obj.__class__.__module__.partition(".")[0] == "pandas"
+
+
 def _from_numpy(array: NDArray[Any], type: pa.DataType | None) -> pa.Array:
     if array.ndim > 1:
         items = _from_numpy(array.reshape(-1, *array.shape[2:]), None)
@@ -146,36 +152,6 @@ def _from_numpy(array: NDArray[Any], type: pa.DataType | None) -> pa.Array:
     if array.dtype == object and not np.ma.isMaskedArray(array):
         return from_python(array, type)
     return pa.array(array.astype(array.dtype.newbyteorder("="), copy=False) if not array.dtype.isnative else array)
-
-
-def from_python(values: Any, type: pa.DataType | None) -> pa.Array | pa.ChunkedArray:
-    if isinstance(type, pa.BaseExtensionType):
-        return type.wrap_array(from_python([getattr(v, "bytes", v) for v in values], type.storage_type))
-    values = values if isinstance(values, (list, np.ndarray)) else list(values)
-    if type is not None and _holds_integers(type):
-        _refuse_fractions(values, type)
-    return pa.array(values, type)
-
-
-def _holds_integers(type: pa.DataType) -> bool:
-    inner = (type.field(number).type for number in range(type.num_fields))
-    return bool(pa.types.is_integer(type) or pa.types.is_temporal(type) or any(map(_holds_integers, inner)))
-
-
-def _refuse_fractions(values: Any, type: pa.DataType) -> None:
-    """pyarrow would cut them off without a word."""
-    present = [value for value in values if value is not None and not isinstance(value, (int, pa.Scalar))]
-    if pa.types.is_struct(type):
-        for number, field in enumerate(type):
-            inner = [row.get(field.name) if isinstance(row, dict) else row[number] for row in present]
-            _refuse_fractions(inner, field.type)
-    elif type.num_fields:
-        rows = (row.items() if isinstance(row, dict) else row for row in present)
-        _refuse_fractions([item for row in rows for item in row], type.field(0).type)
-    elif _holds_integers(type):
-        for value in present:
-            if hasattr(value, "as_integer_ratio") and value % 1:
-                raise TypeError(f"{value!r} does not fit {type}")
 
 
 def bool_column(call: Call, obj: Any, rows: int, name: str) -> Column:
