@@ -41,12 +41,13 @@ def lists_as_numbers(call: Call, type: pa.DataType, rows: Rows, fill_null: Any, 
         raise TypeError(f"an array holds numbers or bools, not {items_type}")
     if width is None or operator.index(width) < 0:
         raise ValueError("lists need a width of 0 or more: only the device knows their lengths")
-    (window,), count = rows.opened(call), rows.length * width
-    items, positions = fixed_lists(
-        call, window, rows.length, width, ListFit.EXACT if pad is None else ListFit.ANY_LENGTH
-    )
-    value = call.upload(fitted(0 if pad is None else pad, dtype).reshape(1))
-    padding = take(call, Rows.made(call, 1, [Storage(1, dtype.itemsize, value)]), Indices.implied(count, ALL_ZERO))
+    (window,) = rows.opened(call)
+    fit = ListFit.EXACT if pad is None else ListFit.ANY_LENGTH
+    items, positions = fixed_lists(call, window, rows.length, width, fit)
+    padding = None
+    if pad is not None:
+        value = Storage(1, dtype.itemsize, call.upload(fitted(pad, dtype).reshape(1)))
+        padding = take(call, Rows.made(call, 1, [value]), Indices.implied(positions.length, ALL_ZERO))
     (laid_out, _), *_ = take(call, items, positions, in_order=True, fallback=padding).windows
     lists = Storage(
         rows.length, validity=aligned_validity(call, window, rows.length), children=(laid_out,), repeat=width
@@ -62,18 +63,19 @@ def storage_type(type: pa.DataType) -> pa.DataType:
 
 
 def unscaled(call: Call, decimals: Rows) -> Rows:
-    (window,), rows = decimals.opened(call), decimals.length
-    values = call.allocate(8 * rows)
-    resize_integers(call, window.values(rows), values, rows, validity=validity_address(call, window))
-    return Rows.made(call, rows, [Storage(rows, 8, values, aligned_validity(call, window, rows))])
+    return _resized(call, decimals, 8)
 
 
 def scaled(call: Call, integers: Rows, type: pa.DataType) -> Rows:
     """The reverse of `unscaled`."""
+    return _resized(call, integers, type.byte_width, 10**type.precision if type.precision < 19 else 0)
+
+
+def _resized(call: Call, integers: Rows, width: int, bound: int = 0) -> Rows:
     (window,), rows = integers.opened(call), integers.length
-    values, bound = call.allocate(type.byte_width * rows), 10**type.precision if type.precision < 19 else 0
+    values = call.allocate(width * rows)
     resize_integers(call, window.values(rows), values, rows, bound=bound, validity=validity_address(call, window))
-    return Rows.made(call, rows, [Storage(rows, type.byte_width, values, aligned_validity(call, window, rows))])
+    return Rows.made(call, rows, [Storage(rows, width, values, aligned_validity(call, window, rows))])
 
 
 def fitted(values: Any, dtype: np.dtype[Any]) -> NDArray[Any]:

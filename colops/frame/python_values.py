@@ -33,7 +33,8 @@ def _refuse_loss(values: Any, type: pa.DataType) -> None:
         return _refuse_loss(values, type.value_type)
     if not (types.is_nested(type) or types.is_integer(type) or is_ticks(type) or type.id in _FLOAT_LIMITS):
         return
-    present = [value for value in values if value is not None and not isinstance(value, pa.Scalar)]
+    exact = pa.Scalar if type.id in _FLOAT_LIMITS else (pa.Scalar, int)  # pyarrow checks an integer's range itself
+    present = [value for value in values if value is not None and not isinstance(value, exact)]
     if types.is_struct(type):
         _refuse_loss_in_structs(present, type)
     elif types.is_nested(type):

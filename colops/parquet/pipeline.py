@@ -58,19 +58,17 @@ class _PrivateStreams:
         self._status = new_status(call.device.private_stream())
         self.first = call.on(self._status.stream, self._status)
         self._all = [self.first]
-        self._shared: list[Buffer | None] = []
         self._turn = 0
 
-    def open(self, batches: int, shared: Iterable[Buffer | None]) -> None:
+    def open(self, batches: int, shared: list[Buffer | None]) -> None:
         """`shared` are the buffers, made on the first stream, that batches reach by address."""
-        self._shared = list(shared)
         for number in range(1, min(batches, STREAMS)):
             twin = self._call.on(self._call.device.private_stream(number), self._status)
             twin.stream.follow(self.first.stream)
             self._status.allocation.used_on(twin.stream)
             self._all.append(twin)
         for twin in (*self._all[1:], self._call):
-            twin.use_all(self._shared)
+            twin.use_all(shared)
 
     def next(self) -> Call:
         self._turn += 1

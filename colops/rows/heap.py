@@ -146,9 +146,8 @@ def dense_codes(call: Call, window: Window, rows: int) -> tuple[Buffer, Rows]:
 def dictionary_values(call: Call, column: Rows) -> Rows:
     """A dictionary column's rows as plain values."""
     codes, entries = dense_codes(call, column.opened(call)[0], column.length)
-    return take(
-        call, entries, Indices.in_buffer(call, codes, 8), policy=0, null_rows=True
-    )  # as unsigned, -1 is outside
+    indices = Indices.in_buffer(call, codes, 8)  # as unsigned, -1 is outside
+    return take(call, entries, indices, policy=0, null_rows=True)
 
 
 def row_lengths(call: Call, window: Window, rows: int, kind: Kind) -> Buffer:

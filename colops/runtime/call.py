@@ -194,14 +194,13 @@ class Call:
 
     def allocate_if_free(self, size: int, *, private: bool = False) -> Buffer | None:
         """For scratch that only makes the call faster: nothing is spilled for it."""
+        owner, budget = self._uploading() if private else self, self.context._budget
         try:
-            if size < self.context._budget.smallest and not private:
-                return _new_tuple(Buffer, (self.stream.allocate(size), 0, size))
-            return Buffer(
-                self.context._budget.allocate(self._uploading() if private else self, size, may_spill=False), 0, size
-            )
+            is_small = size < budget.smallest
+            allocation = owner.stream.allocate(size) if is_small else budget.allocate(owner, size, may_spill=False)
         except MemoryError:
             return None
+        return _new_tuple(Buffer, (allocation, 0, size))
 
     def _uploading(self) -> Call:
         return self if self.stream.is_private else self.on(self.device.private_stream())
