@@ -25,8 +25,8 @@ def function(name: str, *arguments: Any) -> Callable[..., int]:
 RECEIVER = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_int64)
 
 
-def tables(function: Callable[..., int], arguments: Sequence[Any], *dtypes: Any) -> list[NDArray[Any]] | None:
-    """Calls a function whose last argument is a `Receiver` (see results.h). None if it gave no tables."""
+def tables(function: Callable[..., int], arguments: Sequence[Any], *dtypes: Any) -> list[NDArray[Any]]:
+    """Calls a function whose last argument is a `Receiver` (see results.h). Empty if it gave no tables."""
     received: list[NDArray[np.uint8]] = []
     problems: list[BaseException] = []
 
@@ -42,7 +42,7 @@ def tables(function: Callable[..., int], arguments: Sequence[Any], *dtypes: Any)
     function(*arguments, RECEIVER(receive))
     if problems:
         raise problems[0]
-    return [np.frombuffer(table, dtype) for table, dtype in zip(received, dtypes, strict=True)] if received else None
+    return [np.frombuffer(table, dtype) for table, dtype in zip(received, dtypes, strict=True)] if received else []
 
 
 def address(name: str) -> int:

@@ -9,29 +9,39 @@ class Pool {
     return *pool;
   }
 
-  // Runs work(0) here, and work(1) ... work(threads - 1) on whichever threads come free before that ends.
-  // So work must be claimed, not assigned.
-  void run(i64 threads, const std::function<void(i64)>& work) {
-    if (threads <= 1) return work(0);
-    Job job = {work, threads};
+  // work(1) ... work(threads - 1), for whichever threads come free before it is joined. So work must be
+  // claimed, not assigned.
+  struct Job {
+    std::function<void(i64)> work;
+    i64 threads, next = 1, running = 0;
+  };
+
+  void post(Job& job) {
+    if (job.threads <= 1) return;
     {
       std::lock_guard<std::mutex> lock(mutex);
-      grow_to(threads - 1);
+      grow_to(job.threads - 1);
       jobs.push_back(&job);
     }
     posted.notify_one();  // each thread wakes the next two, since a wake costs the waker too
-    work(0);
+  }
+
+  // Runs work(0) here, and returns when the rest have ended.
+  void join(Job& job) {
+    job.work(0);
+    if (job.threads <= 1) return;
     std::unique_lock<std::mutex> lock(mutex);
     jobs.erase(std::remove(jobs.begin(), jobs.end(), &job), jobs.end());
     finished.wait(lock, [&] { return !job.running; });
   }
 
- private:
-  struct Job {
-    const std::function<void(i64)>& work;
-    i64 threads, next = 1, running = 0;
-  };
+  void run(i64 threads, std::function<void(i64)> work) {
+    Job job = {std::move(work), threads};
+    post(job);
+    join(job);
+  }
 
+ private:
   void grow_to(i64 wanted) try {
     for (; size < wanted; size++) std::thread([this] { serve(); }).detach();
   } catch (const std::system_error&) {  // fewer threads will do

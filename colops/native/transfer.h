@@ -1,6 +1,6 @@
 // Moves bytes between the host (memory or files) and a device, on several threads.
 //
-// On a GPU every byte passes through pinned slots. Each thread owns two, and fills one while the
+// On a GPU every byte passes through pinned slots. Each thread takes a pair, and fills one while the
 // other is on the bus. On the `cpu` device there are no slots, and bytes go straight to their place.
 #pragma once
 #include "driver.h"
@@ -21,7 +21,8 @@ ABI struct Staging {
   const u64* events;  // for each slot, the end of its last copy
   i64 slot_bytes;
   i64 threads;
-  i64 turn;
+  u64 turns;  // a bit for each pair: which of its slots is next
+  u64 taken;  // a bit for each pair that a pool thread has; pair 0 is the caller's
 };
 
 // Reads for one thread. Threads that share a descriptor take turns at its reference count on every
@@ -107,36 +108,26 @@ inline std::vector<Window> windows_of(const Piece* pieces, i64 count, i64 most, 
   return windows;
 }
 
+// It begins when it is made, on the pool's threads. The caller joins in at `finish`.
 class Transfer {
  public:
-  Transfer(const Piece* pieces, i64 count, Staging* staging, void* stream, bool may_join)
-      : total(total_of(pieces, count)), windows(windows_of(pieces, count, window_bytes(*staging), may_join)), staging(*staging), stream(stream) {
-    staging->turn++;  // so that a run of small uploads alternates between two slots
-    if (staging->slots) error = call_driver(driver.cuCtxGetCurrent, &context);
+  Transfer(const Piece* pieces, i64 count, Staging& staging, void* stream, bool uploads)
+      : total(total_of(pieces, count)), windows(windows_of(pieces, count, window_bytes(staging), uploads)), staging(staging), stream(stream) {
+    if (staging.slots) error = call_driver(driver.cuCtxGetCurrent, &context);
+    job.threads = lesser(staging.threads, total / LEAST_WINDOW / 2);
+    job.work = [this, uploads](i64 thread) {
+      int pair = thread && context ? take_pair() : 0;
+      if (pair < 0) return;
+      if (!pair || check(call_driver(driver.cuCtxSetCurrent, context))) uploads ? upload(pair) : download(pair);
+      if (pair) __atomic_fetch_and(&this->staging.taken, ~(1ull << pair), __ATOMIC_RELEASE);
+    };
+    Pool::get().post(job);
   }
 
-  i64 upload() {
-    return run([&](i64 thread) {
-      Reader reader;
-      for (i64 turn = staging.turn; const Window* window = claim(); turn++) {
-        i64 slot = 2 * thread + turn % 2;
-        if (!staging.slots) check(window->read_into(reader, window->device()));
-        else if (wait(slot) && check(window->read_into(reader, bytes(slot)))) copy(window->device(), bytes(slot), *window, slot);
-      }
-    });
-  }
-
-  i64 download() {
-    return run([&](i64 thread) {
-      const Window* arriving = nullptr;
-      for (i64 slot = 2 * thread;; slot ^= 1) {
-        const Window* window = claim();
-        if (window && !staging.slots) window->write_from(window->device());
-        else if (window && wait(slot)) copy(bytes(slot), window->device(), *window, slot);
-        if (arriving && staging.slots && wait(slot ^ 1)) arriving->write_from(bytes(slot ^ 1));
-        if (!(arriving = window)) return;
-      }
-    });
+  i64 finish(bool cancels = false) {
+    if (cancels) error = -ECANCELED;
+    Pool::get().join(job);
+    return error;
   }
 
  private:
@@ -153,11 +144,34 @@ class Transfer {
     return lesser(staging.slot_bytes, greater(total / (4 * staging.threads), LEAST_WINDOW) & -4096);
   }
 
-  template <class F> i64 run(F work) {
-    Pool::get().run(lesser(staging.threads, total / LEAST_WINDOW / 2), [&](i64 thread) {
-      if (!thread || !context || check(call_driver(driver.cuCtxSetCurrent, context))) work(thread);
-    });
-    return error;
+  // An earlier transfer may still have them all. Gives -1 if this one has ended meanwhile.
+  int take_pair() {
+    for (; next < windows.size() && !error; std::this_thread::sleep_for(std::chrono::microseconds(50)))
+      for (int pair = 1; pair < staging.threads; pair++)
+        if (!(__atomic_fetch_or(&staging.taken, 1ull << pair, __ATOMIC_ACQUIRE) >> pair & 1)) return pair;
+    return -1;
+  }
+
+  i64 next_slot(int pair) { return 2 * pair + (__atomic_fetch_xor(&staging.turns, 1ull << pair, __ATOMIC_RELAXED) >> pair & 1); }
+
+  void upload(int pair) {
+    Reader reader;
+    while (const Window* window = claim()) {
+      i64 slot = next_slot(pair);
+      if (!staging.slots) check(window->read_into(reader, window->device()));
+      else if (wait(slot) && check(window->read_into(reader, bytes(slot)))) copy(window->device(), bytes(slot), *window, slot);
+    }
+  }
+
+  void download(int pair) {
+    const Window* arriving = nullptr;
+    for (i64 slot = 2 * pair;; slot ^= 1) {
+      const Window* window = claim();
+      if (window && !staging.slots) window->write_from(window->device());
+      else if (window && wait(slot)) copy(bytes(slot), window->device(), *window, slot);
+      if (arriving && staging.slots && wait(slot ^ 1)) arriving->write_from(bytes(slot ^ 1));
+      if (!(arriving = window)) return;
+    }
   }
 
   const Window* claim() {
@@ -180,19 +194,31 @@ class Transfer {
 
   const i64 total;
   const std::vector<Window> windows;
-  const Staging staging;
+  Staging& staging;
   void* const stream;
   void* context = nullptr;
   std::atomic<u64> next{0};
   std::atomic<i64> error{0};
+  Pool::Job job;
 };
 
 // Returns once the host side has been read in full. The copies may still be queued on `stream`.
 EXPORT i64 colops_upload(const Piece* pieces, i64 count, Staging* staging, void* stream) {
-  return Transfer(pieces, count, staging, stream, true).upload();
+  return Transfer(pieces, count, *staging, stream, true).finish();
+}
+
+// The same in two halves. The handle is the caller's, so that nothing can come between starting and owning it.
+EXPORT i64 colops_start_upload(const Piece* pieces, i64 count, Staging* staging, void* stream, Transfer** handle) {
+  *handle = new Transfer(pieces, count, *staging, stream, true);
+  return 0;
+}
+
+EXPORT i64 colops_finish_upload(Transfer** handle, i64 cancels) {
+  std::unique_ptr<Transfer> transfer(std::exchange(*handle, nullptr));
+  return transfer ? transfer->finish(cancels) : 0;
 }
 
 // Returns once the bytes have arrived.
 EXPORT i64 colops_download(const Piece* pieces, i64 count, Staging* staging, void* stream) {
-  return Transfer(pieces, count, staging, stream, false).download();
+  return Transfer(pieces, count, *staging, stream, false).finish();
 }

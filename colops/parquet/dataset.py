@@ -24,7 +24,7 @@ from ..runtime.call import Call
 from .files import FetchedFile, File, find_files
 from .footer import Footer
 from .headers import RowGroup, Walked
-from .schema import Node, Tree
+from .schema import Node, Tree, tree_of
 
 Name = str | tuple[str, ...]
 
@@ -65,7 +65,7 @@ class Dataset:
     def tree(self, footer: Footer) -> Tree:
         """Files with the first one's schema share its tree, so that they are read as one."""
         if (tree := self._trees.get(footer.without_rows)) is None:
-            tree = Tree(footer)
+            tree = tree_of(footer)
             tree = next((other for other in list(self._trees.values())[:1] if other.is_like(tree)), tree)
             self._trees[footer.without_rows] = tree
         if footer.rows and footer.chunks.shape[1] != tree.leaf_count:

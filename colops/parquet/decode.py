@@ -20,8 +20,11 @@ _MEASURE = abi.Kernel("measure_delta_byte_array")
 _pack_decode_args = abi.packer("DecodeArgs").pack
 
 _pointer, _integer = ctypes.c_void_p, ctypes.c_int64
-_workspace_bytes = library.function("decode_workspace", _pointer, _integer)
-_plan_decode = library.function("plan_decode", _pointer, _integer, _pointer, _pointer, _integer, library.RECEIVER)
+_workspace_bytes = library.function("decode_workspace", _pointer, _integer, _pointer)
+_plan_decode = library.function(
+    "plan_decode", _pointer, _integer, *[_pointer] * 2, _integer, _pointer, library.RECEIVER
+)
+_Sizes = _integer * (len(_STAGES) + 2)
 
 
 class Decode:
@@ -29,26 +32,21 @@ class Decode:
 
     def __init__(self, call: Call, chunks: NDArray[Any], pages: NDArray[Any]) -> None:
         self._call = call
-        self._workspace = call.allocate(_workspace_bytes(chunks.ctypes.data, len(chunks)))
-        arguments = (
-            chunks.ctypes.data,
-            len(chunks),
-            pages.ctypes.data,
-            call.use(self._workspace),
-            call.device.busy_warps,
-        )
-        tables = library.tables(_plan_decode, arguments, CHUNK, PAGE, _WORK, np.int64)
-        assert tables is not None
-        self._chunks, self._pages, self._work, warps = tables
-        self._warps: list[int] = warps.tolist()
-        self._tables = call.upload(*(table.view(np.uint8) for table in tables[:3]))
+        given, sizes = (chunks.ctypes.data, len(chunks), pages.ctypes.data), _Sizes()
+        self._workspace = call.allocate(_workspace_bytes(*given))
+        arguments = (*given, call.use(self._workspace), call.device.busy_warps, sizes)
+        (self._tables,) = library.tables(_plan_decode, arguments, np.uint8)
+        page_count, *self._warps = sizes
+        self._pages_at = chunks.nbytes
+        self._work_at = self._pages_at + page_count * PAGE.itemsize
+        self._uploaded = call.upload(self._tables)
 
     def launch(self, heaps: list[Heap]) -> None:
         """`heaps` has one for each leaf. DELTA_BYTE_ARRAY pages add to them, and make this wait."""
         call = self._call
-        chunks = call.use(self._tables)
-        pages = chunks + self._chunks.nbytes
-        work = pages + self._pages.nbytes
+        chunks = call.use(self._uploaded)
+        pages, work = chunks + self._pages_at, chunks + self._work_at
+        call.device.prepare(kernel for kernel, warps in zip(_STAGES, self._warps, strict=False) if warps)
         for kernel, warps in zip(_STAGES, self._warps, strict=False):
             call.launch(kernel, warps, call.report, chunks, pages, work)
             work += warps * _WORK.itemsize
@@ -60,8 +58,9 @@ class Decode:
         measured = call.allocate(warps * _SPELLING.itemsize, fill=0)
         call.launch(_MEASURE, warps, _pack_decode_args(call.report, *tables), call.use(measured))
         spellings = call.download([measured])[0].view(_SPELLING)
-        chunks = self._pages["chunk"][self._work["page"][-warps:]]
-        leaves = self._chunks["number"][chunks] % len(heaps)
+        all_chunks, pages, work = np.split(self._tables, [self._pages_at, self._work_at])
+        chunks = all_chunks.view(CHUNK)[pages.view(PAGE)["chunk"][work.view(_WORK)["page"][-warps:]]]
+        leaves = chunks["number"] % len(heaps)
         buffers = []
         for leaf in np.unique(leaves).tolist():
             own = leaves == leaf
@@ -71,7 +70,7 @@ class Decode:
             address = reserve_addresses(buffers[-1].size)
             spellings["bytes"][own] = starts_of(sizes) + call.use(buffers[-1])
             spellings["address"][own] = starts_of(sizes) + address
-            if self._chunks["conversion"][chunks[own][0]] == Conversion.AS_VIEW:
+            if chunks["conversion"][own][0] == Conversion.AS_VIEW:
                 heaps[leaf] = heaps[leaf] | {address: buffers[-1]}
         placed = call.upload(spellings)
         call.launch(_SPELL, warps, _pack_decode_args(call.report, *tables), call.use(placed))

@@ -157,7 +157,7 @@ def _local_files(path: str, in_list: bool) -> list[File]:
         found = glob.glob("**", root_dir=path, recursive=True)
         names = sorted(name for name in found if _is_data(name) and os.path.isfile(os.path.join(path, name)))
         return [LocalFile(os.path.join(path, name), _folders(name)) for name in names]
-    if os.path.exists(path) or glob.escape(path) == path:
+    if set(path).isdisjoint("*?[") or os.path.exists(path):
         return [LocalFile(path, _folders(path) if in_list else ())]
     matches = sorted(match for match in glob.glob(path, recursive=True) if _is_data(os.path.basename(match)))
     return [LocalFile(match, _folders(match)) for match in matches if os.path.isfile(match)]

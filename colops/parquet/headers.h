@@ -8,6 +8,8 @@
 // headers.py has the words for each.
 ABI enum HeaderFault {
   NO_HEADER_FAULT,
+  OBSTACLE,
+  UNKNOWN_CODEC,
   READ_FAILED,
   PAGES_END_EARLY,
   BAD_HEADER,
@@ -33,6 +35,12 @@ ABI struct HeaderProblem {
   i64 limit;
 };
 
+// Where pages are decompressed, by the bytes that they make.
+ABI struct Routing {
+  i64 device_limits[8];  // for each codec; larger pages go to the host
+  i64 whole_limit;       // larger Snappy pages are shared between warps
+};
+
 inline bool is_dictionary_coded(int encoding) { return encoding == PLAIN_DICTIONARY || encoding == RLE_DICTIONARY; }
 
 EXPORT i64 colops_can_decode(i64 encoding, i64 physical) {
@@ -49,6 +57,9 @@ EXPORT i64 colops_can_decode(i64 encoding, i64 physical) {
 
 inline i64 level_bytes(const Page& page) { return page.kind == DATA_V2 ? i64(page.repetition) + page.definition : 0; }
 
+inline i64 stretch_bytes(i64 size) { return divide_up(size, i64(STRETCH_BYTES)) * sizeof(Stretch); }
+inline i64 surveys_of(i64 size) { return divide_up(size, i64(32 * STRETCH_BYTES)); }
+
 // Whether string views will point into the page.
 inline bool is_kept(const Chunk& chunk, const Page& page) {
   return chunk.conversion == AS_VIEW && (page.encoding == PLAIN || page.encoding == DELTA_LENGTH_BYTE_ARRAY);
@@ -59,9 +70,11 @@ class ChunkWalk {
   HeaderProblem problem = {};
 
   // Adds the chunk's pages to `pages`.
-  ChunkWalk(Chunk* chunk, Reader& reader, std::vector<u8>& buffer, std::vector<Page>& pages)
-      : chunk(chunk), reader(reader), buffer(buffer), pages(pages), at(chunk->start) {
+  ChunkWalk(Chunk* chunk, const Routing& routing, Reader& reader, std::vector<u8>& buffer, std::vector<Page>& pages)
+      : chunk(chunk), routing(routing), reader(reader), buffer(buffer), pages(pages), at(chunk->start) {
     chunk->first_page = pages.size();
+    if (chunk->obstacle) fail(OBSTACLE, chunk->obstacle);
+    if (chunk->levels && (chunk->codec == LZO || chunk->codec > LZ4_RAW)) fail(UNKNOWN_CODEC, chunk->codec);
     if (!chunk->max_repetition && chunk->levels != chunk->rows) fail(WRONG_VALUE_COUNT, chunk->levels, chunk->rows);
     if (chunk->levels < chunk->rows) fail(WRONG_VALUE_COUNT, chunk->levels, chunk->rows);
     for (; levels < chunk->levels && !problem.fault; ordinal++) {
@@ -80,6 +93,7 @@ class ChunkWalk {
   };
 
   Chunk* chunk;
+  const Routing& routing;
   Reader& reader;
   std::vector<u8>& buffer;
   std::vector<Page>& pages;
@@ -201,7 +215,8 @@ class ChunkWalk {
     constexpr i64 TRUSTED_BYTES = 1 << 26;  // writers get a chunk's total wrong, so it is asked only past this
     if (to > from * greatest_ratio() || (to > TRUSTED_BYTES && to > chunk->declared_bytes))
       return fail(IMPOSSIBLE_SIZE, page.size, page.stored_size);
-    page.route = to <= chunk->device_page_limit && suits_device(page.source + prefix, from, to) ? ON_DEVICE : ON_HOST;
+    bool on_device = to <= routing.device_limits[chunk->codec] && suits_device(page.source + prefix, from, to);
+    page.route = !on_device ? ON_HOST : chunk->codec == SNAPPY && to > routing.whole_limit ? IN_BLOCKS : ON_DEVICE;
     return true;
   }
 
@@ -214,19 +229,20 @@ class ChunkWalk {
   }
 
   bool add(const Page& page) {
-    bool kept = is_kept(*chunk, page);
-    if (kept) chunk->kept_bytes += page.size;
-    else (page.route == ON_DEVICE ? chunk->inflated_bytes : chunk->arriving_bytes) += page.size;
-    if (page.route == ON_DEVICE) chunk->arriving_bytes += page.stored_size;
+    bool on_device = page.route >= ON_DEVICE;
+    (is_kept(*chunk, page) ? chunk->kept_bytes : on_device ? chunk->inflated_bytes : chunk->arriving_bytes) += page.size;
+    if (on_device) chunk->arriving_bytes += page.stored_size;
+    if (page.route == IN_BLOCKS) chunk->inflated_bytes += stretch_bytes(page.stored_size) + alignof(Stretch);
     if (page.route == ON_HOST) chunk->host_bytes += i64(page.stored_size) + page.size;
-    chunk->largest_page = greater(chunk->largest_page, i64(page.route == ON_DEVICE ? page.size : 0));
+    if (on_device) chunk->longest_job = greater<i64>(chunk->longest_job, page.route == IN_BLOCKS ? SNAPPY_BLOCK_BYTES : page.size);
     pages.push_back(page);
     return true;
   }
 };
 
 // Gives all pages that hold values, and sets each chunk's range of them. Or returns 1, with the first problem.
-EXPORT i64 colops_walk_pages(Chunk* chunks, i64 count, i64 threads, HeaderProblem* first_problem, Receiver receive) {
+EXPORT i64 colops_walk_pages(Chunk* chunks, i64 count, const Routing* routing, i64 threads, HeaderProblem* first_problem,
+                             Receiver receive) {
   constexpr i64 BYTES_A_THREAD = 1 << 21;
   i64 bytes = 0;
   for (i64 at = 0; at < count; at++) bytes += chunks[at].limit - chunks[at].start;
@@ -238,7 +254,8 @@ EXPORT i64 colops_walk_pages(Chunk* chunks, i64 count, i64 threads, HeaderProble
     Reader reader;
     std::vector<u8> buffer;
     std::vector<Page> own;
-    for (i64 at; (at = next++) < count; finders[at] = thread) problems[at] = ChunkWalk(chunks + at, reader, buffer, own).problem;
+    for (i64 at; (at = next++) < count; finders[at] = thread)
+      problems[at] = ChunkWalk(chunks + at, *routing, reader, buffer, own).problem;
     found[thread] = std::move(own);
   });
   for (const HeaderProblem& problem : problems)

@@ -16,7 +16,7 @@ from ..native import abi, library
 from ..runtime.device import IN_MEMORY, Device
 from .files import File, opened
 from .footer import CHUNK, Footer
-from .inflate import Codec, device_page_limits
+from .inflate import Codec, routing
 from .schema import LEAF_FIELDS, Leaf, Node, Physical
 
 PAGE = abi.dtype("Page")
@@ -25,7 +25,7 @@ Encoding = abi.enum("Encoding")
 OPEN_FILES = 32
 
 _pointer, _integer = ctypes.c_void_p, ctypes.c_int64
-_walk_pages = library.function("walk_pages", _pointer, _integer, _integer, _pointer, library.RECEIVER)
+_walk_pages = library.function("walk_pages", _pointer, _integer, ctypes.c_char_p, _integer, _pointer, library.RECEIVER)
 _HeaderFault, _Obstacle = abi.enum("HeaderFault"), abi.enum("Obstacle")
 _OBSTACLES = {
     _Obstacle.ENCRYPTED: "it is encrypted, and colops does not read encryption",
@@ -33,6 +33,7 @@ _OBSTACLES = {
     _Obstacle.OUTSIDE_THE_FILE: "the footer puts its pages outside the file",
 }
 _HEADER_FAULTS = {
+    _HeaderFault.UNKNOWN_CODEC: "colops does not read the codec {codec}",
     _HeaderFault.READ_FAILED: "the file could not be read here; it may have been cut short meanwhile",
     _HeaderFault.PAGES_END_EARLY: "the pages end after {found} of {limit} values",
     _HeaderFault.BAD_HEADER: "the page header is damaged",
@@ -95,8 +96,7 @@ class Walked:
         self._fetched: list[Any] = []
         if len(self.chunks):
             self._describe_chunks()
-            self.chunks["device_page_limit"] = device_page_limits(device, self.chunks, decompress)
-            self._walk()
+            self._walk(routing(device, self.chunks, decompress))
 
     @property
     def rows(self) -> int:
@@ -113,7 +113,6 @@ class Walked:
             rows_by_file.setdefault(group.footer, []).append(row)
         for footer, rows in rows_by_file.items():
             own = whole(footer.chunks)[[self.groups[row].number for row in rows]].take(numbers, 1).view(CHUNK)
-            self._refuse_obstacles(own, rows)
             self._fetched.append(footer.file.attach(own.reshape(-1)))
             whole(table)[rows] = whole(own)
             self.by_leaf(self.file_numbers)[rows] = len(self.files)
@@ -122,25 +121,15 @@ class Walked:
             table[name] = values
         self.chunks["number"] = np.arange(len(self.chunks))
 
-    def _refuse_obstacles(self, chunks: NDArray[Any], rows: list[int]) -> None:
-        codecs = chunks["codec"]
-        unreadable = (chunks["obstacle"] != 0) | (
-            ((codecs == Codec.LZO) | (codecs > max(Codec))) & (chunks["levels"] > 0)
-        )
-        for row, leaf in np.argwhere(unreadable)[:1]:
-            reason = f"colops does not read the codec {name_in(Codec, codecs[row, leaf])}"
-            reason = _OBSTACLES.get(chunks["obstacle"][row, leaf], reason)
-            raise ParquetError(f"{self.names.chunk(rows[row] * len(self.leaves) + leaf)}: {reason}")
-
-    def _walk(self) -> None:
+    def _walk(self, routes: bytes) -> None:
         step = len(self.chunks) if len(self.files) <= OPEN_FILES else OPEN_FILES * len(self.leaves)
         problem = np.zeros(1, abi.dtype("HeaderProblem"))
         parts: list[NDArray[Any]] = []
         for first in range(0, len(self.chunks), step):
             with self.readable(self.chunks[first : first + step]) as chunks:
-                arguments = (chunks.ctypes.data, len(chunks), library.THREADS, problem.ctypes.data)
+                arguments = (chunks.ctypes.data, len(chunks), routes, library.THREADS, problem.ctypes.data)
                 tables = library.tables(_walk_pages, arguments, PAGE)
-            if tables is None:
+            if not tables:
                 raise self._header_error(*problem[0].tolist())
             chunks["first_page"] += sum(map(len, parts))
             parts.append(whole(tables[0]))
@@ -148,10 +137,11 @@ class Walked:
 
     def _header_error(self, fault: int, place: int, found: int, limit: int) -> ParquetError:
         physical = Physical(self.chunks["physical"][place >> 32]).name
-        words = _HEADER_FAULTS[fault].format(
-            found=found, limit=limit, physical=physical, encoding=name_in(Encoding, found)
-        )
-        return ParquetError(f"{self.names(place)}: {words}")
+        names = {"physical": physical, "encoding": name_in(Encoding, found), "codec": name_in(Codec, found)}
+        is_obstacle = fault == _HeaderFault.OBSTACLE
+        words = _OBSTACLES[found] if is_obstacle else _HEADER_FAULTS[fault].format(found=found, limit=limit, **names)
+        is_whole_chunk = is_obstacle or fault == _HeaderFault.UNKNOWN_CODEC
+        return ParquetError(f"{self.names.chunk(place >> 32) if is_whole_chunk else self.names(place)}: {words}")
 
     @contextmanager
     def readable(self, chunks: NDArray[Any]) -> Iterator[NDArray[Any]]:
@@ -186,3 +176,7 @@ class Walked:
 def whole(table: NDArray[Any]) -> NDArray[Any]:
     """A table's structs as opaque items, which NumPy copies far faster than field by field."""
     return table.view(f"V{table.itemsize}")
+
+
+def pick(chunks: NDArray[Any], numbers: NDArray[Any]) -> NDArray[Any]:
+    return whole(chunks)[numbers].view(chunks.dtype)

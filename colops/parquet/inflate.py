@@ -1,13 +1,12 @@
 """Decompresses pages: by our kernels, by nvCOMP, or by pyarrow's codecs on the host."""
 
+import bisect
 import ctypes
-import itertools
+import struct
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
@@ -23,56 +22,70 @@ from . import nvcomp
 Codec = abi.enum("Codec")
 INFLATION = abi.dtype("Inflation")
 
-# With `decompress="auto"`, host threads take reads below this size and pages above this one. A warp
-# needs several times as long for a page as a core does, and wins only when there are many.
+# With `decompress="auto"`, host threads take reads below this size and pages above this one. A warp needs several
+# times as long for a page as a core does, and wins only when there are many. Snappy's pages are many blocks.
 SMALL_READ_BYTES = 2**25
 GIANT_PAGE_BYTES = 2**22
 
-_LZ4 = abi.Kernel("inflate_lz4", is_heavy=True)
-_KERNELS = {Codec.SNAPPY: abi.Kernel("inflate_snappy", is_heavy=True), Codec.LZ4: _LZ4, Codec.LZ4_RAW: _LZ4}
+# Takes host arrays, and gives the buffer in which they will lie end to end.
+Send = Callable[..., Buffer]
+
+_ANY_SIZE = 2**31
+_SNAPPY, _OURS = int(Codec.SNAPPY), {int(codec) for codec in (Codec.SNAPPY, Codec.LZ4, Codec.LZ4_RAW)}
+_BLOCK_BYTES = abi.constant("SNAPPY_BLOCK_BYTES")
+_LZ4, _SURVEY, _LINK, _BLOCKS, _RETRY = (
+    abi.Kernel(name, is_heavy=True)
+    for name in ("inflate_lz4", "survey_snappy", "link_snappy", "inflate_snappy", "retry_snappy")
+)
 
 
-def device_page_limits(device: Device, chunks: NDArray[Any], decompress: str) -> NDArray[np.int64]:
-    """For each chunk, the largest page that the device is to decompress."""
-    is_small = decompress == "auto" and chunks["declared_bytes"].sum() < SMALL_READ_BYTES
-    if decompress == "host" or (is_small and device is not CPU):
-        return np.zeros(len(chunks), np.int64)
-    limit = GIANT_PAGE_BYTES if decompress == "auto" and device is not CPU else 2**31
-    codecs = chunks["codec"].tolist()
-    able = {codec for codec in set(codecs) if codec in _KERNELS or (device is not CPU and nvcomp.reads(codec))}
-    return np.array([codec in able for codec in codecs]) * limit
+def routing(device: Device, chunks: NDArray[Any], decompress: str) -> bytes:
+    """The `Routing` struct (see headers.h)."""
+    limits = [0] * len(Codec)
+    for codec in set(chunks["codec"].tolist()) if decompress != "host" else ():
+        if codec in _OURS or (device is not CPU and nvcomp.reads(codec)):
+            limits[codec] = _ANY_SIZE
+            if decompress == "auto" and device is not CPU and codec != _SNAPPY:
+                limits[codec] = 0 if chunks["declared_bytes"].sum() < SMALL_READ_BYTES else GIANT_PAGE_BYTES
+    # Finding the blocks costs a core half as much as decompressing them, so it must have others idle.
+    whole_limit = GIANT_PAGE_BYTES if device is CPU else _BLOCK_BYTES
+    return abi.packer("Routing").pack(struct.pack(f"{len(limits)}q", *limits), whole_limit)
 
 
-def _by_codec(jobs: NDArray[Any]) -> Iterator[tuple[int, int, int]]:
-    """Each codec with the range of its jobs, which are sorted by it."""
-    bounds = np.searchsorted(jobs["codec"], range(len(Codec) + 1)).tolist()
-    return ((codec, first, last) for codec, (first, last) in enumerate(itertools.pairwise(bounds)) if first < last)
+def _by_codec(jobs: NDArray[Any]) -> Iterator[tuple[int, NDArray[Any]]]:
+    """The jobs are sorted by it."""
+    codecs = jobs["codec"].tolist()
+    for codec in sorted(set(codecs)):
+        yield codec, jobs[bisect.bisect_left(codecs, codec) : bisect.bisect_right(codecs, codec)]
 
 
-def prepare_on_device(call: Call, jobs: NDArray[Any]) -> list[Callable[[], None]]:
-    """Uploads the jobs, and returns what launches them."""
-    launches: list[Callable[[], None]] = []
-    for codec, first, last in _by_codec(jobs):
-        table = call.upload(jobs[first:last])
-        if codec in _KERNELS:
-            launches.append(partial(_launch, call, _KERNELS[codec], table))
-        else:
-            launches.append(nvcomp.Batch(call, codec, jobs[first:last], table).launch)
-    return launches
+def prepare_on_device(call: Call, jobs: NDArray[Any], send: Send) -> list[Callable[[], None]]:
+    """Sends the jobs, and returns what launches them."""
+
+    def launcher(codec: int, own: NDArray[Any], table: Buffer) -> Callable[[], None]:
+        if codec in _OURS:
+            return lambda: _launch(call, codec, own, call.use(table))
+        return nvcomp.Batch(call, codec, own, table, send).launch
+
+    return [launcher(codec, own, send(own)) for codec, own in _by_codec(jobs)]
 
 
-def _launch(call: Call, kernel: abi.Kernel, jobs: Buffer) -> None:
-    call.launch(kernel, jobs.size // INFLATION.itemsize, call.report, call.use(jobs))
+def _launch(call: Call, codec: int, jobs: NDArray[Any], address: int) -> None:
+    launches = [(_LZ4, len(jobs))]
+    if codec == _SNAPPY:  # it is the first codec, so its warps count from 0
+        surveys, blocks = int(jobs["surveys_through"][-1]), int(jobs["blocks_through"][-1])
+        pages = len(jobs) if surveys else 0
+        launches = [(_SURVEY, surveys), (_LINK, pages), (_BLOCKS, blocks), (_RETRY, pages)]
+    for kernel, warps in launches:
+        call.launch(kernel, warps, call.report, address, len(jobs))
 
 
 def inflate_on_host(call: Call, jobs: NDArray[Any], describe: Callable[[int], str]) -> None:
     """The jobs' addresses are in host memory. Raises at once."""
-    for codec, first, last in _by_codec(jobs):
-        own = jobs[first:last]
-        if codec in _KERNELS:
+    for codec, own in _by_codec(jobs):
+        if codec in _OURS:
             status = new_status(CPU.stream())
-            host = call.on(CPU.stream(), status)
-            host.launch(_KERNELS[codec], len(own), host.report, own.ctypes.data)
+            _launch(call.on(CPU.stream(), status), codec, own, own.ctypes.data)
             if failure := read_failure(status):
                 raise failure.error(failure.message)
             continue
@@ -90,7 +103,7 @@ def _memory(address: int, size: int) -> Any:
 
 
 def _drain(jobs: Iterator[Any], describe: Callable[[int], str]) -> None:
-    for source, target, stored, size, prefix, codec, place in jobs:
+    for source, target, stored, size, prefix, codec, place, *_ in jobs:
         ctypes.memmove(target, source, prefix)
         compressed = pa.foreign_buffer(source + prefix, stored - prefix)
         # A stream says how much it made, which pyarrow's one-shot call does not.

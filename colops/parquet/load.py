@@ -1,7 +1,7 @@
 """Brings pages to the device, uncompressed, a batch at a time (see plan.h)."""
 
 import ctypes
-from collections.abc import Sequence
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
@@ -11,12 +11,14 @@ from ..layout.storage import NO_HEAP, Heap, reserve_addresses
 from ..native import abi, library
 from ..runtime.call import Call
 from ..runtime.cpu import CPU
-from ..runtime.device import PIECE
-from .headers import Walked
+from ..runtime.device import PIECE, pieces_of
+from ..runtime.memory import Buffer
+from .headers import Walked, pick, whole
 from .inflate import INFLATION, inflate_on_host, prepare_on_device
 
 PAGE_PADDING = abi.constant("PAGE_PADDING")
 
+_LOAD_TABLES = (PIECE, INFLATION, PIECE, INFLATION)
 _pointer = ctypes.c_void_p
 _touch = library.function("touch", _pointer, ctypes.c_int64, ctypes.c_int64)
 _plan_load = library.function("plan_load", _pointer, ctypes.c_int64, _pointer, _pointer, _pointer, library.RECEIVER)
@@ -48,33 +50,47 @@ def allocate_kept(call: Call, walked: Walked) -> list[Heap]:
 
 
 class Load:
-    """One batch on a private stream. Making it queues the copies, and `launch` the decompression.
+    """One batch on a private stream. Other threads copy it from `start` on, and `finish` queues its decompression."""
 
-    The two are apart so that other uploads can go between: a copy queued behind a kernel would hold
-    its staging slot until that kernel had ended.
-    """
+    def __init__(self, call: Call, walked: Walked, numbers: NDArray[Any]) -> None:
+        self.call, self.numbers = call, numbers
+        self._walked = walked
+        self._held: list[NDArray[Any]] = []  # what the copies read
+        self._sent: list[tuple[int, int, int]] = []
+        self._under_way = ExitStack()
 
-    def __init__(self, call: Call, walked: Walked, chunks: NDArray[Any]) -> None:
+    def start(self) -> None:
+        call, walked, chunks = self.call, self._walked, pick(self._walked.chunks, self.numbers)
         self.scratch = call.allocate(int(scratch_bytes(chunks).sum()) + PAGE_PADDING)
         host = np.empty(int(chunks["host_bytes"].sum()), np.uint8)
-        with walked.readable(chunks):
-            arguments = (
-                chunks.ctypes.data,
-                len(chunks),
-                walked.pages.ctypes.data,
-                call.use(self.scratch),
-                host.ctypes.data,
-            )
-            tables = library.tables(_plan_load, arguments, PIECE, INFLATION, PIECE, INFLATION)
-            assert tables is not None
-            reads, host_jobs, uploads, device_jobs = tables
-            if len(host_jobs):
-                _touch(host.ctypes.data, host.size, library.THREADS)
-                CPU.stream().upload(reads)
-                inflate_on_host(call, host_jobs, walked.names)
-            call.stream.upload(uploads)
-        self._launches: Sequence[Any] = prepare_on_device(call, device_jobs) if len(device_jobs) else ()
+        self._held.append(host)
+        self._under_way.enter_context(walked.readable(chunks))
+        places = (walked.pages.ctypes.data, call.use(self.scratch), host.ctypes.data)
+        tables = library.tables(_plan_load, (chunks.ctypes.data, len(chunks), *places), *_LOAD_TABLES)
+        reads, host_jobs, uploads, device_jobs = tables
+        if len(host_jobs):
+            _touch(host.ctypes.data, host.size, library.THREADS)
+            CPU.stream().upload(reads)
+            inflate_on_host(call, host_jobs, walked.names)
+        self._launches = prepare_on_device(call, device_jobs, self._send)
+        pieces = np.concatenate([whole(uploads), whole(pieces_of(self._sent))])
+        self._under_way.enter_context(call.stream.uploading(pieces))
 
-    def launch(self) -> None:
-        for launch in self._launches:
-            launch()
+    def _send(self, *arrays: NDArray[Any]) -> Buffer:
+        """Has tables cross with the pages. The padding keeps a copy from running on into the next allocation."""
+        buffer = self.call.allocate(sum(array.nbytes for array in arrays) + PAGE_PADDING)
+        address = self.call.use(buffer)
+        for array in arrays:
+            self._held.append(array)
+            self._sent.append((array.ctypes.data, address, array.nbytes))
+            address += array.nbytes
+        return buffer
+
+    def finish(self) -> None:
+        self._under_way.close()
+        self._held.clear()
+        while self._launches:
+            self._launches.pop()()
+
+    def cancel(self, error: BaseException) -> None:
+        self._under_way.__exit__(type(error), error, error.__traceback__)

@@ -2,6 +2,8 @@
 
 import ctypes
 import importlib
+import itertools
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -12,6 +14,10 @@ from ..native import abi
 from ..runtime.call import Call
 from ..runtime.memory import Buffer
 
+# Zstd needs three times its output as scratch, so a batch goes in turns of this much.
+TURN_BYTES = 2**27
+
+_pointer, _size = ctypes.c_void_p, ctypes.c_size_t
 _NAMES = {abi.enum("Codec").ZSTD: "Zstd", abi.enum("Codec").GZIP: "Gzip"}
 _OLDEST = 5300
 _CUDA_KERNELS = 2  # not the hardware engine, which has a size limit and needs special memory
@@ -21,6 +27,9 @@ _pack_inflate_args = abi.packer("InflateArgs").pack
 
 class _Options(ctypes.Structure):
     _fields_ = (("backend", ctypes.c_int), ("zeros", ctypes.c_int * 15))
+
+
+_OPTIONS = _Options(_CUDA_KERNELS)
 
 
 @cache
@@ -43,49 +52,38 @@ def _check(status: int) -> None:
 
 
 class Batch:
-    """Pages of one codec. Making it uploads what the launch needs."""
+    """Pages of one codec, largest first. Making it sends what the launch needs."""
 
-    def __init__(self, call: Call, codec: int, jobs: NDArray[Any], table: Buffer) -> None:
+    def __init__(self, call: Call, codec: int, jobs: NDArray[Any], table: Buffer, send: Callable[..., Buffer]) -> None:
         self._call, self._table, self._count = call, table, len(jobs)
         self._name = f"nvcompBatched{_NAMES[codec]}Decompress"
         prefix = jobs["prefix"].astype(np.uint64)
-        sizes = jobs["to_size"].astype(np.uint64) - prefix
-        self._largest, self._total = int(sizes.max()), int(sizes.sum())
+        self._sizes = jobs["to_size"].astype(np.uint64) - prefix
         stored = jobs["from_size"].astype(np.uint64) - prefix
-        self._arrays = call.upload(jobs["from"] + prefix, stored, sizes, jobs["to"] + prefix)
+        self._arrays = send(jobs["from"] + prefix, stored, self._sizes, jobs["to"] + prefix)
 
-    def _scratch_bytes(self) -> int:
-        size, needed = ctypes.c_size_t, ctypes.c_size_t()
-        arguments = [
-            size(self._count),
-            size(self._largest),
-            _Options(_CUDA_KERNELS),
-            ctypes.byref(needed),
-            size(self._total),
-        ]
+    def _scratch_bytes(self, first: int, last: int) -> int:
+        sizes, needed = self._sizes[first:last], _size()
+        arguments = (_size(len(sizes)), _size(sizes.max()), _OPTIONS, ctypes.byref(needed), _size(sizes.sum()))
         if query := getattr(_library(), f"{self._name}GetTempSizeAsync", None):  # 5.3
             _check(query(*arguments))
         else:
-            _check(_library()[f"{self._name}GetTempSize"](*arguments, ctypes.c_void_p(self._call.stream.pointer)))
+            _check(_library()[f"{self._name}GetTempSize"](*arguments, _pointer(self._call.stream.pointer)))
         return needed.value
 
     def launch(self) -> None:
-        call, count, pointer, size = self._call, self._count, ctypes.c_void_p, ctypes.c_size_t
-        scratch, results = call.allocate(self._scratch_bytes()), call.allocate(12 * count, fill=0)
-        sources, stored, capacities, targets = (pointer(call.use(self._arrays) + 8 * count * n) for n in range(4))
+        call, count = self._call, self._count
+        turns = (np.cumsum(self._sizes) - self._sizes) // call.fit_to_limit(TURN_BYTES)
+        if not self._scratch_bytes(0, count):
+            turns[:] = 0
+        bounds = list(itertools.pairwise([0, *(np.flatnonzero(np.diff(turns)) + 1).tolist(), count]))
+        scratch = call.allocate(max(self._scratch_bytes(*turn) for turn in bounds))
+        results = call.allocate(12 * count, fill=0)
         made, statuses = call.use(results), call.use(results) + 8 * count
-        _check(
-            _library()[f"{self._name}Async"](
-                *(
-                    sources,
-                    stored,
-                    capacities,
-                    pointer(made),
-                    size(count),
-                    pointer(call.use(scratch)),
-                    size(scratch.size),
-                ),
-                *(targets, _Options(_CUDA_KERNELS), pointer(statuses), pointer(call.stream.pointer)),
-            )
-        )
-        call.launch(_FINISH, count, _pack_inflate_args(call.report, call.use(self._table)), statuses, made)
+        for first, last in bounds:
+            *inputs, targets = (_pointer(call.use(self._arrays) + 8 * (count * n + first)) for n in range(4))
+            inputs += [_pointer(made + 8 * first)]
+            work = (_size(last - first), _pointer(call.use(scratch)), _size(scratch.size), targets, _OPTIONS)
+            ends = (_pointer(statuses + 4 * first), _pointer(call.stream.pointer))
+            _check(_library()[f"{self._name}Async"](*inputs, *work, *ends))
+        call.launch(_FINISH, count, _pack_inflate_args(call.report, call.use(self._table), count), statuses, made)

@@ -1,11 +1,13 @@
 """Runs batches of chunks through upload, decompression and decode, on private streams.
 
-While the GPU works on one batch, the host uploads the next on another stream. A batch's scratch is
-allocated on its stream and dropped at once, so the next batch there reuses it. Nothing here waits for
-the user's stream: it joins at the end, by events.
+While the GPU works on one batch, host threads upload the next ones on other streams, and this thread plans.
+A batch's scratch is allocated on its stream and dropped at once, so the next batch there reuses it. Nothing
+here waits for the user's stream: it joins at the end, by events.
 """
 
-from collections.abc import Iterable
+from collections import deque
+from collections.abc import Callable, Iterable
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -18,65 +20,82 @@ from ..runtime.faults import Places
 from ..runtime.memory import Buffer
 from ..runtime.status import new_status
 from .decode import Decode
-from .headers import OPEN_FILES, Encoding, Walked, whole
-from .inflate import Codec
+from .headers import OPEN_FILES, Encoding, Walked, pick
 from .load import Load, allocate_kept, scratch_bytes
 from .outputs import Outputs
 
-# Decompressing a batch takes as long as its largest page, so several must be under way at once. CUDA has
+# Decompressing a batch takes as long as its longest job, so several must be under way at once. CUDA has
 # eight hardware queues, and with more streams than that one might queue behind the user's.
 STREAMS = 6
-# A batch costs about 1 ms of planning, in which the bus runs dry. All streams' batches make up the scratch.
-BATCH_BYTES = 384 * 2**20
+# Batches that are being uploaded while this thread works on one.
+AHEAD = 2
+# All streams' batches make up the scratch. Those with long jobs are larger, so that few wait for a stream.
+BATCH_BYTES = 2**27
+LONG_JOB_BYTES, LONG_BATCH_FACTOR = 2**18, 3
 
 
 def _batches(call: Call, walked: Walked, numbers: NDArray[Any]) -> list[NDArray[Any]]:
-    """Splits chunk numbers. Large pages go first, so that the end of a read does not wait for one."""
+    """Splits chunk numbers. Long jobs go first, so that the end of a read does not wait for one."""
     if not len(numbers):
         return []
     chunks, limit = walked.chunks, call.fit_to_limit(BATCH_BYTES)
     sizes = scratch_bytes(chunks) + chunks["kept_bytes"] + chunks["dictionary_size"] * chunks["width"]
     if sizes[numbers].sum() <= limit and len(walked.files) <= OPEN_FILES:
         return [numbers]
-    sizes[chunks["codec"] == Codec.ZSTD] //= 2  # nvCOMP takes so long that no stream should need a second turn
+    sizes[chunks["longest_job"] > LONG_JOB_BYTES] //= call.fit_to_limit(LONG_BATCH_FACTOR * limit) // limit
     file_groups = walked.file_numbers // OPEN_FILES
-    order = numbers[np.lexsort((-np.frexp(chunks["largest_page"][numbers])[1], file_groups[numbers]))]
+    order = numbers[np.lexsort((-np.frexp(chunks["longest_job"][numbers])[1], file_groups[numbers]))]
     batch_numbers = (np.cumsum(sizes[order]) - sizes[order]) // limit
     return np.split(order, np.flatnonzero(np.diff(batch_numbers) | np.diff(file_groups[order])) + 1)
 
 
-def _pick(chunks: NDArray[Any], numbers: NDArray[Any]) -> NDArray[Any]:
-    return whole(chunks)[numbers].view(chunks.dtype)
-
-
 class _PrivateStreams:
-    """They share a status of their own, which the user's call inherits when they join it."""
+    """They share a status of their own, which the user's call inherits when they join it.
 
-    def __init__(self, call: Call, walked: Walked) -> None:
+    Buffers that outlast a batch are made on the first. Small uploads use that one too, so it takes a batch
+    only if there is no other: a copy queued behind a kernel holds its staging slot until that has ended.
+    """
+
+    def __init__(self, call: Call, walked: Walked, batches: list[NDArray[Any]]) -> None:
         call.name_places(Places(walked.names, ParquetError))
-        self._call = call
+        self._call, self._walked, self._batches = call, walked, batches
         self._status = new_status(call.device.private_stream())
         self.first = call.on(self._status.stream, self._status)
-        self._all = [self.first]
-        self._turn = 0
+        numbers = range(1, min(len(batches), STREAMS) + 1) if len(batches) > 1 else ()
+        self._others = [call.on(call.device.private_stream(number), self._status) for number in numbers]
+        for other in self._others:
+            self._status.allocation.used_on(other.stream)
 
-    def open(self, batches: int, shared: list[Buffer | None]) -> None:
-        """`shared` are the buffers, made on the first stream, that batches reach by address."""
-        for number in range(1, min(batches, STREAMS)):
-            twin = self._call.on(self._call.device.private_stream(number), self._status)
-            twin.stream.follow(self.first.stream)
-            self._status.allocation.used_on(twin.stream)
-            self._all.append(twin)
-        for twin in (*self._all[1:], self._call):
-            twin.use_all(shared)
+    def share(self, buffers: Iterable[Buffer | None]) -> None:
+        """For buffers made on the first stream, which batches reach by address."""
+        distinct = {buffer.allocation: buffer for buffer in buffers if buffer}.values()
+        for user in (*self._others, self._call):
+            user.stream.follow(self.first.stream)
+            user.use_all(distinct)
 
-    def next(self) -> Call:
-        self._turn += 1
-        return self._all[(self._turn - 1) % len(self._all)]
+    def run(self, then: Callable[[Load], None]) -> None:
+        """Gives `then` each batch once its decompression is queued, and joins the user's stream at the end."""
+        calls = self._others or [self.first]
+        waiting = deque(Load(calls[n % len(calls)], self._walked, batch) for n, batch in enumerate(self._batches))
+        started: deque[Load] = deque()
 
-    def join(self) -> None:
-        for twin in self._all:
-            self._call.stream.follow(twin.stream)
+        def start(count: int) -> None:
+            while waiting and len(started) < count:
+                started.append(waiting.popleft())
+                started[-1].start()
+
+        try:
+            start(AHEAD)
+            while started:
+                started[0].finish()
+                start(AHEAD + 1)
+                then(started.popleft())
+        except BaseException as error:
+            for load in reversed(started):
+                load.cancel(error)
+            raise
+        for private in (self.first, *self._others):
+            self._call.stream.follow(private.stream)
         self._call.inherit(self._status, self._call.number)
 
 
@@ -85,36 +104,33 @@ def _kept_buffers(heaps: Iterable[Any]) -> list[Buffer | None]:
 
 
 def read(call: Call, walked: Walked) -> Rows:
-    streams = _PrivateStreams(call, walked)
     call.require_room(int(walked.chunks["kept_bytes"].sum()), "the pages of string columns")
-    heaps = allocate_kept(streams.first, walked)
-    outputs = Outputs(streams.first, walked)
     # DELTA_BYTE_ARRAY needs a wait, so its chunks stay on the device and are all decoded last.
-    waits = walked.chunks["encodings"] >> Encoding.DELTA_BYTE_ARRAY & 1
-    batches, late_batches = (_batches(call, walked, np.flatnonzero(waits == late)) for late in (0, 1))
-    streams.open(len(batches) + len(late_batches), [*outputs.buffers(), *_kept_buffers(heaps)])
-    for numbers in batches:
-        private, chunks = streams.next(), _pick(outputs.chunks, numbers)
-        load = Load(private, walked, chunks)
-        decode = Decode(private, chunks, walked.pages)
-        load.launch()
-        decode.launch(heaps)
-        del load, decode
-    held = _load_all(streams, walked, late_batches)
-    streams.join()
+    waits = walked.chunks["encodings"] >> int(Encoding.DELTA_BYTE_ARRAY) & 1
+    batches = [batch for late in (0, 1) for batch in _batches(call, walked, (waits == late).nonzero()[0])]
+    streams = _PrivateStreams(call, walked, batches)
+    heaps = allocate_kept(streams.first, walked)
+    streams.share(_kept_buffers(heaps))
+    held: list[Buffer | None] = []
+
+    @cache
+    def outputs() -> Outputs:
+        """Made late, while the first batches are on their way."""
+        made = Outputs(streams.first, walked)
+        streams.share(made.buffers())
+        return made
+
+    def decode(load: Load) -> None:
+        if waits[load.numbers[0]]:
+            held.append(load.scratch)
+        else:
+            Decode(load.call, pick(outputs().chunks, load.numbers), walked.pages).launch(heaps)
+
+    streams.run(decode)
     if held:
         call.use_all(held)
-        Decode(call, _pick(outputs.chunks, np.flatnonzero(waits)), walked.pages).launch(heaps)
-    return outputs.finish(call, heaps)
-
-
-def _load_all(streams: _PrivateStreams, walked: Walked, batches: list[NDArray[Any]]) -> list[Buffer | None]:
-    held: list[Buffer | None] = []
-    for numbers in batches:
-        load = Load(streams.next(), walked, _pick(walked.chunks, numbers))
-        load.launch()
-        held.append(load.scratch)
-    return held
+        Decode(call, pick(outputs().chunks, np.flatnonzero(waits)), walked.pages).launch(heaps)
+    return outputs().finish(call, heaps)
 
 
 class Loaded:
@@ -123,12 +139,11 @@ class Loaded:
     def __init__(self, call: Call, walked: Walked) -> None:
         self._walked = walked
         call.require_room(int((scratch_bytes(walked.chunks) + walked.chunks["kept_bytes"]).sum()), "the pages")
-        streams = _PrivateStreams(call, walked)
+        streams = _PrivateStreams(call, walked, _batches(call, walked, np.arange(len(walked.chunks))))
         self._heaps = allocate_kept(streams.first, walked)
-        batches = _batches(call, walked, np.arange(len(walked.chunks)))
-        streams.open(len(batches), _kept_buffers(self._heaps))
-        self.buffers = _load_all(streams, walked, batches) + _kept_buffers(self._heaps)
-        streams.join()
+        self.buffers = _kept_buffers(self._heaps)
+        streams.share(self.buffers)
+        streams.run(lambda load: self.buffers.append(load.scratch))
         call.use_all(self.buffers)
         self._loans = [call.lend(buffer) for buffer in self.buffers if buffer]  # the page table has their addresses
         walked.release_files()

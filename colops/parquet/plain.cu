@@ -1,9 +1,39 @@
 // PLAIN: values one after another. Numbers are little-endian, bools are one bit each, and a byte array
 // comes after its 4-byte size. Dictionary pages are PLAIN too.
+#include "chain.cuh"
 #include "values.cuh"
 
-// Each size says where the next is, so the walk is serial. It runs in a window of scratch, where a
-// step takes a tenth of the time that it does in device memory.
+struct ByteArrays {
+  static INLINE Item read(const u8* at, u32 room) {
+    u32 size = room < 4 ? ~0u : load_unaligned32(at);
+    return size <= room - lesser(room, 4u) ? Item{size + 4, 1} : Item();
+  }
+
+  // Sizes end with zeros, and text has none.
+  static INLINE u32 guess(const u8* data, u32 size, u32 start) {
+    constexpr u32 RUN_UP = 32;
+    u32 at = start - RUN_UP, limit = lesser(start + 2 * STRETCH_BYTES, size) - 4;
+    for (u32 last_three = ~0u; at < limit; at++) {
+      last_three = last_three << 8 | data[at + 4];
+      if ((last_three & 0xffffff) - 1 < 255) break;
+    }
+    return Chain<ByteArrays>{data, size}.walk(at, start).exit;
+  }
+};
+
+INLINE Chain<ByteArrays> chain_of(const Page& page) {
+  return {page.data + page.values_start, page.damaged ? 0 : u32(page.size - page.values_start), page.stretches};
+}
+
+KERNEL(survey_byte_arrays, DecodeArgs) { chain_of(args.pages[args.work[warp].page]).survey(args.work[warp].part); }
+
+KERNEL(link_byte_arrays, DecodeArgs) {
+  WARP_SCRATCH(LinkScratch, scratch);
+  chain_of(args.pages[args.work[warp].page]).link(scratch);
+}
+
+// Within a warp's range the walk is serial. It runs in a window of scratch, where a step takes a tenth of
+// the time that it does in device memory.
 struct PlainScratch {
   static constexpr int WINDOW_BYTES = 4096;
   u128 window[WINDOW_BYTES / 16 + 1];
@@ -53,6 +83,11 @@ struct SizeWalk {
 INLINE void decode_plain_byte_arrays(Decoding& job) {
   WARP_SCRATCH(PlainScratch, scratch);
   SizeWalk walk = {job, scratch};
+  if (u32 before = job.ok && job.first < job.last ? job.values_before() : 0) {
+    Item found = chain_of(job.page).find(before);
+    walk.next = found.size;
+    job.ok = found.weight == before;  // or else an earlier range meets the damage, and reports it
+  }
   job.run([&](int count) { return walk.advance(count); },
           [&](const Slots& slots) {
             job.write_byte_arrays(slots, [&](int rank) {

@@ -6,6 +6,8 @@ a nullable field adds a definition level, and a list adds one of each kind.
 
 from __future__ import annotations
 
+import copy
+from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -83,7 +85,8 @@ class Tree:
 
     def __init__(self, footer: Footer) -> None:
         parsed = footer.parsed_by_pyarrow(footer.without_rows)
-        self._error = footer.error
+        self._file = footer.file.name
+        self._columns: dict[int, Node] = {}
         self._stored = parsed.schema
         self._conversions: dict[tuple[str, int, int], tuple[int, ...]] = {}  # a wide file has few distinct ones
         try:
@@ -100,12 +103,17 @@ class Tree:
         if self._first_leaves[-1] != self.leaf_count:
             raise footer.error("the schema is damaged: its groups do not match its columns")
 
+    def _error(self, message: str) -> ParquetError:
+        return ParquetError(f"{self._file}: {message}")
+
     def is_like(self, other: Tree) -> bool:
         return bool(self.schema.equals(other.schema) and self._stored.equals(other._stored))
 
     def column(self, number: int) -> Node:
-        leaves = iter(range(self._first_leaves[number], self._first_leaves[number + 1]))
-        return self._node(self._fields[number], 0, 0, leaves)
+        if number not in self._columns:
+            leaves = iter(range(self._first_leaves[number], self._first_leaves[number + 1]))
+            self._columns[number] = self._node(self._fields[number], 0, 0, leaves)
+        return self._columns[number]
 
     def find(self, name: str | Sequence[str]) -> Node | None:
         """A column, or a field inside structs by its dotted path. A column with that very name comes first."""
@@ -145,6 +153,23 @@ class Tree:
             raise self._error(f"column {stored.path!r}: {error}") from None
         physical, physical_width, conversion, width = self._conversions[key]
         return Leaf(physical, physical_width, definition, repetition, conversion, width, number, stored.path)
+
+
+_recent: deque[tuple[bytes, Tree]] = deque(maxlen=8)
+
+
+def tree_of(footer: Footer) -> Tree:
+    """A job reads file after file with one schema, and in a small or a wide one the tree is much of the work."""
+    tree = next((tree for stored, tree in _recent.copy() if stored == footer.without_rows), None)
+    if tree is None:
+        tree = Tree(footer)
+        # What an extension type reads as depends on what is registered at the time.
+        if b"ARROW:extension" not in tree.schema.serialize().to_pybytes():
+            _recent.appendleft((footer.without_rows, tree))
+        return tree
+    tree = copy.copy(tree)
+    tree._file = footer.file.name
+    return tree
 
 
 def _count_leaves(type: pa.DataType) -> int:

@@ -29,11 +29,20 @@ ABI enum Conversion {
 };
 
 ABI enum PageKind { DATA_V1, DATA_V2, DICTIONARY_PAGE };
-ABI enum Route { STORED, ON_DEVICE, ON_HOST };  // where a page is decompressed
+ABI enum Route { STORED, ON_HOST, ON_DEVICE, IN_BLOCKS };  // where a page is decompressed
 
 // Kernels read packed bits a word at a time, so every buffer of pages ends with this many spare bytes.
 ABI constexpr int PAGE_PADDING = 16;
 ABI constexpr int DEEPEST_LISTS = 63;
+
+// Warps share a Snappy page in blocks of this much output, and follow a chain (see chain.cuh) in stretches.
+ABI constexpr int SNAPPY_BLOCK_BYTES = 65536;
+constexpr int STRETCH_BYTES = 1024;
+
+struct Stretch {
+  u32 entry, exit;  // where its first item begins, and the first one past it
+  u32 weight;
+};
 
 // A struct or list above a leaf, within one row group. Outputs that a sibling leaf writes are null.
 ABI struct Ancestor {
@@ -64,16 +73,15 @@ ABI struct Chunk {
   i32 max_repetition;
   i32 conversion;
   i32 width;
-  i64 number;             // within the read, for messages
-  i64 device_page_limit;  // larger pages are decompressed on the host
+  i64 number;  // within the read, for messages
   // From the page headers.
   i64 first_page;
   i64 pages;
   i64 dictionary_size;
-  i64 largest_page;
+  i64 longest_job;     // the most that one warp decompresses
   i64 kept_bytes;      // pages that string views point into
   i64 arriving_bytes;  // what else is copied to the device
-  i64 inflated_bytes;  // what else is decompressed there
+  i64 inflated_bytes;  // what else is decompressed there, and the stretches for that
   i64 host_bytes;
   i64 encodings;  // a bit for each that its data pages use
   // Where things go.
@@ -106,6 +114,7 @@ ABI struct Page {
   const u8* data;
   u64 address;  // of `data` in the heap, if it is kept
   i64* counts;  // under lists: its entries at each depth, which a scan turns into its first at each
+  Stretch* stretches;  // if warps share its PLAIN byte arrays
   i64 chunk;
   // Set by the host as if no value were null, and then by the level kernels.
   i64 first_slot;
@@ -138,9 +147,14 @@ ABI struct Inflation {
   i32 prefix;
   i32 codec;
   i64 place;
+  Stretch* stretches;  // if warps share it
+  i32 surveys_through;  // the warps of this job and those before it, in each of two launches
+  i32 blocks_through;
+  i64 must_retry;
 };
 
 ABI struct InflateArgs {
   Report report;
-  const Inflation* jobs;
+  Inflation* jobs;
+  i64 count;
 };

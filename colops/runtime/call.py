@@ -203,7 +203,8 @@ class Call:
         return _new_tuple(Buffer, (allocation, 0, size))
 
     def _uploading(self) -> Call:
-        return self if self.stream.is_private else self.on(self.device.private_stream())
+        stream = self.device.private_stream()
+        return self if self.stream is stream else self.on(stream)
 
     def launch(self, kernel: abi.Kernel, warps: int, *fields: Any) -> None:
         """`fields` are those of the kernel's argument struct, in order."""

@@ -21,7 +21,6 @@ _kernel_address = cache(library.address)
 
 class CpuStream(Stream):
     pointer = 0
-    is_private = True
 
     def __init__(self, device: Device) -> None:
         self.device = device
@@ -77,7 +76,7 @@ class Cpu(Device):
         return self._stream
 
     def staging(self) -> NDArray[Any]:
-        return np.array([(0, 0, 2**21, library.THREADS, 0)], abi.dtype("Staging"))
+        return np.array([(0, 0, 2**21, library.THREADS, 0, 0)], abi.dtype("Staging"))
 
     def pinned(self, size: int) -> NDArray[np.uint8]:
         return np.empty(size, np.uint8)

@@ -6,7 +6,8 @@ import ctypes
 import threading
 import weakref
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -122,7 +123,7 @@ class _Staging:
         memory = cupy.cuda.PinnedMemory(slots * _SLOT_BYTES)
         events = [_event() for _ in range(slots)]
         self._handles = np.array([event.ptr for event in events], np.uint64)
-        fields = (memory.ptr, self._handles.ctypes.data, _SLOT_BYTES, _COPY_THREADS, 0)
+        fields = (memory.ptr, self._handles.ctypes.data, _SLOT_BYTES, _COPY_THREADS, 0, 0)
         self.struct = np.array([fields], abi.dtype("Staging"))
         weakref.finalize(self, self._release, memory, events).atexit = False
 
@@ -150,11 +151,21 @@ class Cuda(Device):
         self._lock = threading.RLock()
 
     def compile(self, kernel: abi.Kernel) -> int:
-        if kernel.path not in self._modules:
-            module = cupy.RawModule(code=sources.cuda_source(kernel.path), options=sources.NVRTC_FLAGS)
-            self._modules.setdefault(kernel.path, module)
-        self.functions[kernel] = self._modules[kernel.path].get_function(kernel.name).kernel.ptr
+        self.functions[kernel] = self._module(kernel.path).get_function(kernel.name).kernel.ptr
         return self.functions[kernel]
+
+    def _module(self, path: Path) -> Any:
+        if path not in self._modules:
+            module = cupy.RawModule(code=sources.cuda_source(path), options=sources.NVRTC_FLAGS)
+            with cupy.cuda.Device(self.number):
+                module.compile()
+            self._modules.setdefault(path, module)
+        return self._modules[path]
+
+    def prepare(self, kernels: Iterable[abi.Kernel]) -> None:
+        if len(paths := {k.path for k in kernels if k not in self.functions} - self._modules.keys()) > 1:
+            with ThreadPoolExecutor() as pool:
+                list(pool.map(self._module, paths))
 
     def stream(self, handle: Any = None) -> Stream:
         self.local.event  # noqa: B018 (binds this thread)
@@ -169,7 +180,6 @@ class Cuda(Device):
         streams = self.local.private_streams
         if number not in streams:
             streams[number] = self.stream(cupy.cuda.Stream(non_blocking=True))
-            streams[number].is_private = True
         return streams[number]
 
     def staging(self) -> NDArray[Any]:

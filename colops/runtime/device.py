@@ -6,7 +6,8 @@ import ctypes
 import os
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,8 @@ IN_MEMORY = -1
 _FILE_ENDED = abi.constant("FILE_ENDED")
 _TRANSFER_ARGUMENTS = (ctypes.c_void_p, ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p)
 _upload = library.function("upload", *_TRANSFER_ARGUMENTS)
+_start_upload = library.function("start_upload", *_TRANSFER_ARGUMENTS, ctypes.c_void_p)
+_finish_upload = library.function("finish_upload", ctypes.c_void_p, ctypes.c_int64)
 _download = library.function("download", *_TRANSFER_ARGUMENTS)
 
 
@@ -68,6 +71,9 @@ class Device(ABC):
     def array(self, allocation: Allocation, owner: Any, offset: int, shape: tuple[int, ...], dtype: Any) -> Any:
         """An array over part of an allocation. It keeps `owner` alive."""
 
+    def prepare(self, kernels: Iterable[abi.Kernel]) -> None:  # noqa: B027 (the host's are built already)
+        """Compiles kernels side by side, where launching them would compile one at a time."""
+
     def cached_bytes(self) -> int:
         """Free blocks that the allocator still holds."""
         return 0
@@ -88,7 +94,6 @@ class Stream(ABC):
 
     device: Device
     pointer: int
-    is_private = False  # it never waits for work of the user's
 
     @abstractmethod
     def allocate(self, size: int) -> Allocation: ...
@@ -121,6 +126,17 @@ class Stream(ABC):
         """Reads the host side in full before it returns. Use it on private streams only."""
         staging = self.device.staging()
         self.device.check(_upload(pieces.ctypes.data, len(pieces), staging.ctypes.data, self.pointer))
+
+    @contextmanager
+    def uploading(self, pieces: NDArray[Any]) -> Iterator[None]:
+        """`upload`, on other threads while the block runs. An exception there cancels what is left of it."""
+        staging, handle = self.device.staging(), ctypes.byref(ctypes.c_void_p())
+        try:
+            _start_upload(pieces.ctypes.data, len(pieces), staging.ctypes.data, self.pointer, handle)
+            yield
+            self.device.check(_finish_upload(handle, False))
+        finally:
+            _finish_upload(handle, True)
 
     def download(self, pieces: NDArray[Any]) -> None:
         """Returns when the bytes have arrived."""
