@@ -1,5 +1,6 @@
 """The Parquet files that benchmarks read. They are made on first use, under data/ or $COLOPS_DATA."""
 
+import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -28,6 +29,13 @@ def _lineitem() -> pa.Table:
     table = pq.read_table(tpch("lineitem"))
     plain = {pa.decimal128(15, 2): pa.float64(), pa.string_view(): pa.string()}
     return table.cast(pa.schema([(field.name, plain.get(field.type, field.type)) for field in table.schema]))
+
+
+def _zstd_large_pages(path: Path) -> None:
+    """Zstd pages of 1 MiB and no large dictionaries, as Polars writes them."""
+    few_values = ["l_returnflag", "l_linestatus", "l_shipinstruct", "l_shipmode", "l_quantity", "l_discount", "l_tax"]
+    options = {"use_dictionary": few_values, "row_group_size": 125_000, "max_rows_per_page": 125_000}
+    pq.write_table(_lineitem(), path, compression="zstd", **options)
 
 
 def _nulls(path: Path) -> None:
@@ -60,6 +68,7 @@ MAKERS: dict[str, Callable[[Path], None]] = {
     "snappy": lambda path: pq.write_table(_lineitem(), path),
     "uncompressed": lambda path: pq.write_table(_lineitem(), path, compression="none"),
     "zstd": lambda path: pq.write_table(_lineitem(), path, compression="zstd"),
+    "zstd_large_pages": _zstd_large_pages,
     "10k_rows": lambda path: pq.write_table(_lineitem()[:10_000], path),
     "nulls": _nulls,
     "embeddings": _embeddings,
@@ -81,4 +90,4 @@ def file(name: str) -> Path:
 if __name__ == "__main__":
     _lineitem()
     with ThreadPoolExecutor() as pool:
-        print(*pool.map(file, MAKERS), sep="\n")
+        print(*pool.map(file, sys.argv[1:] or MAKERS), sep="\n")

@@ -1,6 +1,7 @@
 """Parquet, from the page cache until the table is ready on the device."""
 
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import pyarrow.parquet as pq
 
 import colops
+from colops.parquet import schema
 
 from . import files
 from .harness import CASES, Case, array_module, on_gpu, pylibcudf
@@ -36,6 +38,12 @@ def read(name: str, columns: list[str] | None = None) -> Case:
         "pyarrow": lambda: partial(pq.read_table, path, columns=columns),
     }
     return Case(partial(colops.read_parquet, path, columns=columns), partial(matches, path, columns), peers)
+
+
+def read_new_schema(name: str) -> Case:
+    """As the first file of its schema that a process reads."""
+    case = read(name)
+    return replace(case, run=lambda: (schema._recent.clear(), case.run())[1])
 
 
 def decode_pages() -> Case:
@@ -73,6 +81,8 @@ def read_on_threads(threads: int = 8) -> Case:
 CASES.update({f"read_{name}": partial(read, name) for name in ("tpchgen", *files.MAKERS)})
 CASES.update(
     {
+        "read_10k_rows_new_schema": partial(read_new_schema, "10k_rows"),
+        "read_wide_new_schema": partial(read_new_schema, "wide"),
         "read_2_of_16_columns": partial(read, "snappy", ["l_partkey", "l_extendedprice"]),
         "read_on_8_threads": read_on_threads,
         "decode_pages": decode_pages,

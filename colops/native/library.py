@@ -26,7 +26,7 @@ RECEIVER = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_int64)
 
 
 def tables(function: Callable[..., int], arguments: Sequence[Any], *dtypes: Any) -> list[NDArray[Any]]:
-    """Calls a function whose last argument is a `Receiver` (see results.h). Empty if it gave no tables."""
+    """Calls a function whose last argument is a `Receiver` (see results.h). It may give fewer tables, or none."""
     received: list[NDArray[np.uint8]] = []
     problems: list[BaseException] = []
 
@@ -42,7 +42,7 @@ def tables(function: Callable[..., int], arguments: Sequence[Any], *dtypes: Any)
     function(*arguments, RECEIVER(receive))
     if problems:
         raise problems[0]
-    return [np.frombuffer(table, dtype) for table, dtype in zip(received, dtypes, strict=True)] if received else []
+    return [np.frombuffer(table, dtype) for table, dtype in zip(received, dtypes, strict=False)]
 
 
 def address(name: str) -> int:

@@ -139,9 +139,9 @@ class Transfer {
     return total;
   }
 
-  // Large copies use the bus best, but every thread should have several.
+  // Large copies use the bus best, but every thread should fill both its slots.
   i64 window_bytes(const Staging& staging) const {
-    return lesser(staging.slot_bytes, greater(total / (4 * staging.threads), LEAST_WINDOW) & -4096);
+    return lesser(staging.slot_bytes, greater(total / (2 * staging.threads), LEAST_WINDOW) & -4096);
   }
 
   // An earlier transfer may still have them all. Gives -1 if this one has ended meanwhile.

@@ -8,9 +8,9 @@ import io
 import os
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
@@ -113,16 +113,6 @@ class FetchedFile(File):
             chunks["start"] += shift
             chunks["limit"] += shift
         return fetched
-
-
-@contextmanager
-def opened(files: Sequence[File], numbers: NDArray[Any]) -> Iterator[NDArray[np.int64]]:
-    """For each of `numbers`, the descriptor of that file."""
-    with ExitStack() as stack:
-        descriptors = np.zeros(len(files), np.int64)
-        for number in set(numbers.tolist()):
-            descriptors[number] = files[number].descriptor(stack)
-        yield descriptors[numbers]
 
 
 def find_files(source: Any, *, in_list: bool = False) -> list[File]:

@@ -14,7 +14,6 @@ from .files import File
 CHUNK = abi.dtype("Chunk")
 
 _MAGIC, _ENCRYPTED_MAGIC = b"PAR1", b"PARE"
-_TAIL_BYTES = 2**14  # most footers are within this, and need no second read
 _read_footer = library.function("read_footer", ctypes.c_void_p, ctypes.c_int64, ctypes.c_uint64, library.RECEIVER)
 
 
@@ -38,7 +37,7 @@ class Footer:
         size = self.file.size
         if size == 0:
             raise self.error("the file is empty")
-        tail = bytes(self.file.read(max(size - _TAIL_BYTES, 0), min(size, _TAIL_BYTES)))
+        tail = bytes(self.file.read(max(size - 8, 0), min(size, 8)))
         if tail.endswith(_ENCRYPTED_MAGIC):
             raise self.error("the file is encrypted, and colops does not read encryption")
         if size < 12 or not tail.endswith(_MAGIC):
@@ -46,10 +45,10 @@ class Footer:
             if head.startswith(_MAGIC):
                 raise self.error("the file is cut short: it begins as Parquet, but has no footer")
             raise self.error(f"this is not a Parquet file: it begins with {head!r}")
-        length = int.from_bytes(tail[-8:-4], "little")
+        length = int.from_bytes(tail[:4], "little")
         if length > size - 12:
             raise self.error(f"the footer is damaged: it claims {length} bytes, in a file of {size}")
-        return tail[-8 - length : -8] if length + 8 <= len(tail) else self.file.read(size - 8 - length, length)
+        return self.file.read(size - 8 - length, length)
 
     def parsed_by_pyarrow(self, footer: bytes) -> Any:
         import pyarrow.parquet as pq

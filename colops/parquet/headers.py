@@ -2,9 +2,8 @@
 
 import ctypes
 import zlib
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -14,7 +13,8 @@ from numpy.typing import NDArray
 from ..errors import ParquetError
 from ..native import abi, library
 from ..runtime.device import IN_MEMORY, Device
-from .files import File, opened
+from ..runtime.threads import for_each
+from .files import File
 from .footer import CHUNK, Footer
 from .inflate import Codec, routing
 from .schema import LEAF_FIELDS, Leaf, Node, Physical
@@ -126,12 +126,14 @@ class Walked:
         problem = np.zeros(1, abi.dtype("HeaderProblem"))
         parts: list[NDArray[Any]] = []
         for first in range(0, len(self.chunks), step):
-            with self.readable(self.chunks[first : first + step]) as chunks:
+            with ExitStack() as stack:
+                self.open(chunks := self.chunks[first : first + step], stack)
                 arguments = (chunks.ctypes.data, len(chunks), routes, library.THREADS, problem.ctypes.data)
                 tables = library.tables(_walk_pages, arguments, PAGE)
             if not tables:
                 raise self._header_error(*problem[0].tolist())
-            chunks["first_page"] += sum(map(len, parts))
+            if parts:
+                chunks["first_page"] += sum(map(len, parts))
             parts.append(whole(tables[0]))
         self.pages = (parts[0] if len(parts) == 1 else np.concatenate(parts)).view(PAGE)
 
@@ -143,17 +145,18 @@ class Walked:
         is_whole_chunk = is_obstacle or fault == _HeaderFault.UNKNOWN_CODEC
         return ParquetError(f"{self.names.chunk(place >> 32) if is_whole_chunk else self.names(place)}: {words}")
 
-    @contextmanager
-    def readable(self, chunks: NDArray[Any]) -> Iterator[NDArray[Any]]:
-        """Opens the files of these chunks."""
-        numbers = self.file_numbers[chunks["number"]]
-        with opened(self.files, numbers) as descriptors:
-            chunks["file"] = descriptors
-            try:
-                yield chunks
-            except EOFError:
-                names = ", ".join(self.files[number].name for number in sorted(set(numbers.tolist())))
+    def open(self, chunks: NDArray[Any], stack: ExitStack) -> None:
+        """Gives the chunks their files' descriptors, which are good until the stack closes."""
+        numbers = self.file_numbers[chunks["number"]].tolist()
+        descriptors = {number: self.files[number].descriptor(stack) for number in set(numbers)}
+        chunks["file"] = [descriptors[number] for number in numbers]
+
+        def name_files(kind: Any, *_: Any) -> None:
+            if kind is EOFError:
+                names = ", ".join(self.files[number].name for number in sorted(descriptors))
                 raise ParquetError(f"{names}: a file became shorter while it was being read") from None
+
+        stack.push(name_files)
 
     def release_files(self) -> None:
         """Drops what was fetched, once it has all been uploaded."""
@@ -169,8 +172,7 @@ class Walked:
                 place = self.names(int(page["place"]))
                 raise ParquetError(f"{place}: the checksum is {found:#x}, but the header says {page['checksum']:#x}")
 
-        with ThreadPoolExecutor(library.THREADS) as pool:
-            list(pool.map(verify, self.pages[self.pages["has_checksum"] != 0]))
+        for_each(verify, self.pages[self.pages["has_checksum"] != 0], library.THREADS)
 
 
 def whole(table: NDArray[Any]) -> NDArray[Any]:

@@ -2,21 +2,22 @@
 
 import bisect
 import ctypes
-import struct
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from ..errors import ParquetError
-from ..native import abi, library
+from ..native import abi
 from ..runtime.call import Call
 from ..runtime.cpu import CPU
 from ..runtime.device import Device
 from ..runtime.memory import Buffer
 from ..runtime.status import new_status, read_failure
+from ..runtime.threads import for_each
 from . import nvcomp
 
 Codec = abi.enum("Codec")
@@ -26,6 +27,8 @@ INFLATION = abi.dtype("Inflation")
 # times as long for a page as a core does, and wins only when there are many. Snappy's pages are many blocks.
 SMALL_READ_BYTES = 2**25
 GIANT_PAGE_BYTES = 2**22
+# A full dictionary is often its chunk's one large page, and takes nvCOMP several times as long as all the others.
+LARGE_DICTIONARY_BYTES = 2**19
 
 # Takes host arrays, and gives the buffer in which they will lie end to end.
 Send = Callable[..., Buffer]
@@ -41,15 +44,17 @@ _LZ4, _SURVEY, _LINK, _BLOCKS, _RETRY = (
 
 def routing(device: Device, chunks: NDArray[Any], decompress: str) -> bytes:
     """The `Routing` struct (see headers.h)."""
-    limits = [0] * len(Codec)
+    limits = np.zeros((2, len(Codec)), np.int64)  # for data pages and for dictionaries
     for codec in set(chunks["codec"].tolist()) if decompress != "host" else ():
-        if codec in _OURS or (device is not CPU and nvcomp.reads(codec)):
-            limits[codec] = _ANY_SIZE
-            if decompress == "auto" and device is not CPU and codec != _SNAPPY:
-                limits[codec] = 0 if chunks["declared_bytes"].sum() < SMALL_READ_BYTES else GIANT_PAGE_BYTES
+        if codec not in _OURS and (device is CPU or not nvcomp.reads(codec)):
+            continue
+        if decompress == "device" or device is CPU or codec == _SNAPPY:
+            limits[:, codec] = _ANY_SIZE
+        elif chunks["declared_bytes"].sum() >= SMALL_READ_BYTES:
+            limits[:, codec] = GIANT_PAGE_BYTES, GIANT_PAGE_BYTES if codec in _OURS else LARGE_DICTIONARY_BYTES
     # Finding the blocks costs a core half as much as decompressing them, so it must have others idle.
     whole_limit = GIANT_PAGE_BYTES if device is CPU else _BLOCK_BYTES
-    return abi.packer("Routing").pack(struct.pack(f"{len(limits)}q", *limits), whole_limit)
+    return abi.packer("Routing").pack(limits[0].tobytes(), limits[1].tobytes(), whole_limit)
 
 
 def _by_codec(jobs: NDArray[Any]) -> Iterator[tuple[int, NDArray[Any]]]:
@@ -88,30 +93,30 @@ def inflate_on_host(call: Call, jobs: NDArray[Any], describe: Callable[[int], st
             _launch(call.on(CPU.stream(), status), codec, own, own.ctypes.data)
             if failure := read_failure(status):
                 raise failure.error(failure.message)
-            continue
-        threads = min(library.THREADS, len(own), int(own["to_size"].sum()) // 2**18 + 1)
-        queue = iter(own.tolist())
-        with ThreadPoolExecutor(threads) as pool:
-            helpers = [pool.submit(_drain, queue, describe) for _ in range(threads - 1)]
-            _drain(queue, describe)
-            for helper in helpers:
-                helper.result()
+        else:
+            threads = min(len(own), int(own["to_size"].sum()) // 2**18 + 1)
+            for_each(partial(_inflate_page, describe), own.tolist(), threads)
 
 
-def _memory(address: int, size: int) -> Any:
-    return (ctypes.c_char * size).from_address(address)
-
-
-def _drain(jobs: Iterator[Any], describe: Callable[[int], str]) -> None:
-    for source, target, stored, size, prefix, codec, place, *_ in jobs:
+def _inflate_page(describe: Callable[[int], str], job: tuple[int, ...]) -> None:
+    source, target, stored, size, prefix, codec, place, *_ = job
+    if prefix:
         ctypes.memmove(target, source, prefix)
-        compressed = pa.foreign_buffer(source + prefix, stored - prefix)
-        # A stream says how much it made, which pyarrow's one-shot call does not.
-        try:
-            with pa.CompressedInputStream(pa.BufferReader(compressed), Codec(codec).name.lower()) as stream:
-                made = stream.readinto(_memory(target + prefix, size - prefix)) + len(stream.read(1))
-        except (OSError, pa.ArrowInvalid) as error:
-            raise ParquetError(f"{describe(place)}: the compressed data is damaged ({error})") from None
-        if made != size - prefix:
-            found = made if made < size - prefix else "more"
-            raise ParquetError(f"{describe(place)}: it decompresses to {found} bytes, not {size - prefix}")
+    compressed, wanted = pa.foreign_buffer(source + prefix, stored - prefix), size - prefix
+    try:
+        made = _inflate(codec, compressed, target + prefix, wanted)
+    except (OSError, pa.ArrowInvalid) as error:
+        raise ParquetError(f"{describe(place)}: the compressed data is damaged ({error})") from None
+    if made != wanted:
+        found = made if made < wanted else "more"
+        raise ParquetError(f"{describe(place)}: it decompresses to {found} bytes, not {wanted}")
+
+
+def _inflate(codec: int, compressed: pa.Buffer, target: int, size: int) -> int:
+    # pyarrow's one-shot call is faster, but refuses a short output for Zstd alone. A stream says how much it made.
+    if codec == Codec.ZSTD:
+        inflated = pa.decompress(compressed, size, "zstd")
+        ctypes.memmove(target, inflated.address, size)
+        return size
+    with pa.CompressedInputStream(pa.BufferReader(compressed), Codec(codec).name.lower()) as stream:
+        return int(stream.readinto((ctypes.c_char * size).from_address(target))) + len(stream.read(1))

@@ -1,7 +1,9 @@
 """Brings pages to the device, uncompressed, a batch at a time (see plan.h)."""
 
 import ctypes
-from contextlib import ExitStack
+import itertools
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
@@ -11,17 +13,19 @@ from ..layout.storage import NO_HEAP, Heap, reserve_addresses
 from ..native import abi, library
 from ..runtime.call import Call
 from ..runtime.cpu import CPU
-from ..runtime.device import PIECE, pieces_of
+from ..runtime.device import IN_MEMORY, PIECE
 from ..runtime.memory import Buffer
-from .headers import Walked, pick, whole
+from ..runtime.threads import in_background
+from .headers import Walked, pick
 from .inflate import INFLATION, inflate_on_host, prepare_on_device
 
 PAGE_PADDING = abi.constant("PAGE_PADDING")
 
-_LOAD_TABLES = (PIECE, INFLATION, PIECE, INFLATION)
-_pointer = ctypes.c_void_p
-_touch = library.function("touch", _pointer, ctypes.c_int64, ctypes.c_int64)
-_plan_load = library.function("plan_load", _pointer, ctypes.c_int64, _pointer, _pointer, _pointer, library.RECEIVER)
+_LOAD_TABLES = (PIECE, INFLATION, PIECE, INFLATION, PIECE)
+_pack_piece = abi.packer("Piece").pack
+_pointer, _integer = ctypes.c_void_p, ctypes.c_int64
+_touch = library.function("touch", _pointer, _integer, _integer)
+_plan_load = library.function("plan_load", *(_pointer, _integer, _pointer) * 2, _pointer, library.RECEIVER)
 
 
 def starts_of(sizes: NDArray[Any]) -> NDArray[np.uint64]:
@@ -34,19 +38,20 @@ def scratch_bytes(chunks: NDArray[Any]) -> NDArray[Any]:
     return np.add(chunks["arriving_bytes"], chunks["inflated_bytes"])
 
 
-def allocate_kept(call: Call, walked: Walked) -> list[Heap]:
-    """Gives each string leaf a heap for the pages that its views will point into."""
-    chunks = walked.by_leaf(walked.chunks)
-    totals = chunks["kept_bytes"].sum(axis=0).tolist()
-    having = [leaf for leaf, total in enumerate(totals) if total]
-    heaps, places, addresses = [NO_HEAP] * len(totals), [0] * len(totals), [0] * len(totals)
-    for leaf, buffer in zip(having, call.allocate_many([totals[leaf] + PAGE_PADDING for leaf in having]), strict=True):
-        places[leaf], addresses[leaf] = call.use(buffer), reserve_addresses(buffer.size)
-        heaps[leaf] = {addresses[leaf]: buffer}
-    starts = starts_of(chunks["kept_bytes"])
-    chunks["kept"] = starts + np.array(places, np.uint64)
-    chunks["kept_address"] = starts + np.array(addresses, np.uint64)
-    return heaps
+class KeptPages:
+    """A heap for each leaf, of the pages that its string views will point into."""
+
+    def __init__(self, call: Call, walked: Walked) -> None:
+        totals = walked.by_leaf(walked.chunks)["kept_bytes"].sum(axis=0).tolist()
+        call.require_room(sum(totals), "the pages of string columns")
+        having = [leaf for leaf, total in enumerate(totals) if total]
+        self.buffers = call.allocate_many([totals[leaf] + PAGE_PADDING for leaf in having])
+        self.heaps: list[Heap] = [NO_HEAP] * len(totals)
+        self.cursors = (ctypes.c_uint64 * (2 * len(totals)))()  # `Kept` structs
+        for leaf, buffer in zip(having, self.buffers, strict=True):
+            address = reserve_addresses(buffer.size)
+            self.heaps[leaf] = {address: buffer}
+            self.cursors[2 * leaf : 2 * leaf + 2] = [call.use(buffer), address]
 
 
 class Load:
@@ -56,25 +61,36 @@ class Load:
         self.call, self.numbers = call, numbers
         self._walked = walked
         self._held: list[NDArray[Any]] = []  # what the copies read
-        self._sent: list[tuple[int, int, int]] = []
+        self._sent: list[tuple[int, ...]] = []
         self._under_way = ExitStack()
 
-    def start(self) -> None:
+    def start(self, kept: KeptPages) -> None:
         call, walked, chunks = self.call, self._walked, pick(self._walked.chunks, self.numbers)
         self.scratch = call.allocate(int(scratch_bytes(chunks).sum()) + PAGE_PADDING)
         host = np.empty(int(chunks["host_bytes"].sum()), np.uint8)
         self._held.append(host)
-        self._under_way.enter_context(walked.readable(chunks))
-        places = (walked.pages.ctypes.data, call.use(self.scratch), host.ctypes.data)
-        tables = library.tables(_plan_load, (chunks.ctypes.data, len(chunks), *places), *_LOAD_TABLES)
-        reads, host_jobs, uploads, device_jobs = tables
-        if len(host_jobs):
+        walked.open(chunks, self._under_way)
+        places = (kept.cursors, len(kept.heaps), call.use(self.scratch), host.ctypes.data)
+        arguments = (chunks.ctypes.data, len(chunks), walked.pages.ctypes.data, *places)
+        uploads, device_jobs, *on_host = library.tables(_plan_load, arguments, *_LOAD_TABLES)
+        self._launches = prepare_on_device(call, device_jobs, self._send)
+        if on_host:
+            self._under_way.enter_context(self._inflating(host, *on_host))
+        pieces = np.frombuffer(b"".join([uploads.data, *itertools.starmap(_pack_piece, self._sent)]), PIECE)
+        self._under_way.enter_context(call.stream.uploading(pieces))
+
+    @contextmanager
+    def _inflating(
+        self, host: NDArray[Any], reads: NDArray[Any], jobs: NDArray[Any], uploads: NDArray[Any]
+    ) -> Iterator[None]:
+        def inflate() -> None:
             _touch(host.ctypes.data, host.size, library.THREADS)
             CPU.stream().upload(reads)
-            inflate_on_host(call, host_jobs, walked.names)
-        self._launches = prepare_on_device(call, device_jobs, self._send)
-        pieces = np.concatenate([whole(uploads), whole(pieces_of(self._sent))])
-        self._under_way.enter_context(call.stream.uploading(pieces))
+            inflate_on_host(self.call, jobs, self._walked.names)
+
+        with in_background(inflate):
+            yield
+        self.call.stream.upload(uploads)
 
     def _send(self, *arrays: NDArray[Any]) -> Buffer:
         """Has tables cross with the pages. The padding keeps a copy from running on into the next allocation."""
@@ -82,7 +98,7 @@ class Load:
         address = self.call.use(buffer)
         for array in arrays:
             self._held.append(array)
-            self._sent.append((array.ctypes.data, address, array.nbytes))
+            self._sent.append((IN_MEMORY, array.ctypes.data, address, array.nbytes))
             address += array.nbytes
         return buffer
 

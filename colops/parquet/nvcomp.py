@@ -2,7 +2,6 @@
 
 import ctypes
 import importlib
-import itertools
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -14,8 +13,8 @@ from ..native import abi
 from ..runtime.call import Call
 from ..runtime.memory import Buffer
 
-# Zstd needs three times its output as scratch, so a batch goes in turns of this much.
-TURN_BYTES = 2**27
+# The bound on Zstd's scratch is three times its output. Past this size, nvCOMP reads the pages to tell what they need.
+MEASURED_SCRATCH_BYTES = 2**28
 
 _pointer, _size = ctypes.c_void_p, ctypes.c_size_t
 _NAMES = {abi.enum("Codec").ZSTD: "Zstd", abi.enum("Codec").GZIP: "Gzip"}
@@ -46,44 +45,37 @@ def reads(codec: int) -> bool:
     return codec in _NAMES and _library() is not None
 
 
-def _check(status: int) -> None:
-    if status:
-        raise RuntimeError(f'nvCOMP failed with status {status}; decompress="host" does without it')
-
-
 class Batch:
-    """Pages of one codec, largest first. Making it sends what the launch needs."""
+    """Pages of one codec. Making it sends what the launch needs."""
 
     def __init__(self, call: Call, codec: int, jobs: NDArray[Any], table: Buffer, send: Callable[..., Buffer]) -> None:
         self._call, self._table, self._count = call, table, len(jobs)
         self._name = f"nvcompBatched{_NAMES[codec]}Decompress"
         prefix = jobs["prefix"].astype(np.uint64)
-        self._sizes = jobs["to_size"].astype(np.uint64) - prefix
+        sizes = jobs["to_size"].astype(np.uint64) - prefix
+        self._largest, self._total = _size(sizes.max()), _size(sizes.sum())
         stored = jobs["from_size"].astype(np.uint64) - prefix
-        self._arrays = send(jobs["from"] + prefix, stored, self._sizes, jobs["to"] + prefix)
+        self._arrays = send(jobs["from"] + prefix, stored, sizes, jobs["to"] + prefix)
 
-    def _scratch_bytes(self, first: int, last: int) -> int:
-        sizes, needed = self._sizes[first:last], _size()
-        arguments = (_size(len(sizes)), _size(sizes.max()), _OPTIONS, ctypes.byref(needed), _size(sizes.sum()))
-        if query := getattr(_library(), f"{self._name}GetTempSizeAsync", None):  # 5.3
-            _check(query(*arguments))
-        else:
-            _check(_library()[f"{self._name}GetTempSize"](*arguments, _pointer(self._call.stream.pointer)))
-        return needed.value
+    def _run(self, function: str, *arguments: Any) -> None:
+        if status := _library()[self._name + function](*arguments):
+            raise RuntimeError(f'nvCOMP failed with status {status}; decompress="host" does without it')
 
     def launch(self) -> None:
-        call, count = self._call, self._count
-        turns = (np.cumsum(self._sizes) - self._sizes) // call.fit_to_limit(TURN_BYTES)
-        if not self._scratch_bytes(0, count):
-            turns[:] = 0
-        bounds = list(itertools.pairwise([0, *(np.flatnonzero(np.diff(turns)) + 1).tolist(), count]))
-        scratch = call.allocate(max(self._scratch_bytes(*turn) for turn in bounds))
-        results = call.allocate(12 * count, fill=0)
-        made, statuses = call.use(results), call.use(results) + 8 * count
-        for first, last in bounds:
-            *inputs, targets = (_pointer(call.use(self._arrays) + 8 * (count * n + first)) for n in range(4))
-            inputs += [_pointer(made + 8 * first)]
-            work = (_size(last - first), _pointer(call.use(scratch)), _size(scratch.size), targets, _OPTIONS)
-            ends = (_pointer(statuses + 4 * first), _pointer(call.stream.pointer))
-            _check(_library()[f"{self._name}Async"](*inputs, *work, *ends))
-        call.launch(_FINISH, count, _pack_inflate_args(call.report, call.use(self._table), count), statuses, made)
+        call, count, stream = self._call, _size(self._count), _pointer(self._call.stream.pointer)
+        sources, stored, sizes, targets = (_pointer(call.use(self._arrays) + 8 * self._count * n) for n in range(4))
+        results, needed = call.allocate(12 * self._count, fill=0), _size()
+        made, statuses = call.use(results), call.use(results) + 8 * self._count
+        bound = (count, self._largest, _OPTIONS, ctypes.byref(needed), self._total)
+        if hasattr(_library(), f"{self._name}GetTempSizeAsync"):  # 5.3
+            self._run("GetTempSizeAsync", *bound)
+        else:
+            self._run("GetTempSize", *bound, stream)
+        if needed.value > MEASURED_SCRATCH_BYTES:  # this waits for the private stream alone
+            measured = (count, self._largest, ctypes.byref(needed), self._total, _OPTIONS)
+            self._run("GetTempSizeSync", sources, stored, *measured, _pointer(statuses), stream)
+        scratch = call.allocate(needed.value)
+        work = (count, _pointer(call.use(scratch)), needed, targets, _OPTIONS)
+        self._run("Async", sources, stored, sizes, _pointer(made), *work, _pointer(statuses), stream)
+        jobs = _pack_inflate_args(call.report, call.use(self._table), self._count)
+        call.launch(_FINISH, self._count, jobs, statuses, made)

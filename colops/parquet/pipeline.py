@@ -21,7 +21,7 @@ from ..runtime.memory import Buffer
 from ..runtime.status import new_status
 from .decode import Decode
 from .headers import OPEN_FILES, Encoding, Walked, pick
-from .load import Load, allocate_kept, scratch_bytes
+from .load import KeptPages, Load, scratch_bytes
 from .outputs import Outputs
 
 # Decompressing a batch takes as long as its longest job, so several must be under way at once. CUDA has
@@ -30,8 +30,8 @@ STREAMS = 6
 # Batches that are being uploaded while this thread works on one.
 AHEAD = 2
 # All streams' batches make up the scratch. Those with long jobs are larger, so that few wait for a stream.
-BATCH_BYTES = 2**27
-LONG_JOB_BYTES, LONG_BATCH_FACTOR = 2**18, 3
+BATCH_BYTES = 192 * 2**20
+LONG_JOB_BYTES, LONG_BATCH_FACTOR = 2**18, 2
 
 
 def _batches(call: Call, walked: Walked, numbers: NDArray[Any]) -> list[NDArray[Any]]:
@@ -65,16 +65,25 @@ class _PrivateStreams:
         self._others = [call.on(call.device.private_stream(number), self._status) for number in numbers]
         for other in self._others:
             self._status.allocation.used_on(other.stream)
+        self._shared: list[Buffer] = []
+        self.kept = KeptPages(self.first, walked)
+        self.share(self.kept.buffers)
 
     def share(self, buffers: Iterable[Buffer | None]) -> None:
         """For buffers made on the first stream, which batches reach by address."""
-        distinct = {buffer.allocation: buffer for buffer in buffers if buffer}.values()
-        for user in (*self._others, self._call):
-            user.stream.follow(self.first.stream)
-            user.use_all(distinct)
+        self._shared += (distinct := {buffer.allocation: buffer for buffer in buffers if buffer}.values())
+        for other in self._others:
+            other.stream.follow(self.first.stream)
+            other.use_all(distinct)
+
+    def join(self) -> None:
+        for private in (self.first, *self._others):
+            self._call.stream.follow(private.stream)
+        self._call.use_all(self._shared)
+        self._call.inherit(self._status, self._call.number)
 
     def run(self, then: Callable[[Load], None]) -> None:
-        """Gives `then` each batch once its decompression is queued, and joins the user's stream at the end."""
+        """Gives `then` each batch once its decompression is queued."""
         calls = self._others or [self.first]
         waiting = deque(Load(calls[n % len(calls)], self._walked, batch) for n, batch in enumerate(self._batches))
         started: deque[Load] = deque()
@@ -82,7 +91,7 @@ class _PrivateStreams:
         def start(count: int) -> None:
             while waiting and len(started) < count:
                 started.append(waiting.popleft())
-                started[-1].start()
+                started[-1].start(self.kept)
 
         try:
             start(AHEAD)
@@ -94,23 +103,15 @@ class _PrivateStreams:
             for load in reversed(started):
                 load.cancel(error)
             raise
-        for private in (self.first, *self._others):
-            self._call.stream.follow(private.stream)
-        self._call.inherit(self._status, self._call.number)
-
-
-def _kept_buffers(heaps: Iterable[Any]) -> list[Buffer | None]:
-    return [buffer for heap in heaps for buffer in heap.values()]
 
 
 def read(call: Call, walked: Walked) -> Rows:
-    call.require_room(int(walked.chunks["kept_bytes"].sum()), "the pages of string columns")
     # DELTA_BYTE_ARRAY needs a wait, so its chunks stay on the device and are all decoded last.
     waits = walked.chunks["encodings"] >> int(Encoding.DELTA_BYTE_ARRAY) & 1
-    batches = [batch for late in (0, 1) for batch in _batches(call, walked, (waits == late).nonzero()[0])]
+    late = waits.nonzero()[0]
+    batches = _batches(call, walked, (waits == 0).nonzero()[0]) + _batches(call, walked, late)
     streams = _PrivateStreams(call, walked, batches)
-    heaps = allocate_kept(streams.first, walked)
-    streams.share(_kept_buffers(heaps))
+    heaps = streams.kept.heaps
     held: list[Buffer | None] = []
 
     @cache
@@ -127,9 +128,11 @@ def read(call: Call, walked: Walked) -> Rows:
             Decode(load.call, pick(outputs().chunks, load.numbers), walked.pages).launch(heaps)
 
     streams.run(decode)
+    outputs()
+    streams.join()
     if held:
         call.use_all(held)
-        Decode(call, pick(outputs().chunks, np.flatnonzero(waits)), walked.pages).launch(heaps)
+        Decode(call, pick(outputs().chunks, late), walked.pages).launch(heaps)
     return outputs().finish(call, heaps)
 
 
@@ -140,12 +143,11 @@ class Loaded:
         self._walked = walked
         call.require_room(int((scratch_bytes(walked.chunks) + walked.chunks["kept_bytes"]).sum()), "the pages")
         streams = _PrivateStreams(call, walked, _batches(call, walked, np.arange(len(walked.chunks))))
-        self._heaps = allocate_kept(streams.first, walked)
-        self.buffers = _kept_buffers(self._heaps)
-        streams.share(self.buffers)
+        self._heaps, self.buffers = streams.kept.heaps, list(streams.kept.buffers)
         streams.run(lambda load: self.buffers.append(load.scratch))
+        streams.join()
         call.use_all(self.buffers)
-        self._loans = [call.lend(buffer) for buffer in self.buffers if buffer]  # the page table has their addresses
+        self._loans = [call.lend(buffer) for buffer in self.buffers]  # the page table has their addresses
         walked.release_files()
 
     def decode(self, call: Call) -> Rows:

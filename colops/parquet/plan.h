@@ -14,24 +14,31 @@ inline void order(std::vector<Inflation>& jobs) {
   }
 }
 
-// `scratch` has room for the chunks' arriving and inflated bytes, and `host` for their host bytes.
-// Gives the pieces to read into `host`, the jobs to run there, the pieces to upload, and the device's jobs.
-EXPORT i64 colops_plan_load(const Chunk* chunks, i64 count, Page* pages, u8* scratch, u8* host, Receiver receive) {
-  std::vector<Piece> reads, uploads, kept_uploads;
+// Where a string column's next page goes, and the heap address that it has there.
+ABI struct Kept {
+  u8* next;
+  u64 address;
+};
+
+// `scratch` has room for the chunks' arriving and inflated bytes, and `host` for their host bytes. `all_kept` has
+// an entry for each of `leaves`. Gives the pieces to upload and the device's jobs, and then the pieces to read into
+// `host`, the jobs to run there, and the pieces to upload from there.
+EXPORT i64 colops_plan_load(const Chunk* chunks, i64 count, Page* pages, Kept* all_kept, i64 leaves, u8* scratch, u8* host,
+                            Receiver receive) {
+  std::vector<Piece> reads, uploads, kept_uploads, host_uploads;
   std::vector<Inflation> host_jobs, device_jobs;
   auto take = [](u8*& next, i64 size) { return (next += size) - size; };
   u8 *arriving = scratch, *inflated = scratch;  // apart, so that what crosses the bus is one run
   for (i64 at = 0; at < count; at++) inflated += chunks[at].arriving_bytes;
   for (const Chunk* chunk = chunks; chunk < chunks + count; chunk++) {
-    u8* kept = chunk->kept;
+    Kept& kept = all_kept[chunk->number % leaves];
     for (Page* page = pages + chunk->first_page; page < pages + chunk->first_page + chunk->pages; page++) {
-      if (is_kept(*chunk, *page)) page->address = chunk->kept_address + (kept - chunk->kept);
-      u8* data = take(is_kept(*chunk, *page) ? kept : page->route >= ON_DEVICE ? inflated : arriving, page->size);
+      if (is_kept(*chunk, *page)) page->address = (kept.address += page->size) - page->size;
+      u8* data = take(is_kept(*chunk, *page) ? kept.next : page->route >= ON_DEVICE ? inflated : arriving, page->size);
       page->data = data;
       Inflation job = {nullptr, data, page->stored_size, page->size, i32(level_bytes(*page)), chunk->codec, page->place};
-      std::vector<Piece>& direct = is_kept(*chunk, *page) ? kept_uploads : uploads;
       if (page->route == STORED) {
-        direct.push_back({chunk->file, page->source, u64(data), page->size});
+        (is_kept(*chunk, *page) ? kept_uploads : uploads).push_back({chunk->file, page->source, u64(data), page->size});
       } else if (page->route >= ON_DEVICE) {
         if (page->route == IN_BLOCKS) {
           u8* room = take(inflated, stretch_bytes(page->stored_size) + alignof(Stretch));
@@ -45,17 +52,16 @@ EXPORT i64 colops_plan_load(const Chunk* chunks, i64 count, Page* pages, u8* scr
         job.to = take(host, page->size);
         reads.push_back({chunk->file, page->source, u64(job.from), page->stored_size});
         host_jobs.push_back(job);
-        direct.push_back({-1, u64(job.to), u64(data), page->size});
+        host_uploads.push_back({-1, u64(job.to), u64(data), page->size});
       }
     }
   }
   uploads.insert(uploads.end(), kept_uploads.begin(), kept_uploads.end());
   order(host_jobs);
   order(device_jobs);
-  give(receive, reads);
-  give(receive, host_jobs);
   give(receive, uploads);
   give(receive, device_jobs);
+  if (!host_jobs.empty()) give(receive, reads), give(receive, host_jobs), give(receive, host_uploads);
   return 0;
 }
 

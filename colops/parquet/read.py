@@ -195,7 +195,7 @@ class Pages:
     @property
     def nbytes(self) -> int:
         """The bytes of device memory that the pages take."""
-        return sum(buffer.size for part in self._loaded for buffer in part.buffers if buffer)
+        return sum(buffer.size for part in self._loaded for buffer in part.buffers)
 
     def __repr__(self) -> str:
         return f"<colops.Pages of {self.num_rows:,} rows in {self.nbytes:,} bytes on {self._rows.device.name}>"

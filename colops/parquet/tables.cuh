@@ -85,8 +85,6 @@ ABI struct Chunk {
   i64 host_bytes;
   i64 encodings;  // a bit for each that its data pages use
   // Where things go.
-  u8* kept;
-  u64 kept_address;
   u8* dictionary;
   u64 code_address;  // if set, the column holds heap addresses of dictionary entries, from this one on
   u8* values;

@@ -7,6 +7,7 @@ import itertools
 import threading
 import warnings
 import weakref
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from ..errors import ColopsError
@@ -26,13 +27,18 @@ class HostDeviceVector:
         self.stream = stream
         self.allocation = stream.allocate(size)
         self.address = self.allocation.address
-        self.host = stream.device.pinned(size)
-        self._host_address = self.host.ctypes.data
         stream.fill(self.address, 0, size)
 
-    def fetch(self) -> None:
+    @cached_property
+    def _mirror(self) -> tuple[memoryview, int]:
+        host = self.stream.device.pinned(self.allocation.size)
+        return host.data, host.ctypes.data
+
+    def fetch(self) -> memoryview:
         """Brings the mirror up to date: one copy and one stream synchronisation."""
-        self.stream.copy_and_wait(self._host_address, self.address, self.allocation.size)
+        host, address = self._mirror
+        self.stream.copy_and_wait(address, self.address, self.allocation.size)
+        return host
 
 
 def new_status(stream: Stream) -> HostDeviceVector:
@@ -82,8 +88,7 @@ SITES = SiteTable()
 
 def read_failure(status: HostDeviceVector) -> Failure | None:
     """Waits for the status's stream."""
-    status.fetch()
-    call, _, _, origin, site, *fault = _STATUS.unpack(status.host.data)
+    call, _, _, origin, site, *fault = _STATUS.unpack(status.fetch())
     return Failure(*faults.describe(SITES[site], *fault), call, origin) if call else None
 
 

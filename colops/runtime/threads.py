@@ -1,0 +1,51 @@
+"""Python threads, for host work in other libraries that release the GIL."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from typing import TypeVar
+
+from ..native import library
+
+Item = TypeVar("Item")
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """A forked child needs its own."""
+    return ThreadPoolExecutor(library.THREADS, "colops")
+
+
+@contextmanager
+def in_background(work: Callable[[], None]) -> Iterator[None]:
+    """Runs `work` beside the block, or after it if no thread came free. It never outlasts the block."""
+    future = _pool(os.getpid()).submit(work)
+    try:
+        yield
+        if future.cancel():
+            work()
+        else:
+            future.result()
+    finally:
+        if not future.cancel():
+            wait([future])
+
+
+def for_each(function: Callable[[Item], None], items: Iterable[Item], threads: int) -> None:
+    """The first error stops the rest."""
+    queue = iter(list(items))
+
+    def drain() -> None:
+        try:
+            for item in queue:
+                function(item)
+        finally:
+            deque(queue, 0)
+
+    with ExitStack() as helpers:
+        for _ in range(min(threads, library.THREADS) - 1):
+            helpers.enter_context(in_background(drain))
+        drain()
