@@ -14,7 +14,7 @@ import colops
 from .harness import array_module, finish, on_gpu, pylibcudf
 from .suite import CASES
 
-LIBRARIES = ["pylibcudf", "cupy", "pyarrow"]
+LIBRARIES = ["pylibcudf", "cudf", "cupy", "pyarrow"]
 
 
 def median_seconds(run: Callable[[], Any], budget: float = 0.4) -> float:
@@ -95,7 +95,7 @@ def main() -> None:
             pylibcudf()
         except ImportError:
             print("pylibcudf is not installed")
-            options.peers.remove("pylibcudf")
+            options.peers = [peer for peer in options.peers if "cudf" not in peer]
     print(f"On {colops.current_context().device}. A ratio is the peer's time over ours.")
     for name in filter(re.compile(options.pattern).search, CASES):
         compare(name, options)

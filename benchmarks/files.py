@@ -15,12 +15,12 @@ from . import tpch as generated
 from .harness import on_gpu, scaled
 
 
-def _scale() -> float:
+def scale() -> float:
     return 5 if on_gpu() else 0.2
 
 
 def tpch(name: str) -> Path:
-    return generated.tpch(name, _scale())
+    return generated.tpch(name, scale())
 
 
 @cache

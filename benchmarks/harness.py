@@ -45,7 +45,7 @@ def finish() -> None:
 
 @cache
 def pylibcudf() -> Any:
-    """At its best. `cudf` itself stays unimported, since it would replace CuPy's allocator."""
+    """At its best."""
     os.environ.setdefault("KVIKIO_NTHREADS", "16")
     import pylibcudf
     import rmm
@@ -53,3 +53,14 @@ def pylibcudf() -> Any:
     pool = rmm.mr.PoolMemoryResource(rmm.mr.CudaMemoryResource(), initial_pool_size=24 * 2**30)
     rmm.mr.set_current_device_resource(pool)
     return pylibcudf
+
+
+@cache
+def cudf() -> Any:
+    """Over the same pool as `pylibcudf`, with CuPy's allocator put back."""
+    pylibcudf()
+    allocator = array_module().cuda.get_allocator()
+    import cudf
+
+    array_module().cuda.set_allocator(allocator)
+    return cudf

@@ -1,5 +1,7 @@
 """Read Parquet, gather and scatter on a GPU: in stream order, with every index and page byte checked."""
 
+import sys as _sys
+
 from .copying.capture import capture
 from .copying.compact import compact, split
 from .copying.concat import concat
@@ -16,6 +18,9 @@ from .frame.to_table import table
 from .parquet.page import decode_page
 from .parquet.read import Pages, ParquetFile, decode_pages, read_parquet
 from .runtime.context import Context, current_context, synchronize
+
+if "distributed" in _sys.modules:  # a Dask worker may be sent a table before any task has imported `colops.dask`
+    from . import serializers  # noqa: F401
 
 __version__ = "0.1.0"
 

@@ -1,4 +1,3 @@
-import numpy as np
 import pytest
 
 import colops
@@ -48,8 +47,7 @@ def context(request):
 
 @pytest.fixture
 def xp(context):
-    """NumPy or CuPy."""
-    return np if context.device == "cpu" else cuda_module().cupy
+    return context.array_module
 
 
 @pytest.fixture

@@ -1,10 +1,12 @@
-"""Random Arrow data, and comparisons that treat floats as bits."""
+"""Random Arrow data, comparisons that treat floats as bits, and a way to hold a stream."""
 
 import datetime
 import decimal
 import io
 import struct
+from contextlib import contextmanager
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -157,3 +159,28 @@ def to_parquet(table, **options):
 
 def pyarrow_reads(data, **options):
     return pq.read_table(pa.BufferReader(data) if isinstance(data, bytes) else data, **options)
+
+
+# It gives up after some ten seconds, so that a call which does wait fails the test and does not hang it.
+SPIN = """
+extern "C" __global__ void spin(volatile int* flags) {
+  for (long long start = clock64(); !flags[0] && clock64() - start < 20000000000ll;) {}
+  flags[1] = 1;
+}
+"""
+
+
+@contextmanager
+def held(stream):
+    import cupy
+    import cupyx
+
+    flags = cupyx.zeros_pinned(2, np.int32)
+    with stream:
+        cupy.RawKernel(SPIN, "spin")((1,), (1,), (np.uint64(flags.ctypes.data),))
+    try:
+        yield
+        assert not flags[1], "something waited for the held stream"
+    finally:
+        flags[0] = 1
+        stream.synchronize()

@@ -1,9 +1,16 @@
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
+
+import colops
+from benchmarks import tpch as generated
+from examples import enrich, feature_lookup, training_loader, upsert
 
 pytestmark = pytest.mark.large
 
@@ -26,3 +33,71 @@ def run(name, context, data):
 def test_the_main_job_waits_once(context, data):
     output = run("main_job", context, data)
     assert "Waits: 0 before synchronize(), and 1 after." in output and "equals pyarrow's" in output
+
+
+@pytest.fixture
+def tpch(data, monkeypatch):
+    monkeypatch.setenv("COLOPS_DATA", str(data))
+    return lambda table: generated.tpch(table, 0.01)
+
+
+def sql(query):
+    return pytest.importorskip("duckdb").sql(query)
+
+
+@pytest.mark.parametrize(
+    ("name", "words"), [("enrich", "5-LOW"), ("upsert", "300 changes"), ("feature_lookup", "keys were missing")]
+)
+def test_the_jobs_run_as_programs(context, data, name, words):
+    assert words in run(name, context, data)
+
+
+def test_enrichment_is_exact(tpch):
+    expected = sql(f"""
+        select o_orderpriority, sum(l_extendedprice * (1 - l_discount))
+        from '{tpch("lineitem")}' join '{tpch("orders")}' on l_orderkey = o_orderkey
+                                  join '{tpch("part")}' on l_partkey = p_partkey
+        where l_shipmode = 'AIR' and l_shipdate >= date '1995-01-01' and p_brand in ('Brand#12', 'Brand#34')
+        group by 1""")
+    assert enrich.job(*enrich.files(0.01)) == dict(expected.fetchall())
+
+
+def test_an_upsert_is_saved_as_duckdb_computes_it(tpch, tmp_path):
+    table = upsert.read_customers(0.01)
+    log = upsert.make_log(table)
+    pq.write_table(log.append_column("step", pa.array(range(len(log)))), tmp_path / "log.parquet")
+    result = upsert.job(colops.read_parquet(tpch("customer")), colops.table(log))
+    pq.write_table(result.to_arrow(), tmp_path / "new.parquet")
+    expected = sql(f"""
+        with last as (from '{tmp_path}/log.parquet' qualify step = max(step) over (partition by c_name))
+        from '{tpch("customer")}' where c_name not in (select c_name from last)
+        union all select * exclude (op, step) from last where op != 'delete' order by c_name""")
+    assert sql(f"from '{tmp_path}/new.parquet' order by c_name").fetchall() == expected.fetchall()
+    keys = log["c_name"].to_pylist()
+    assert len(set(keys)) < len(keys) and set(keys) - set(table["c_name"].to_pylist())
+
+
+def test_the_loader_gives_each_row_once_within_the_limit(context, tmp_path):
+    training_loader.write_data(path := tmp_path / "trees.parquet", 20_000)
+    reading = colops.Context(context.device, "new", memory_limit=(limit := path.stat().st_size // 2))
+    batches = training_loader.batches(path, reading, rows=300, max_bytes=limit // 6, seed=1)
+    found = [row for arrays in batches for row in zip(*(array.tolist() for array in arrays), strict=True)]
+    stored = sql(
+        f"select embedding, list_position({training_loader.CATEGORIES}, category) - 1 from '{path}'"
+    ).fetchall()
+    assert sorted(found) == sorted(stored) and found[:300] != stored[:300]
+    assert 0 < reading.stats.peak_bytes <= limit
+
+
+def test_the_loader_trains_a_model(context, data):
+    pytest.importorskip("torch")
+    assert "the last batch is 100% right" in run("training_loader", context, data)
+
+
+def test_lookups_from_eight_threads(tpch):
+    store, requests = feature_lookup.FeatureStore(tpch("orders")), feature_lookup.make_requests(0.01, 64, keys=20)
+    rows = sql(f"select o_orderkey, {', '.join(feature_lookup.FEATURES)} from '{tpch('orders')}'").fetchall()
+    features = {key: values for key, *values in rows}
+    with ThreadPoolExecutor(8) as pool:
+        for keys, answer in zip(requests, pool.map(store.look_up, requests), strict=True):
+            assert [list(row.values()) for row in answer.to_pylist()] == [features.get(k, [None] * 4) for k in keys]

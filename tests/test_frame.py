@@ -246,21 +246,3 @@ def test_decimals_that_do_not_fit():
         colops.synchronize()
     with pytest.raises(colops.DataError, match="-1000 in row 0 is too large"):
         colops.from_storage([-1000], pa.decimal128(3, 1)).to_arrow()
-
-
-def test_other_libraries_take_a_table_directly():
-    table = colops.table({"a": [1, None], "s": ["x", "y"]})
-    assert pa.table(table).equals(table.to_arrow()) and pa.chunked_array(table["s"]).to_pylist() == ["x", "y"]
-    assert pytest.importorskip("polars").DataFrame(table)["s"].to_list() == ["x", "y"]
-    with pytest.importorskip("duckdb").connect() as database:
-        assert database.from_arrow(table).sum("a").fetchall() == [(1,)]
-
-
-@pytest.mark.large
-def test_pytorch_tensors_are_shared(context):
-    torch = pytest.importorskip("torch")
-    tensor = torch.arange(4, device=context.device)
-    column = colops.column(tensor)
-    colops.scatter(column, torch.tensor([3], device=context.device), 9, inplace=True)
-    assert tensor.tolist() == [0, 1, 2, 9]
-    assert torch.from_dlpack(colops.gather(column, torch.tensor([3, 0])).to_array()).tolist() == [9, 0]

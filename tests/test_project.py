@@ -6,6 +6,7 @@ import gc
 import inspect
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 from random import Random
 
@@ -32,8 +33,10 @@ def public_members():
 @pytest.mark.parametrize(
     ("name", "member"), list(public_members()), ids=lambda value: value if isinstance(value, str) else ""
 )
-def test_docstrings_exist_and_their_examples_run(name, member, tmp_path, monkeypatch):
+def test_docstrings_exist_and_their_examples_run(name, member, context, tmp_path, monkeypatch):
     assert member.__doc__
+    if name == "Table.to_cudf" and (context.device == "cpu" or not find_spec("cudf")):
+        pytest.skip("needs cuDF and a GPU")
     monkeypatch.chdir(tmp_path)
     pq.write_table(pa.table({"name": ["ash", "elm", "oak"], "height": [35, 12, 40]}), "trees.parquet", row_group_size=2)
     examples = doctest.DocTestParser().get_doctest(member.__doc__, {"colops": colops, "pa": pa}, name, None, 0)

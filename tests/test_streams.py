@@ -2,41 +2,16 @@
 
 import itertools
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
 import numpy as np
 import pyarrow as pa
 import pytest
-from helpers import rows_of, to_parquet
+from helpers import held, rows_of, to_parquet
 
 import colops
 from colops.runtime.call import Call
 
 pytestmark = [pytest.mark.gpu, pytest.mark.large]
-
-# It gives up after some ten seconds, so that a call which does wait fails the test and does not hang it.
-SPIN = """
-extern "C" __global__ void spin(volatile int* flags) {
-  for (long long start = clock64(); !flags[0] && clock64() - start < 20000000000ll;) {}
-  flags[1] = 1;
-}
-"""
-
-
-@contextmanager
-def held(stream):
-    import cupy
-    import cupyx
-
-    flags = cupyx.zeros_pinned(2, np.int32)
-    with stream:
-        cupy.RawKernel(SPIN, "spin")((1,), (1,), (np.uint64(flags.ctypes.data),))
-    try:
-        yield
-        assert not flags[1], "something waited for the held stream"
-    finally:
-        flags[0] = 1
-        stream.synchronize()
 
 
 @pytest.mark.parametrize("own_stream", [False, True], ids=["default stream", "own stream"])

@@ -45,15 +45,18 @@ class Packed:
         return f"<colops.Packed of {len(self.data):,} bytes>"
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
-        data = self.data
-        if self._made is not None:
-            with Call("pickle", context_on(self._made.device)) as call:
-                self._made.strips(call)
-                (data,) = call.download([buffer_of(call, data)])
-        elif hasattr(data, "get"):
-            data = data.get()
+        data = data_on_host(self)
         # Plain bytes, so that a stored pickle names nothing but colops.
         return Packed, (self.metadata, pickle.PickleBuffer(data) if protocol >= 5 else bytes(data))
+
+
+def data_on_host(packed: Packed) -> Any:
+    """Waits."""
+    if packed._made is None:
+        return packed.data.get() if hasattr(packed.data, "get") else packed.data
+    with Call("pickle", context_on(packed._made.device)) as call:
+        packed._made.strips(call)
+        return call.download([buffer_of(call, packed.data)])[0]
 
 
 def _nodes(dense: Dense[Any]) -> Iterator[Dense[Any]]:
@@ -156,10 +159,14 @@ def _sized(type: pa.DataType, expected: int | None, nodes: Iterator[tuple[int, .
     return Dense(rows, bitmap_bytes(rows) if nullable else None, values, data if kind is Kind.BYTES else None, children)
 
 
+def pack_column(column: Column) -> Packed:
+    return pack(Table(pa.schema([("", column.type)]), column._rows))
+
+
 def unpack_column(packed: Packed) -> Column:
     return unpack(packed)[""]
 
 
 # Pickles name `unpack`, `unpack_column` and `Packed` by this module, so they must stay importable here.
 copyreg.pickle(Table, lambda table: (unpack, (pack(table),)))
-copyreg.pickle(Column, lambda c: (unpack_column, (pack(Table(pa.schema([("", c.type)]), c._rows)),)))
+copyreg.pickle(Column, lambda column: (unpack_column, (pack_column(column),)))

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from ..frame.arrays import as_array, can_share
 from ..frame.column import Column
+from ..frame.cudf_frames import is_from_cudf
 from ..frame.numbers import fitted
 from ..frame.table import Table
 from ..frame.to_column import make_column
@@ -108,7 +109,7 @@ class _Scatter:
 
     def _column_of(self, values: Any, type: pa.DataType, what: str) -> Column:
         """`values` as a column with a row for each index, and with the type that the result will have."""
-        array = as_array(values)
+        array = None if is_from_cudf(values) else as_array(values)
         is_one_row = array.ndim == 0 if array is not None else _is_scalar(values)
         if array is not None:
             values = array[None] if is_one_row else array

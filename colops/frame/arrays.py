@@ -9,10 +9,13 @@ import pyarrow as pa
 from ..layout.storage import Storage
 from ..layout.types import Kind, kind_of, plain
 from ..runtime.call import Call
+from ..runtime.cpu import CPU
+from ..runtime.device import Device
 from ..runtime.discovery import cuda_module
 from ..runtime.memory import Buffer
 
-_DLPACK_HOST = (1, 3)  # plain and pinned memory
+_DLPACK_HOST, _DLPACK_CUDA = (1, 3), 2  # the host has plain and pinned memory
+_LEGACY_STREAM, _THREAD_STREAM = 1, 2
 
 
 def as_array(obj: Any) -> Any:
@@ -30,6 +33,19 @@ def as_array(obj: Any) -> Any:
         return obj
     # DLPack orders the streams by an event; the other protocol makes the host wait.
     return cupy.from_dlpack(obj) if hasattr(obj, "__dlpack__") else cupy.asarray(obj)
+
+
+def dlpack_device(device: Device) -> tuple[int, int]:
+    return (_DLPACK_HOST[0], 0) if device is CPU else (_DLPACK_CUDA, device.number)
+
+
+def dlpack_capsule(call: Call, numbers: tuple[Buffer, Any, Any], stream: int | None, options: dict[str, Any]) -> Any:
+    array = call.array(*numbers)
+    handle = _LEGACY_STREAM if stream is None else stream
+    if call.device is not CPU and handle > 0 and handle != _THREAD_STREAM:
+        numbers[0].allocation.used_on(call.device.stream_at(0 if handle == _LEGACY_STREAM else handle))
+    with call.stream.made_current():
+        return array.__dlpack__(stream=stream, **options)
 
 
 def can_share(call: Call, array: Any) -> bool:

@@ -8,7 +8,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from ..layout.storage import Storage, bitmap_bytes
-from ..layout.types import Kind, fields_of, kind_of, plain, width_of
+from ..layout.types import Kind, fields_of, has_wide_offsets, kind_of, plain, width_of
 from ..rows.dense import Dense, from_dense
 from ..rows.heap import INLINE_BYTES
 from ..rows.numbers import resize_integers
@@ -18,7 +18,6 @@ from ..runtime.memory import Buffer
 # The pieces of one buffer. They are joined as they are uploaded, so chunks need no copy on the host.
 Pieces = list[NDArray[Any]]
 
-_WIDE_OFFSETS = {pa.large_string().id, pa.large_binary().id, pa.large_list(pa.null()).id}
 _VIEWS_AS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
 
 
@@ -89,7 +88,7 @@ def _bools(array: pa.Array) -> NDArray[np.uint8]:
 def _offsets(array: pa.Array) -> NDArray[Any]:
     if not len(array):
         return np.zeros(1, np.int64)
-    dtype = np.dtype(np.int64 if array.type.id in _WIDE_OFFSETS else np.int32)
+    dtype = np.dtype(np.int64 if has_wide_offsets(array.type) else np.int32)
     return np.frombuffer(array.buffers()[1], dtype, len(array) + 1, array.offset * dtype.itemsize)
 
 

@@ -10,9 +10,8 @@ from pyarrow import types
 
 from ..errors import DataError
 from ..layout.rows import Rows
-from ..layout.types import Kind, fields_of, kind_of, plain, width_of
-from ..rows.dense import Dense, to_dense
-from ..rows.numbers import resize_integers
+from ..layout.types import Kind, fields_of, has_wide_offsets, kind_of, width_of
+from ..rows.dense import Dense, narrowed, to_dense
 from ..runtime.call import Call
 from ..runtime.memory import Buffer
 
@@ -20,7 +19,6 @@ OnHost = Dense[NDArray[np.uint8]]
 
 # The most that 32-bit offsets reach.
 NARROW_LIMIT = 2**31 - 1
-_WIDE = {t.id for t in (pa.large_string(), pa.large_binary(), pa.large_list(pa.null()), pa.large_list_view(pa.null()))}
 _VIEWS_FROM = {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}
 
 
@@ -46,10 +44,10 @@ def download(call: Call, column_types: Sequence[pa.DataType], rows: Rows, *, nar
 
 def _narrow_offsets(call: Call, type: pa.DataType, dense: Dense[Buffer]) -> None:
     """Where Arrow wants 32 bits and they suffice, only those cross the bus."""
-    if kind_of(type) in (Kind.BYTES, Kind.LIST) and plain(type).id not in _WIDE and dense.values:
+    if kind_of(type) in (Kind.BYTES, Kind.LIST) and not has_wide_offsets(type) and dense.values:
         total = dense.data.size if dense.data else dense.children[0].length
         if total <= NARROW_LIMIT:
-            dense.values = resize_integers(call, dense.values, call.allocate(dense.values.size // 2), dense.length + 1)
+            dense.values = narrowed(call, dense.values, 4)
     for field, child in zip(fields_of(type), dense.children, strict=True):
         _narrow_offsets(call, field.type, child)
 
@@ -113,7 +111,7 @@ def _validity(dense: OnHost, start: int, stop: int) -> tuple[pa.Buffer | None, i
 
 
 def _offset_buffers(type: pa.DataType, offsets: NDArray[Any]) -> list[NDArray[Any]]:
-    if type.id not in _WIDE:
+    if not has_wide_offsets(type):
         if offsets[-1] > NARROW_LIMIT:
             raise _TooLarge
         offsets = offsets.astype(np.int32, copy=False)
@@ -125,7 +123,7 @@ def _dictionary_array(type: pa.DataType, codes: NDArray[Any], values: OnHost) ->
     """Joined dictionaries become one, each value once. Unused ones go only if the index type needs it."""
     dictionary = _array(type.value_type, values, 0, values.length)
     if not types.is_nested(dictionary.type) and kind_of(dictionary.type) not in (Kind.NULL, Kind.DICTIONARY):
-        dictionary, renumbered = _unique(dictionary)
+        dictionary, renumbered = distinct_entries(dictionary)
         codes = np.append(renumbered, -1)[codes]
     index_dtype = np.dtype(type.index_type.to_pandas_dtype())
     capacity = int(np.iinfo(index_dtype).max) + 1
@@ -138,10 +136,10 @@ def _dictionary_array(type: pa.DataType, codes: NDArray[Any], values: OnHost) ->
     return pa.DictionaryArray.from_arrays(indices, dictionary, ordered=type.ordered, safe=False)
 
 
-def _unique(values: pa.Array) -> tuple[pa.Array, NDArray[Any]]:
+def distinct_entries(values: pa.Array) -> tuple[pa.Array, NDArray[Any]]:
     """The distinct values in order of appearance, and each value's place among them (-1 if null)."""
     if isinstance(values, pa.ExtensionArray):
-        distinct, places = _unique(values.storage)
+        distinct, places = distinct_entries(values.storage)
         return pa.ExtensionArray.from_storage(values.type, distinct), places
     # By their bytes: this keeps 0.0 and -0.0 apart, and works for types that pyarrow cannot hash.
     by_bytes = kind_of(values.type) is Kind.FIXED

@@ -8,12 +8,12 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import DTypeLike, NDArray
 
-from ..layout.rows import Rows
+from ..layout.rows import Rows, validity_address
 from ..layout.types import Kind, kind_of, plain
 from ..rows.heap import row_lengths
-from ..rows.masks import count_valid, valid_rows
+from ..rows.masks import bools_of, count_valid
 from . import numbers
-from .arrays import item_type, number_dtype
+from .arrays import dlpack_capsule, dlpack_device, item_type, number_dtype
 from .arrow_out import export_arrow
 from .frame import Frame
 from .precision import changes_precision, converted_download
@@ -28,7 +28,7 @@ class Column(Frame):
     [None, 'elm']
     """
 
-    __slots__ = ("_type",)
+    __slots__ = ("_type", "_array")
 
     def __init__(self, type: pa.DataType, rows: Rows) -> None:
         self._type = type
@@ -43,6 +43,10 @@ class Column(Frame):
     def _types(self) -> list[pa.DataType]:
         return [self._type]
 
+    @property
+    def _description(self) -> pa.DataType:
+        return self._type
+
     def _with_rows(self, rows: Rows, null_rows: bool = False) -> Column:
         return Column(self._type, rows)
 
@@ -55,6 +59,32 @@ class Column(Frame):
         if copy is False:
             raise ValueError("a Column reaches NumPy only as a copy; to_array shares its memory")
         return self.to_numpy(dtype)
+
+    def __arrow_array__(self, type: pa.DataType | None = None) -> pa.Array | pa.ChunkedArray:
+        """pyarrow would otherwise prefer the device interface, which its wheels cannot read."""
+        chunks = self.to_arrow()
+        return chunks.chunk(0) if chunks.num_chunks == 1 else chunks
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return dlpack_device(self._rows.device)
+
+    def __dlpack__(self, *, stream: int | None = None, **options: Any) -> Any:
+        """`to_array()`, for the consumer's stream: that waits for the data, and the memory waits for that."""
+        with self._call("to_array") as call:
+            return dlpack_capsule(call, numbers.as_numbers(call, self._type, self._rows, None), stream, options)
+
+    @property
+    def __cuda_array_interface__(self) -> Any:
+        """Libraries look for this on anything, so it must not fail later: only columns that cannot be null have it."""
+        windows = (window for window, _ in self._rows.windows[0].walk())
+        if (
+            self.device == "cpu"
+            or number_dtype(item_type(self._type)) is None
+            or any(w.storage.validity for w in windows)
+        ):
+            raise AttributeError("__cuda_array_interface__ is for numbers on a GPU with no validity; use to_array")
+        self._array = self.to_array()  # the consumer keeps only the column
+        return self._array.__cuda_array_interface__
 
     def __repr__(self) -> str:
         return f"<colops.Column of {len(self):,} {self._type} on {self.device}>"
@@ -81,7 +111,11 @@ class Column(Frame):
         with self._call("is_valid") as call:
             (window,) = self._rows.opened(call)
             is_null = kind_of(self._type) is Kind.NULL
-            bools = call.allocate(len(self), fill=0) if is_null else valid_rows(call, window, len(self))
+            bools = (
+                call.allocate(len(self), fill=0)
+                if is_null
+                else bools_of(call, validity_address(call, window), len(self))
+            )
             return call.array(bools, (len(self),), np.bool_)
 
     def to_array(self, fill_null: Any = None, *, width: int | None = None, pad: Any = None) -> Any:

@@ -12,6 +12,7 @@ from ..rows.dense import from_dense
 from ..runtime.call import Call
 from ..runtime.context import context_on
 from ..runtime.discovery import find_device
+from .arrow_device import export_capsules
 from .arrow_out import download
 
 
@@ -22,6 +23,10 @@ class Frame:  # not an ABC, whose `isinstance` is slow
     @property
     @abstractmethod
     def _types(self) -> list[pa.DataType]: ...
+
+    @property
+    @abstractmethod
+    def _description(self) -> pa.Schema | pa.DataType: ...
 
     @abstractmethod
     def _with_rows(self, rows: Rows, null_rows: bool = False) -> Self:
@@ -42,6 +47,13 @@ class Frame:  # not an ABC, whose `isinstance` is slow
     def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
         """Lets pyarrow, Polars and DuckDB take this directly, as a copy on the host. Waits."""
         return self.to_arrow().__arrow_c_stream__(requested_schema)
+
+    def __arrow_c_device_array__(self, requested_schema: Any = None, **options: Any) -> tuple[Any, Any]:
+        """The data where it is, with fixed-width values shared and an event for the rest. Waits."""
+        if unknown := [name for name, value in options.items() if value is not None]:
+            raise NotImplementedError(f"__arrow_c_device_array__ does not know {unknown}")
+        with self._call("__arrow_c_device_array__") as call:
+            return export_capsules(call, self._description, self._rows)
 
     def __len__(self) -> int:
         return self._rows.length

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import html
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, overload
 
@@ -12,6 +13,7 @@ from ..layout.rows import Rows
 from ..runtime.status import join_marks
 from .arrow_out import export_arrow
 from .column import Column
+from .cudf_frames import export_frame
 from .frame import Frame
 from .to_column import make_column
 
@@ -57,6 +59,10 @@ class Table(Frame):
     def _types(self) -> list[pa.DataType]:
         return list(self._schema.types)
 
+    @property
+    def _description(self) -> pa.Schema:
+        return self._schema
+
     def _with_rows(self, rows: Rows, null_rows: bool = False) -> Table:
         schema = self._schema
         if null_rows and not all(field.nullable for field in schema):
@@ -90,6 +96,13 @@ class Table(Frame):
         lines = [f"<colops.Table of {len(self):,} rows x {count:,} columns on {self.device}>"]
         lines += [f"  {field.name}: {field.type}" for field in list(self._schema)[:_SHOWN_COLUMNS]]
         return "\n".join(lines + [f"  and {count - _SHOWN_COLUMNS:,} more"] * (count > _SHOWN_COLUMNS))
+
+    def _repr_html_(self) -> str:
+        """The schema, for notebooks. Showing values would wait."""
+        cells = ((field.name, field.type, "" if field.nullable else "not null") for field in self._schema)
+        rows = "".join(f"<tr>{''.join(f'<td>{html.escape(str(cell))}</td>' for cell in row)}</tr>" for row in cells)
+        caption = f"colops.Table of {len(self):,} rows x {len(self._schema):,} columns on {self.device}"
+        return f"<table><caption>{caption}</caption><tr><th>column</th><th>type</th><th></th></tr>{rows}</table>"
 
     def select(self, names: Iterable[str]) -> Table:
         """These columns, in this order, sharing their memory.
@@ -147,3 +160,15 @@ class Table(Frame):
         (2, 1)
         """
         return self.to_arrow().to_pandas()
+
+    def to_cudf(self) -> Any:
+        """A cuDF `DataFrame` on the same GPU, with a default index. Waits.
+
+        Numbers, bools, decimals, timestamps and durations are shared, not copied. Dates become timestamps,
+        maps and fixed-size lists become lists, and a type that cuDF lacks is a `TypeError`.
+
+        >>> colops.table({"a": [1, None]}).to_cudf()["a"].null_count
+        1
+        """
+        with self._call("to_cudf") as call:
+            return export_frame(call, self._schema, self._rows)

@@ -16,9 +16,12 @@ from ..rows.masks import bitmap_of
 from ..rows.numbers import convert_floats
 from ..rows.take import take
 from ..runtime.call import Call
+from ..runtime.cpu import CPU
 from .arrays import as_array, buffer_of, item_type, number_dtype, storage_of, type_of
+from .arrow_device import offered_on_gpu
 from .arrow_in import import_arrow
 from .column import Column
+from .cudf_frames import import_series, is_from_cudf
 from .numbers import scaled, storage_type
 from .precision import changes_precision, converted_upload
 from .python_values import from_python
@@ -30,8 +33,8 @@ if TYPE_CHECKING:
 def column(obj: Any, type: pa.DataType | None = None, *, valid: Any = None) -> Column:
     """A `Column` on the current device. Does not wait.
 
-    `obj` is a CuPy, NumPy or DLPack array, an Arrow array, a pandas or Polars series, or a list. The
-    device's own arrays are shared; anything else is copied, and is read in full before this returns.
+    `obj` is a CuPy, NumPy or DLPack array, an Arrow array, a pandas, Polars or cuDF series, or a
+    list. Data on the device is shared; anything else is copied, and is read in full before this returns.
     An array with more axes becomes a column of fixed-size lists.
 
     `type` is a pyarrow type to convert to; a value that does not fit is a `TypeError`. `valid` is a
@@ -70,6 +73,11 @@ def make_column(call: Call, obj: Any, type: pa.DataType | None = None) -> Column
         if (merged := merge(type, obj.type)) is None:
             raise TypeError(f"a Column of {obj.type} cannot be converted to {type}")
         return Column(merged, obj._rows)
+    if is_from_cudf(obj):
+        on_host = call.device is CPU
+        return make_column(call, obj.to_arrow() if on_host else _made(call, *import_series(call, obj)), type)
+    if offered := offered_on_gpu(call, obj):
+        return make_column(call, _made(call, offered.field.type, offered.column(call)), type)
     array = as_array(obj)
     if array is not None and array.ndim == 0:
         raise ValueError("a column needs an array with at least one axis")
@@ -127,7 +135,7 @@ def _to_arrow(obj: Any, type: pa.DataType | None) -> pa.Array | pa.ChunkedArray:
             arrow = obj
         elif hasattr(obj, "__arrow_c_stream__"):
             arrow = pa.chunked_array(obj)
-        elif hasattr(obj, "__arrow_c_array__") or _is_from_pandas(obj):
+        elif hasattr(obj, "__arrow_c_array__") or hasattr(obj, "__arrow_c_device_array__") or _is_from_pandas(obj):
             arrow = pa.array(obj)
         elif isinstance(obj, np.ndarray):
             arrow = _from_numpy(obj, type)

@@ -7,7 +7,9 @@ import pyarrow as pa
 
 from ..layout.rows import Rows
 from ..runtime.call import Call
+from .arrow_device import offered_on_gpu
 from .arrow_in import import_arrow
+from .cudf_frames import columns_in, is_from_cudf
 from .table import Table
 
 
@@ -15,7 +17,7 @@ def table(obj: Any) -> Table:
     """A `Table` on the current device. Does not wait.
 
     `obj` is a dict of whatever `colops.column` takes, a list of dicts, an Arrow table or batch, or a
-    pandas or Polars frame. Columns are shared or copied as `colops.column` has it.
+    pandas, Polars or cuDF frame. Columns are shared or copied as `colops.column` has it.
 
     >>> colops.table({"id": [1, 2], "name": ["ash", None]}).num_rows
     2
@@ -35,11 +37,15 @@ def _make_table(call: Call, obj: Any) -> Table:
         return obj
     if isinstance(obj, Mapping):
         return Table(pa.schema([]), Rows.made(call, 0, [])).with_columns(obj)
+    if is_from_cudf(obj) and hasattr(obj, "columns"):
+        return Table(pa.schema([]), Rows.made(call, len(obj), [])).with_columns(dict(columns_in(obj)))
+    if offered := offered_on_gpu(call, obj):
+        return Table(*offered.columns(call))
     if isinstance(obj, list) and all(isinstance(row, Mapping) for row in obj):
         arrow = pa.Table.from_struct_array(pa.array(obj)) if obj else pa.table({})
     elif isinstance(obj, (pa.Table, pa.RecordBatch)):
         arrow = obj
-    elif hasattr(obj, "__arrow_c_stream__") or hasattr(obj, "__arrow_c_array__"):
+    elif any(hasattr(obj, f"__arrow_c_{kind}__") for kind in ("stream", "array", "device_array")):
         arrow = pa.table(obj)
     else:
         raise TypeError(f"a table is made from a dict, an Arrow table or a data frame, not a {type(obj).__name__}")

@@ -20,6 +20,7 @@ class Kind(IntEnum):
 _TEXT = {pa.string().id, pa.large_string().id, pa.string_view().id}
 _BINARY = {pa.binary().id, pa.large_binary().id, pa.binary_view().id}
 _LIST_MAKERS = {make(pa.null()).id: make for make in (pa.list_, pa.large_list, pa.list_view, pa.large_list_view)}
+_WIDE = {t.id for t in (pa.large_string(), pa.large_binary(), pa.large_list(pa.null()), pa.large_list_view(pa.null()))}
 _WIDTHS = {Kind.BOOL: 1, Kind.BYTES: 16, Kind.LIST: 16, Kind.DICTIONARY: 8}
 
 
@@ -63,6 +64,11 @@ def is_ticks(type: pa.DataType) -> bool:
     return bool(types.is_temporal(type) and not types.is_interval(type))
 
 
+def has_wide_offsets(type: pa.DataType) -> bool:
+    """Whether Arrow gives it offsets of 64 bits."""
+    return plain(type).id in _WIDE
+
+
 def width_of(type: pa.DataType) -> int:
     """Bytes a row in the type's own `values` buffer."""
     kind = kind_of(type)
@@ -89,7 +95,7 @@ def merge(first: pa.DataType, other: pa.DataType) -> pa.DataType | None:
         if (inner := merge(field.type, twin.type)) is None:
             return None
         fields.append(field.with_type(inner).with_nullable(field.nullable or twin.nullable))
-    return first if fields == ours else _with_fields(first, fields)
+    return first if fields == ours else with_fields(first, fields)
 
 
 def _same_family(first: pa.DataType, other: pa.DataType) -> bool:
@@ -104,7 +110,8 @@ def _same_family(first: pa.DataType, other: pa.DataType) -> bool:
     return bool(types.is_map(first) or types.is_dictionary(first))
 
 
-def _with_fields(type: pa.DataType, fields: list[pa.Field]) -> pa.DataType:
+def with_fields(type: pa.DataType, fields: list[pa.Field]) -> pa.DataType:
+    """The reverse of `fields_of`."""
     if types.is_struct(type):
         return pa.struct(fields)
     if types.is_fixed_size_list(type):

@@ -89,6 +89,10 @@ class Dataset:
                 raise IndexError(f"{self.files[0].name}: there is no row group {number} among {len(groups)}")
         return [groups[number] for number in numbers]
 
+    def row_groups_at(self, places: Iterable[tuple[int, int]]) -> list[RowGroup]:
+        """By the number of the file and the number within it, which needs no other file's footer."""
+        return [RowGroup(self.footer(file), number, file) for file, number in places]
+
     def field(self, name: Name) -> pa.Field:
         if name in self.partitions:
             return self.schema.field(name)

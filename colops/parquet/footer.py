@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from ..errors import ParquetError
 from ..native import abi, library
@@ -15,6 +16,10 @@ CHUNK = abi.dtype("Chunk")
 
 _MAGIC, _ENCRYPTED_MAGIC = b"PAR1", b"PARE"
 _read_footer = library.function("read_footer", ctypes.c_void_p, ctypes.c_int64, ctypes.c_uint64, library.RECEIVER)
+
+
+def stored_bytes(chunks: NDArray[Any]) -> int:
+    return int((chunks["limit"] - chunks["start"]).sum())
 
 
 class Footer:

@@ -20,6 +20,7 @@ from ..runtime.faults import Places
 from ..runtime.memory import Buffer
 from ..runtime.status import new_status
 from .decode import Decode
+from .footer import stored_bytes
 from .headers import OPEN_FILES, Encoding, Walked, pick
 from .load import KeptPages, Load, scratch_bytes
 from .outputs import Outputs
@@ -105,7 +106,7 @@ class _PrivateStreams:
             raise
 
 
-def read(call: Call, walked: Walked) -> Rows:
+def read(call: Call, walked: Walked, progress: Callable[[int], Any] | None) -> Rows:
     # DELTA_BYTE_ARRAY needs a wait, so its chunks stay on the device and are all decoded last.
     waits = walked.chunks["encodings"] >> int(Encoding.DELTA_BYTE_ARRAY) & 1
     late = waits.nonzero()[0]
@@ -126,6 +127,8 @@ def read(call: Call, walked: Walked) -> Rows:
             held.append(load.scratch)
         else:
             Decode(load.call, pick(outputs().chunks, load.numbers), walked.pages).launch(heaps)
+        if progress:
+            progress(stored_bytes(pick(walked.chunks, load.numbers)))
 
     streams.run(decode)
     outputs()

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, Literal
+from typing import Any
 
 import pyarrow as pa
 
@@ -12,12 +11,9 @@ from ..frame.table import Table
 from ..layout.rows import Rows
 from ..runtime.call import Call
 from . import pipeline
-from .dataset import Dataset, Name, Selection
-from .filters import Filter
+from .dataset import Dataset, Selection
 from .headers import RowGroup
-from .schema import Conversion
-
-Decompress = Literal["auto", "host", "device"]
+from .reader import Decompress, Progress, Reader
 
 
 def read_parquet(
@@ -28,6 +24,7 @@ def read_parquet(
     filters: Any = None,
     decompress: Decompress = "auto",
     verify_checksums: bool = False,
+    progress: bool = False,
 ) -> Table:
     """Reads Parquet to a `Table` on the current device: the table that pyarrow's `read_table` gives.
 
@@ -38,6 +35,7 @@ def read_parquet(
 
     `decompress` says where pages are decompressed. "host" is the safe choice for Zstd and Gzip files
     that may be damaged. `verify_checksums=True` checks the CRC of each page that has one.
+    `progress=True` shows a tqdm bar.
 
     Damage in a footer or a page header is a `ParquetError` at once, and damage inside a page is one
     at the next wait. Only `filters` and DELTA_BYTE_ARRAY pages make this call wait.
@@ -45,58 +43,11 @@ def read_parquet(
     >>> colops.read_parquet("trees.parquet", columns=["name"], filters=[("height", ">", 20)]).num_rows
     2
     """
-    reader = _Reader(Dataset(source), columns, filters, decompress, verify_checksums)
-    return reader.read("read_parquet", reader.row_groups(row_groups))
-
-
-class _Reader:
-    def __init__(self, dataset: Dataset, columns: Any, filters: Any, decompress: str, verify_checksums: bool) -> None:
-        if decompress not in ("auto", "host", "device"):
-            raise ValueError(f'decompress is "auto", "host" or "device", not {decompress!r}')
-        if isinstance(columns, str):
-            raise TypeError(f"columns must be a list of names, such as [{columns!r}]")
-        self._dataset, self._decompress, self._verify = dataset, decompress, verify_checksums
-        self._filter = None if filters is None else Filter(dataset, filters)
-        self._names: list[Name] | None = None if columns is None else list(columns)
-        self._kept = len(dataset.schema if self._names is None else self._names)
-        if self._filter:
-            asked = dataset.schema.names if self._names is None else self._names
-            if more := [name for name in self._filter.names if name not in asked]:
-                self._names = [*asked, *more]
-
-    def row_groups(self, chosen: Iterable[int] | None) -> list[RowGroup]:
-        return self._filter.row_groups(chosen) if self._filter else self._dataset.row_groups(chosen)
-
-    def select(self, groups: list[RowGroup]) -> Selection:
-        return Selection(self._dataset, self._names, groups)
-
-    def walk(self, call: Call, selection: Selection) -> Iterator[pipeline.Walked]:
-        for run in selection.runs:
-            walked = run.walk(call, self._decompress)
-            if self._verify:
-                walked.verify_checksums()
-            yield walked
-
-    def read(self, operation: str, groups: list[RowGroup]) -> Table:
-        selection = self.select(groups)
-        with Call(operation) as call:
-            table = selection.table(call, [pipeline.read(call, walked) for walked in self.walk(call, selection)])
-            if self._filter is None:
-                return table
-            return self._filter.apply(call, table, self._names or self._dataset.schema.names, self._kept)
-
-
-def _decoded_bytes(selection: Selection) -> Iterator[tuple[RowGroup, int]]:
-    """What each row group takes once decoded, at most, as far as the footer tells."""
-    for groups, nodes in selection.runs:
-        leaves = [leaf for node in nodes if node for leaf in node.leaves()]
-        numbers = [leaf.number for leaf in leaves]
-        bits = [8 * (leaf.width + 16 * leaf.max_repetition) + leaf.max_definition for leaf in leaves]
-        keeps_pages = [leaf.conversion == Conversion.AS_VIEW for leaf in leaves]
-        for group in groups:
-            chunks = group.footer.chunks[group.number]
-            pages = int(chunks["declared_bytes"][numbers] @ keeps_pages)
-            yield group, int(chunks["levels"][numbers] @ bits) // 8 + pages + 8 * group.rows * nodes.count(None)
+    with Call("read_parquet") as call:
+        reader = Reader(Dataset(source), columns, filters, decompress, verify_checksums)
+        groups = reader.row_groups(row_groups)
+        with reader.progress_bar(groups, progress) as advance:
+            return reader.read(call, groups, advance)
 
 
 class ParquetFile:
@@ -139,6 +90,7 @@ class ParquetFile:
         filters: Any = None,
         decompress: Decompress = "auto",
         verify_checksums: bool = False,
+        progress: bool = False,
     ) -> Iterator[Table]:
         """Tables of whole row groups within `max_bytes` of decoded data, or of one larger row group.
 
@@ -147,18 +99,19 @@ class ParquetFile:
         >>> [len(batch) for batch in colops.ParquetFile("trees.parquet").iter_batches(max_bytes=1)]
         [2, 1]
         """
-        if operator.index(max_bytes) <= 0:
-            raise ValueError(f"max_bytes must be above 0, not {max_bytes}")
-        reader = _Reader(self._dataset, columns, filters, decompress, verify_checksums)
-        batches: list[list[RowGroup]] = []
-        used = 0
-        for group, size in _decoded_bytes(reader.select([g for g in reader.row_groups(row_groups) if g.rows])):
-            used += size
-            if used > max_bytes or not batches:
-                batches.append([])
-                used = size
-            batches[-1].append(group)
-        return (reader.read("iter_batches", groups) for groups in batches)
+        reader = Reader(self._dataset, columns, filters, decompress, verify_checksums)
+        batches = reader.batches(row_groups, max_bytes)
+
+        def read(groups: list[RowGroup], advance: Progress) -> Table:
+            with Call("iter_batches") as call:
+                return reader.read(call, groups, advance)
+
+        def tables() -> Iterator[Table]:
+            with reader.progress_bar([group for groups in batches for group in groups], progress) as advance:
+                for groups in batches:
+                    yield read(groups, advance)
+
+        return tables()
 
     def load_pages(
         self,
@@ -173,7 +126,7 @@ class ParquetFile:
         >>> colops.ParquetFile("trees.parquet").load_pages(row_groups=[1]).num_rows
         1
         """
-        reader = _Reader(self._dataset, columns, None, decompress, verify_checksums)
+        reader = Reader(self._dataset, columns, None, decompress, verify_checksums)
         groups = reader.row_groups(row_groups)
         selection = reader.select(groups)
         with Call("load_pages") as call:

@@ -17,6 +17,8 @@ from ..layout.types import Kind, fields_of, kind_of, plain, width_of
 from ..runtime.call import Call
 from ..runtime.memory import Buffer
 from . import heap
+from .masks import count_valid
+from .numbers import resize_integers
 from .ranges import Ranges
 
 Bytes = TypeVar("Bytes")
@@ -54,6 +56,18 @@ def aligned_validity(call: Call, window: Window, rows: int) -> Buffer | None:
     with Ranges(call) as ranges:
         ranges.copy_bitmap(validity_address(call, window), call.use(validity), rows)
     return validity
+
+
+def null_count(call: Call, dense: Dense[Buffer]) -> int:
+    """Waits if there is a validity."""
+    rows = dense.length
+    return rows - count_valid(call, Window(Storage(rows, validity=dense.validity)), rows) if dense.validity else 0
+
+
+def narrowed(call: Call, numbers: Buffer, width: int) -> Buffer:
+    """Offsets or codes that are known to fit in `width` bytes."""
+    count = numbers.size // 8
+    return numbers if width == 8 else resize_integers(call, numbers, call.allocate(count * width), count)
 
 
 def to_dense(call: Call, type: pa.DataType, window: Window, rows: int) -> Dense[Buffer]:

@@ -21,9 +21,10 @@ def bitmap_of(call: Call, bools: Window, rows: int, ones: Buffer | None = None) 
     return words
 
 
-def valid_rows(call: Call, window: Window, rows: int) -> Buffer:
+def bools_of(call: Call, bits: int, rows: int) -> Buffer:
+    """From a bit address. Address 0 is all ones."""
     bools = call.allocate(rows)
-    call.launch(_UNPACK, warps_for(rows, _SPAN), validity_address(call, window), rows, call.use(bools))
+    call.launch(_UNPACK, warps_for(rows, _SPAN), bits, rows, call.use(bools))
     return bools
 
 

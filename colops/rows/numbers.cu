@@ -26,7 +26,7 @@ KERNEL(convert_floats, FloatsArgs) {
   });
 }
 
-// Signed integers of 4, 8, 16 or 32 bytes, whose values must fit in 8.
+// Integers of 1 to 32 bytes, whose values must fit in 8.
 ABI struct IntegersArgs {
   Report report;
   const u8* from;
@@ -37,6 +37,7 @@ ABI struct IntegersArgs {
   u64 bound;  // on their magnitude; 0 for none
   i32 from_width;
   i32 to_width;
+  i32 is_unsigned;
 };
 
 KERNEL(resize_integers, IntegersArgs) {
@@ -44,14 +45,20 @@ KERNEL(resize_integers, IntegersArgs) {
   each(int(lesser(args.count - first, i64(NUMBER_SPAN))), [&](int k) {
     i64 row = first + k;
     const u8* from = args.from + row * args.from_width;
-    i64 value = args.from_width == 4 ? load((const i32*)from) : load((const i64*)from);
+    i64 value = 0;
+    int width = lesser(args.from_width, 8), spare = args.is_unsigned ? 0 : 64 - 8 * width;
+    with_unit(width, [&](auto zero) {
+      if constexpr (sizeof(zero) <= 8) value = i64(u64(load((const decltype(zero)*)from)) << spare) >> spare;
+    });
     bool fits = true, in_bounds = !args.bound || (value < 0 ? -u64(value) : u64(value)) < args.bound;
     for (int word = 1; word < args.from_width / 8; word++) fits &= load((const i64*)from + word) == value >> 63;
     if (!(fits && in_bounds) && is_valid(args.validity, row))
       fail(args.report, fits ? TOO_MANY_DIGITS : DECIMAL_OVERFLOW, row, value, args.bound);
     value = fits && in_bounds ? value + args.add : 0;
     u8* to = args.to + row * args.to_width;
-    if (args.to_width == 4) *(i32*)to = value;
+    if (args.to_width == 1) *to = value;
+    if (args.to_width == 2) *(u16*)to = value;
+    if (args.to_width == 4) *(u32*)to = value;
     for (int word = 0; word < args.to_width / 8; word++) ((i64*)to)[word] = word ? value >> 63 : value;
   });
 }

@@ -18,7 +18,15 @@ def convert_floats(call: Call, source: Buffer, target: Buffer) -> Buffer:
 
 
 def resize_integers(
-    call: Call, source: Buffer, target: Buffer, count: int, *, add: int = 0, bound: int = 0, validity: int = 0
+    call: Call,
+    source: Buffer,
+    target: Buffer,
+    count: int,
+    *,
+    add: int = 0,
+    bound: int = 0,
+    validity: int = 0,
+    unsigned: bool = False,
 ) -> Buffer:
     """Their widths follow from the buffers' sizes. A valid row beyond 64 bits, or not below `bound`, fails."""
     if count:
@@ -26,6 +34,6 @@ def resize_integers(
             _INTEGERS,
             warps_for(count, _SPAN),
             *(call.report, call.use(source), validity, call.use(target), count, add, bound),
-            *(source.size // count, target.size // count),
+            *(source.size // count, target.size // count, unsigned),
         )
     return target

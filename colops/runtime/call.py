@@ -20,6 +20,7 @@ from .faults import Places, Site
 from .memory import Allocation, Buffer
 from .spilling import running_calls
 from .status import SITES, HostDeviceVector, Marks
+from .tracing import traced_blocks
 
 _PACKAGE = f"{sources.PACKAGE}{os.sep}"
 _SHARED_BLOCK = 2**25
@@ -30,6 +31,7 @@ _new_tuple = tuple.__new__  # a third of the time of a NamedTuple's own
 _lasting_sites = SITES.lasting
 
 
+@traced_blocks(lambda call: call._where[0])
 class Call:
     """Use it in `with`. It begins in the current context, and blames the nearest frame outside colops."""
 
@@ -154,6 +156,8 @@ class Call:
         """A contiguous array of the device's own, as a buffer."""
         allocation = Allocation(array, self.device.address_of(array), array.nbytes, self.stream)
         allocation.imported = True
+        if self.device.is_borrowed(array):  # so that the use on this stream is seen to its end too
+            allocation.stream = self.device.private_stream()
         return Buffer(allocation, 0, allocation.size)
 
     # Work

@@ -12,11 +12,14 @@ from dataclasses import dataclass
 from types import TracebackType
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from .cpu import CPU
 from .device import Device
 from .discovery import cuda_module, default_device, find_device
 from .spilling import Budget, unlimited_budget
 from .status import UNREAD, HostDeviceVector, Span, new_status
+from .tracing import traced
 
 if TYPE_CHECKING:
     from .graph import Recording
@@ -38,7 +41,8 @@ class Context:
     """A device, a stream on it, and the status that kernels on that stream report to.
 
     `device` is "cpu", "cuda" or "cuda:N"; the default is CuPy's current GPU, or the CPU without one.
-    `stream` is a CuPy stream or any object with `__cuda_stream__`; the default is CuPy's current one.
+    `stream` is a stream of CuPy, PyTorch or RMM, or any object with `__cuda_stream__`; the default is
+    CuPy's current one. "new" makes one that waits for no other, and is accepted on `cpu` too.
     `eager=True` waits after every call, so that an error is raised by the call that caused it.
 
     Past `memory_limit` bytes, the least recently used buffers made in this context move to the host,
@@ -69,9 +73,11 @@ class Context:
                 raise ValueError(f"{name} must be a number of bytes from {least} up, not {limit}")
         if spill_folder is not None and not os.path.isdir(spill_folder):
             raise NotADirectoryError(f"spill_folder must be a folder that exists, not {os.fspath(spill_folder)!r}")
-        if device is None and stream is not None:
+        is_new = isinstance(stream, str) and stream == "new"
+        if device is None and stream is not None and not is_new:
             device = "cuda"
-        self._stream = (default_device() if device is None else find_device(device)).stream(stream)
+        found = default_device() if device is None else find_device(device)
+        self._stream = found.new_stream() if is_new else found.stream(stream)
         if memory_limit is None and host_limit is None and spill_folder is None:
             self._budget = unlimited_budget(self._stream.device)
         else:
@@ -98,6 +104,15 @@ class Context:
         """The CuPy stream, or None on `cpu`."""
         return getattr(self._stream, "handle", None)
 
+    @property
+    def array_module(self) -> Any:
+        """The module of the device's own arrays: `cupy`, or `numpy` on `cpu`.
+
+        >>> colops.current_context().array_module.arange(2).tolist()
+        [0, 1]
+        """
+        return np if self._stream.device is CPU else cuda_module().cupy
+
     def __repr__(self) -> str:
         return f"Context({self.device!r}, eager={self.eager})"
 
@@ -114,6 +129,7 @@ class Context:
                     raise
                 error.add_note(f"Before this, colops had found: {deferred}")
 
+    @traced
     def synchronize(self) -> None:
         """Waits once for the stream, and raises the earliest error that a kernel reported."""
         self._check_may_wait("synchronize")

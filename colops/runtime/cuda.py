@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import cupy
@@ -92,6 +93,12 @@ class CudaStream(Stream):
             runtime.eventRecord(event.ptr, other.pointer)
             runtime.streamWaitEvent(self.pointer, event.ptr)
 
+    def new_event(self) -> Any:
+        return self.handle.record(_event())
+
+    def follow_event(self, event: int) -> None:
+        runtime.streamWaitEvent(self.pointer, event)
+
     def wait(self) -> None:
         self.handle.synchronize()
 
@@ -172,14 +179,25 @@ class Cuda(Device):
         if handle is None:
             handle = get_current_stream(self.number)
         elif not isinstance(handle, cupy.cuda.Stream):
+            if not hasattr(handle, "__cuda_stream__"):
+                raise TypeError(f'a stream is "new" or an object with __cuda_stream__, not {handle!r}')
             handle = cupy.cuda.Stream.from_external(handle)
         with self._lock:
             return self._streams.setdefault(handle.ptr, CudaStream(self, handle))
 
+    def new_stream(self) -> Stream:
+        with cupy.cuda.Device(self.number):
+            return self.stream(cupy.cuda.Stream(non_blocking=True))
+
+    def stream_at(self, pointer: int) -> Stream:
+        # CuPy's own object keeps the stream alive, where a bare pointer cannot.
+        own = (handle for handle in (cupy.cuda.Stream.null, get_current_stream(self.number)) if handle.ptr == pointer)
+        return self.stream(next(own, None) or SimpleNamespace(__cuda_stream__=lambda: (0, pointer)))
+
     def private_stream(self, number: int = 0) -> Stream:
         streams = self.local.private_streams
         if number not in streams:
-            streams[number] = self.stream(cupy.cuda.Stream(non_blocking=True))
+            streams[number] = self.new_stream()
         return streams[number]
 
     def staging(self) -> NDArray[Any]:
@@ -193,7 +211,7 @@ class Cuda(Device):
             if self.retired:
                 leases = [self.retired.popleft() for _ in range(len(self.retired))]
                 streams: set[Any] = set().union(*(streams for _, streams in leases))
-                if events := [stream.handle.record(_event()) for stream in streams if not stream.is_idle()]:
+                if events := [stream.new_event() for stream in streams if not stream.is_idle()]:
                     self.draining.append((events, leases))
             while wait and self.draining:
                 for event in self.draining[0][0]:
@@ -212,6 +230,9 @@ class Cuda(Device):
 
     def owns(self, array: Any) -> bool:
         return isinstance(array, cupy.ndarray) and array.data.device_id == self.number
+
+    def is_borrowed(self, array: Any) -> bool:
+        return type(array.data.mem).__name__ == "DLPackMemory"
 
     def address_of(self, array: Any) -> int:
         return array.data.ptr

@@ -34,6 +34,7 @@ def pieces_of(ranges: Iterable[tuple[int, int, int]]) -> NDArray[Any]:
 
 class Device(ABC):
     name: str
+    number = 0
     busy_warps: int  # how many pieces of work keep all of it busy to the end
     cache_bytes: int  # how much randomly read data stays in the last cache level
 
@@ -43,6 +44,14 @@ class Device(ABC):
     @abstractmethod
     def stream(self, handle: Any = None) -> Stream:
         """The given stream, or the one that is current on this thread."""
+
+    def new_stream(self) -> Stream:
+        """One that does not wait for the default stream."""
+        return self.stream()
+
+    def stream_at(self, pointer: int) -> Stream:
+        """Another library's stream, which must outlast the data that is used on it."""
+        return self.stream()
 
     @abstractmethod
     def private_stream(self, number: int = 0) -> Stream:
@@ -70,6 +79,10 @@ class Device(ABC):
     @abstractmethod
     def array(self, allocation: Allocation, owner: Any, offset: int, shape: tuple[int, ...], dtype: Any) -> Any:
         """An array over part of an allocation. It keeps `owner` alive."""
+
+    def is_borrowed(self, array: Any) -> bool:
+        """Whether another library frees one of the device's own arrays, in the order of a stream of its own."""
+        return False
 
     def prepare(self, kernels: Iterable[abi.Kernel]) -> None:  # noqa: B027 (the host's are built already)
         """Compiles kernels side by side, where launching them would compile one at a time."""
@@ -111,6 +124,13 @@ class Stream(ABC):
     @abstractmethod
     def follow(self, other: Stream) -> None:
         """Orders later work here after what `other` has queued, without the host waiting."""
+
+    def new_event(self) -> Any:
+        """A CuPy event at the end of what is queued now, for another library. None on `cpu`."""
+        return None
+
+    def follow_event(self, event: int) -> None:  # noqa: B027 (the host has none)
+        """`follow`, for another library's event."""
 
     @abstractmethod
     def wait(self) -> None: ...

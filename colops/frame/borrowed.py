@@ -1,0 +1,89 @@
+"""Storage over another library's Arrow-like buffers on the device. Values and string bytes are shared."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from ..layout.storage import Storage, bitmap_bytes
+from ..layout.types import Kind, fields_of, kind_of, plain, width_of
+from ..rows.dense import Dense, from_dense
+from ..rows.masks import bools_of
+from ..rows.numbers import resize_integers
+from ..rows.ranges import Ranges
+from ..rows.take import unit_of
+from ..runtime.call import Call
+from ..runtime.device import Stream
+from ..runtime.memory import Allocation, Buffer
+
+
+class Borrowed(NamedTuple):
+    """One array, as addresses."""
+
+    length: int
+    offset: int
+    validity: int  # 0 if no row is null
+    values: int  # or offsets, or dictionary codes
+    width: int  # of each of those, in bytes; 0 for bools as bits
+    children: list[Borrowed]  # as `fields_of` lists them
+    data: int = 0  # the bytes of strings
+    data_size: int | None = None  # None where only the last offset tells
+
+
+class Lender:
+    """`owner` frees the buffers when it is dropped, which is safe at once for work on `stream` alone."""
+
+    def __init__(self, call: Call, owner: Any, stream: Stream) -> None:
+        self._call, self._owner, self._stream = call, owner, stream
+
+    def storage(self, type: pa.DataType, array: Borrowed, start: int = 0, rows: int | None = None) -> Storage:
+        return from_dense(self._call, type, self._dense(type, array, start, array.length if rows is None else rows))
+
+    def _shared(self, address: int, size: int, counted: int | None = None) -> Buffer:
+        if not address or not size:
+            return self._call.allocate(0)
+        allocation = Allocation(self._owner, address, size if counted is None else counted, self._stream)
+        allocation.imported = True
+        self._call.use(buffer := Buffer(allocation, 0, size))
+        return buffer
+
+    def _dense(self, type: pa.DataType, array: Borrowed, start: int, rows: int) -> Dense[Buffer]:
+        if start + rows > array.length:
+            raise ValueError(f"an array of {type} has {array.length} rows, but its parent needs {start + rows}")
+        kind, first = kind_of(type), array.offset + start
+        dense = Dense[Buffer](rows)
+        if array.validity:  # a copy, since a scatter in place would make its owner's count of nulls wrong
+            dense.validity = self._call.allocate(bitmap_bytes(rows))
+            with Ranges(self._call) as ranges:
+                ranges.copy_bitmap(self._bit(array.validity, first), self._call.use(dense.validity), rows)
+        if kind is Kind.BOOL and not array.width:
+            dense.values = bools_of(self._call, self._bit(array.values, first), rows)
+        elif width_of(type):
+            dense.values = self._values(type, array, first, rows + (kind in (Kind.BYTES, Kind.LIST)) if rows else 0)
+        if kind is Kind.BYTES:
+            size = self._call.device.capacity() if array.data_size is None else array.data_size
+            dense.data = self._shared(array.data, size, array.data_size or 0)
+        repeat = plain(type).list_size if kind is Kind.FIXED_LIST else 1
+        for field, child in zip(fields_of(type), array.children, strict=True):
+            part = (0, child.length) if width_of(type) else (first * repeat, rows * repeat)
+            dense.children.append(self._dense(field.type, child, *part))
+        return dense
+
+    def _bit(self, address: int, bit: int) -> int:
+        self._shared(address, 1)  # keeps the owner until this stream has read it
+        return address * 8 + bit
+
+    def _values(self, type: pa.DataType, array: Borrowed, first: int, count: int) -> Buffer:
+        call, kind, address = self._call, kind_of(type), array.values + first * array.width
+        if not count:
+            return call.allocate(8 if kind in (Kind.BYTES, Kind.LIST) else 0, fill=0)
+        values = self._shared(address, count * array.width)
+        if address % unit_of(array.width):  # Arrow promises 8 bytes, and kernels load 16
+            values = call.allocate(values.size)
+            with Ranges(call) as ranges:
+                ranges.copy_bytes(address, call.use(values), values.size)
+        if kind in (Kind.BOOL, Kind.FIXED):
+            return values
+        unsigned = kind is Kind.DICTIONARY and array.width < 8 and pa.types.is_unsigned_integer(plain(type).index_type)
+        return resize_integers(call, values, call.allocate(8 * count), count, unsigned=unsigned)

@@ -1,0 +1,95 @@
+"""`Reader`: the options of a read, checked once and applied to any row groups."""
+
+import operator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, Literal
+
+from ..frame.table import Table
+from ..runtime.call import Call
+from . import pipeline
+from .dataset import Dataset, Name, Selection
+from .filters import Filter
+from .footer import stored_bytes
+from .headers import RowGroup, Walked
+from .schema import Conversion
+
+Decompress = Literal["auto", "host", "device"]
+# Takes the stored bytes that have just been read.
+Progress = Callable[[int], Any] | None
+
+
+class Reader:
+    def __init__(self, dataset: Dataset, columns: Any, filters: Any, decompress: str, verify_checksums: bool) -> None:
+        if decompress not in ("auto", "host", "device"):
+            raise ValueError(f'decompress is "auto", "host" or "device", not {decompress!r}')
+        if isinstance(columns, str):
+            raise TypeError(f"columns must be a list of names, such as [{columns!r}]")
+        self._dataset, self._decompress, self._verify = dataset, decompress, verify_checksums
+        self._filter = None if filters is None else Filter(dataset, filters)
+        self._names: list[Name] | None = None if columns is None else list(columns)
+        self._kept = len(dataset.schema if self._names is None else self._names)
+        if self._filter:
+            asked = dataset.schema.names if self._names is None else self._names
+            if more := [name for name in self._filter.names if name not in asked]:
+                self._names = [*asked, *more]
+
+    def row_groups(self, chosen: Iterable[int] | None) -> list[RowGroup]:
+        return self._filter.row_groups(chosen) if self._filter else self._dataset.row_groups(chosen)
+
+    def select(self, groups: list[RowGroup]) -> Selection:
+        return Selection(self._dataset, self._names, groups)
+
+    def walk(self, call: Call, selection: Selection) -> Iterator[Walked]:
+        for run in selection.runs:
+            walked = run.walk(call, self._decompress)
+            if self._verify:
+                walked.verify_checksums()
+            yield walked
+
+    def batches(self, chosen: Iterable[int] | None, max_bytes: int) -> list[list[RowGroup]]:
+        if operator.index(max_bytes) <= 0:
+            raise ValueError(f"max_bytes must be above 0, not {max_bytes}")
+        batches: list[list[RowGroup]] = []
+        used = 0
+        for group, size in _decoded_bytes(self.select([group for group in self.row_groups(chosen) if group.rows])):
+            used += size
+            if used > max_bytes or not batches:
+                batches.append([])
+                used = size
+            batches[-1].append(group)
+        return batches
+
+    def read(self, call: Call, groups: list[RowGroup], progress: Progress = None) -> Table:
+        selection = self.select(groups)
+        table = selection.table(call, [pipeline.read(call, walked, progress) for walked in self.walk(call, selection)])
+        if self._filter is None:
+            return table
+        return self._filter.apply(call, table, self._names or self._dataset.schema.names, self._kept)
+
+    @contextmanager
+    def progress_bar(self, groups: list[RowGroup], is_wanted: bool) -> Iterator[Progress]:
+        if not is_wanted:
+            yield None
+            return
+        from tqdm.auto import tqdm
+
+        total = 0
+        for own, nodes in self.select(groups).runs:
+            numbers = [leaf.number for node in nodes if node for leaf in node.leaves()]
+            total += sum(stored_bytes(group.footer.chunks[group.number][numbers]) for group in own)
+        with tqdm(total=total, desc="read_parquet", unit="B", unit_scale=True) as bar:
+            yield bar.update
+
+
+def _decoded_bytes(selection: Selection) -> Iterator[tuple[RowGroup, int]]:
+    """What each row group takes once decoded, at most, as far as the footer tells."""
+    for groups, nodes in selection.runs:
+        leaves = [leaf for node in nodes if node for leaf in node.leaves()]
+        numbers = [leaf.number for leaf in leaves]
+        bits = [8 * (leaf.width + 16 * leaf.max_repetition) + leaf.max_definition for leaf in leaves]
+        keeps_pages = [leaf.conversion == Conversion.AS_VIEW for leaf in leaves]
+        for group in groups:
+            chunks = group.footer.chunks[group.number]
+            pages = int(chunks["declared_bytes"][numbers] @ keeps_pages)
+            yield group, int(chunks["levels"][numbers] @ bits) // 8 + pages + 8 * group.rows * nodes.count(None)

@@ -1,0 +1,53 @@
+"""Applies a log of changes to a table with string keys, and saves it. `python -m examples.upsert [SCALE]`"""
+
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+import colops
+from benchmarks.tpch import tpch
+
+KEY = "c_name"
+
+
+def job(table, log):
+    """`log` has the table's columns and "op". A key's last change wins. Rows keep their places, and new ones follow."""
+    xp = colops.current_context().array_module
+    changes = log.select(table.column_names)
+    is_delete = colops.KeyIndex(["delete"]).find(log["op"]).is_valid()
+    is_last = colops.KeyIndex(log[KEY], keep="last").find(log[KEY]).to_array() == xp.arange(len(log))
+
+    rows = colops.KeyIndex(table[KEY]).find(log[KEY])  # null for a new key, which scatter skips
+    updated = colops.scatter(table, rows, changes)
+    deleted = colops.scatter(xp.zeros(len(table), bool), rows, is_delete)
+    inserted = colops.filter(changes, is_last & ~is_delete & ~rows.is_valid())
+    return colops.concat([colops.filter(updated, ~deleted), inserted])
+
+
+def make_log(customers):
+    """A change for every fifth row. Keys repeat, and one in five is not in the table."""
+    random, count = np.random.default_rng(0), len(customers) // 5
+    log = customers.take(random.integers(0, len(customers), count))
+    numbers = pa.array(random.integers(1, len(customers) // 4, count) * 5).cast(pa.string())
+    keys = pc.binary_join_element_wise("Customer#", pc.utf8_lpad(numbers, 9, "0"), "")
+    operations = pa.array(["insert", "update", "delete"]).take(random.integers(0, 3, count))
+    return log.set_column(log.column_names.index(KEY), KEY, keys).append_column("op", operations)
+
+
+def read_customers(scale):
+    table = pq.read_table(tpch("customer", scale))
+    return table.cast(pa.schema([f.with_type(pa.string()) if f.type == pa.string_view() else f for f in table.schema]))
+
+
+if __name__ == "__main__":
+    scale = float(sys.argv[1]) if sys.argv[1:] else 0.5
+    before, log = colops.read_parquet(tpch("customer", scale)), colops.table(make_log(read_customers(scale)))
+    with tempfile.TemporaryDirectory() as folder:
+        pq.write_table(job(before, log).to_arrow(), path := Path(folder, "customer.parquet"))
+        saved = pq.read_metadata(path).num_rows
+    print(f"On {before.device}: {len(before):,} rows and {len(log):,} changes give {saved:,}.")

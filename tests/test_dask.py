@@ -1,0 +1,107 @@
+"""Dask, on a cluster of two worker processes that share this machine's device."""
+
+import doctest
+import os
+from random import Random
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from helpers import NESTED_TYPES, assert_same, random_table, rows_of
+
+import colops
+
+dask, distributed = pytest.importorskip("dask"), pytest.importorskip("distributed")
+pytest.importorskip("colops.dask")
+
+pytestmark = pytest.mark.large
+
+ARROW = random_table(Random(0), [pa.int64(), pa.string(), pa.list_(pa.float32())], 600)
+
+
+@pytest.fixture(scope="module")
+def clients():
+    made = {}
+    yield made
+    for client in made.values():
+        client.shutdown()
+
+
+@pytest.fixture
+def client(context, clients):
+    if context.device not in clients:
+        hidden = {"CUDA_VISIBLE_DEVICES": ""} if context.device == "cpu" else {}
+        options = {"threads_per_worker": 2, "dashboard_address": None, "host": "127.0.0.1", "env": hidden}
+        clients[context.device] = distributed.Client(
+            distributed.LocalCluster(n_workers=2, **options), set_as_default=False
+        )
+    with clients[context.device].as_current(), dask.config.set(scheduler=clients[context.device]):
+        yield clients[context.device]
+
+
+@pytest.fixture
+def folder(tmp_path):
+    for year in range(2):
+        (tmp_path / f"year={year}").mkdir()
+        pq.write_table(ARROW[300 * year :][:300], tmp_path / f"year={year}/data.parquet", row_group_size=100)
+    return tmp_path
+
+
+def test_tables_and_columns_pass_between_processes(client, context):
+    arrow = random_table(Random(1), NESTED_TYPES, 50)
+    first, second = client.scheduler_info()["workers"]
+    table = client.scatter(colops.table(arrow), workers=[first], hash=False)
+    assert rows_of(client.submit(lambda t: t["c1"], table, workers=[second]).result()) == rows_of(arrow["c1"])
+    assert client.submit(lambda t: t.device, table, workers=[second]).result() == context.device
+    assert rows_of(table.result()) == rows_of(arrow)
+
+
+@pytest.mark.parametrize("family", ["dask", "cuda"])
+def test_dasks_serialisers_are_used(context, family):
+    table = colops.table(ARROW)
+    header, frames = distributed.protocol.serialize(table, serializers=[family, "pickle"])
+    assert header["serializer"] == ("pickle" if (family, context.device) == ("cuda", "cpu") else family)
+    assert_same(distributed.protocol.deserialize(header, frames), ARROW)
+    assert dask.sizeof.sizeof(table) == table.nbytes
+
+
+def test_a_partition_for_each_batch(client, folder):
+    parts = colops.dask.read_parquet(folder, max_bytes=1)
+    assert parts.lengths == [100] * 6
+    assert rows_of(parts.compute()) == rows_of(pq.read_table(folder))
+    for filters, rows in (([("year", "=", 1)], ARROW[300:]), ([("year", "=", 7)], ARROW[:0])):
+        assert rows_of(colops.dask.read_parquet(folder, columns=["c1"], filters=filters).compute()["c1"]) == rows_of(
+            rows["c1"]
+        )
+
+
+@pytest.mark.parametrize("filters", [None, [("year", ">=", 0)]], ids=["known lengths", "unknown lengths"])
+def test_gather_across_partitions_stays_on_the_workers(client, folder, filters):
+    source = colops.dask.read_parquet(folder, max_bytes=1, columns=ARROW.column_names, filters=filters).persist()
+    wanted = [np.random.default_rng(seed).integers(-600, 600, 250) for seed in range(3)] + [np.zeros(0, int)]
+    indices = colops.dask.Partitions(dask.delayed(colops.column)(part) for part in wanted)
+    launches = colops.current_context().stats.launches
+    result = colops.dask.gather(source, indices).persist()
+    processes = dask.compute(*result.map(lambda part: os.getpid()).parts)
+    assert os.getpid() not in processes and colops.current_context().stats.launches == launches
+    assert rows_of(result.compute()) == rows_of(ARROW.take(np.concatenate(wanted) % 600))
+
+
+def test_null_and_outside_indices(client, folder):
+    source = colops.dask.read_parquet(folder, max_bytes=1).map(lambda part: part["c0"])
+    last = ARROW["c0"][599].as_py()
+    assert rows_of(colops.dask.gather(source, [None, -1, 600], out_of_bounds="null").compute()) == [None, last, None]
+    assert rows_of(colops.dask.gather(source, []).compute()) == []
+    for indices, words in (([0, -601], "index -601 in row 1"), (np.array([2**64 - 1], "u8"), f"index {2**64 - 1} in")):
+        with pytest.raises(colops.OutOfBoundsError, match=rf"{words}.*\[-600, 600\)"):
+            colops.dask.gather(source, indices).compute()
+    with pytest.raises(colops.OutOfBoundsError, match="index 100"):
+        source.map(lambda part: colops.gather(part, [100])).compute()
+
+
+def test_docstring_examples(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    pq.write_table(pa.table({"name": ["ash", "elm", "oak"], "height": [35, 12, 40]}), "trees.parquet", row_group_size=2)
+    result = doctest.testmod(colops.dask, extraglobs={"colops": colops})
+    assert result.attempted and not result.failed
