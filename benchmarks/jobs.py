@@ -88,10 +88,10 @@ def change_log() -> Case:
     return Case(partial(upsert.job, colops.table(table), colops.table(log)), is_right, {"cudf": for_cudf})
 
 
-def lookups(count: int = 400) -> Case:
-    """From keys on the host to Arrow tables there, on 8 threads."""
+def lookups(threads: int, count: int = 400) -> Case:
+    """From keys on the host to Arrow tables there."""
     path, key, features = files.tpch("orders"), feature_lookup.KEY, feature_lookup.FEATURES
-    requests, pool = feature_lookup.make_requests(files.scale(), count), ThreadPoolExecutor(feature_lookup.THREADS)
+    requests, pool = feature_lookup.make_requests(files.scale(), count), ThreadPoolExecutor(threads)
     table = _read(path, [key, *features])
     expected = table.select(features).take(pc.index_in(requests[-1], table[key]))
 
@@ -119,4 +119,9 @@ def lookups(count: int = 400) -> Case:
     return Case(partial(serve, feature_lookup.FeatureStore(path).look_up), is_right, {"pylibcudf": for_cudf}, count)
 
 
-CASES.update(job_enrich=enrichment, job_upsert=change_log, job_feature_lookup=lookups)
+CASES.update(
+    job_enrich=enrichment,
+    job_upsert=change_log,
+    job_lookup_on_1_thread=partial(lookups, 1),
+    job_lookup_on_8_threads=partial(lookups, 8),
+)

@@ -32,7 +32,7 @@ def clients():
 def client(context, clients):
     if context.device not in clients:
         hidden = {"CUDA_VISIBLE_DEVICES": ""} if context.device == "cpu" else {}
-        options = {"threads_per_worker": 2, "dashboard_address": None, "host": "127.0.0.1", "env": hidden}
+        options = {"threads_per_worker": 2, "dashboard_address": "127.0.0.1:0", "host": "127.0.0.1", "env": hidden}
         clients[context.device] = distributed.Client(
             distributed.LocalCluster(n_workers=2, **options), set_as_default=False
         )

@@ -149,7 +149,7 @@ def export_capsules(call: Call, described: pa.Schema | pa.DataType, rows: Rows) 
     columns = [_exported(call, type, to_dense(call, type, window, rows.length)) for type, window in pairs]
     described = pa.schema(_fields(described, columns), described.metadata) if is_table else columns[0].type
     top = _Exported(pa.struct(described), rows.length, 0, [None], columns) if is_table else columns[0]
-    event = call.stream.new_event()
+    event = call.stream.new_event() if kind_of(top.type) is not Kind.NULL else None  # which has no buffer to keep it
     handle = ctypes.c_uint64(event.ptr if event else 0)
     # pyarrow exports an empty array that keeps ours alive, and so supplies the capsule and its release.
     zeros = pa.py_buffer(bytes(8))
@@ -159,8 +159,9 @@ def export_capsules(call: Call, described: pa.Schema | pa.DataType, rows: Rows) 
     _, capsule = _empty(top, keeper).__arrow_c_device_array__()
     struct = _struct_in(capsule)
     _fill(call, struct.array, top)
-    if event:
+    if call.device is not CPU:
         struct.device_type, struct.device_id = _ON_CUDA, call.device.number
+    if event:
         struct.sync_event = ctypes.pointer(handle)
     return described.__arrow_c_schema__(), capsule
 

@@ -19,6 +19,8 @@ OnHost = Dense[NDArray[np.uint8]]
 
 # The most that 32-bit offsets reach.
 NARROW_LIMIT = 2**31 - 1
+# Below these sizes a step on the device costs more than it saves.
+_GROUP_BYTES, _NARROWED_ROWS = 2**24, 2**14
 _VIEWS_FROM = {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}
 
 
@@ -27,17 +29,23 @@ class _TooLarge(Exception):
 
 
 def download(call: Call, column_types: Sequence[pa.DataType], rows: Rows, *, narrow: bool = False) -> list[OnHost]:
-    """Waits. It goes a column at a time, so the device needs room for one column and its dense copy."""
+    """Waits. Large columns go one at a time, so the device needs room for one and its dense copy."""
     rows.select([]).strips(call)
     call.wait()
-    columns = []
-    for number, type in enumerate(column_types):
-        (window,) = rows.select([number]).opened(call)
-        dense = to_dense(call, type, window, rows.length)
-        if narrow:
-            _narrow_offsets(call, type, dense)
-        arrived = iter(call.download(list(dense.buffers())))
-        columns.append(dense.map(lambda _, arrived=arrived: next(arrived)))  # type: ignore[misc]
+    columns: list[OnHost] = []
+    while len(columns) < len(column_types):
+        group: list[Dense[Buffer]] = []
+        buffers: list[Buffer] = []
+        room = call.fit_to_limit(_GROUP_BYTES)
+        while room > 0 and (number := len(columns) + len(group)) < len(column_types):
+            (window,) = rows.select([number]).opened(call)
+            group.append(to_dense(call, column_types[number], window, rows.length, shares_validity=True))
+            if narrow:
+                _narrow_offsets(call, column_types[number], group[-1])
+            buffers += group[-1].buffers()
+            room -= sum(buffer.allocation.size for buffer in group[-1].buffers())
+        arrived = iter(call.download(buffers))
+        columns += [dense.map(lambda _, arrived=arrived: next(arrived)) for dense in group]  # type: ignore[misc]
         call.let_go()
     return columns
 
@@ -46,7 +54,7 @@ def _narrow_offsets(call: Call, type: pa.DataType, dense: Dense[Buffer]) -> None
     """Where Arrow wants 32 bits and they suffice, only those cross the bus."""
     if kind_of(type) in (Kind.BYTES, Kind.LIST) and not has_wide_offsets(type) and dense.values:
         total = dense.data.size if dense.data else dense.children[0].length
-        if total <= NARROW_LIMIT:
+        if total <= NARROW_LIMIT and dense.length >= _NARROWED_ROWS:
             dense.values = narrowed(call, dense.values, 4)
     for field, child in zip(fields_of(type), dense.children, strict=True):
         _narrow_offsets(call, field.type, child)

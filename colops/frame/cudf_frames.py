@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
@@ -11,7 +12,7 @@ from pyarrow import types
 from ..layout.rows import Rows
 from ..layout.storage import Storage, Window
 from ..layout.types import Kind, fields_of, kind_of, plain, width_of
-from ..rows.dense import Dense, narrowed, null_count, to_dense
+from ..rows.dense import Dense, from_dense, narrowed, null_count, to_dense
 from ..rows.heap import dense_codes
 from ..rows.indices import Indices
 from ..rows.ranges import Ranges
@@ -154,25 +155,34 @@ class _Export:
             raise ValueError(f"column {self._name!r} has {dense.length:,} values; cuDF's limit is {_MOST_ROWS:,}")
         if kind is Kind.NULL:
             return plc.Column.from_scalar(plc.Scalar.from_py(None, plc.DataType(plc.TypeId.STRING)), dense.length)
-        children = [self._column(f.type, child) for f, child in zip(fields_of(type), dense.children, strict=True)]
-        values, own = dense.values, plc.DataType.from_arrow(self._nearest(type))
+        nulls = null_count(call, dense)
         if kind is Kind.FIXED_LIST:
-            values = call.share(call.context.array_module.arange(dense.length + 1) * type.list_size)
-        if kind in (Kind.BYTES, Kind.LIST, Kind.FIXED_LIST) and values:
+            dense = replace(
+                dense, values=call.share(call.context.array_module.arange(dense.length + 1) * type.list_size)
+            )
+            type, kind = pa.list_(type.value_field), Kind.LIST
+            if nulls:  # cuDF wants them empty
+                dense = to_dense(call, type, Window(from_dense(call, type, dense)), dense.length)
+        children = [self._column(f.type, child) for f, child in zip(fields_of(type), dense.children, strict=True)]
+        values = dense.values
+        if kind in (Kind.BYTES, Kind.LIST) and values:
             width = 8 if dense.data and dense.data.size > _MOST_ROWS else 4
             offsets = Dense(dense.length + 1, values=narrowed(call, values, width))
             children, values = [self._column(pa.int64() if width == 8 else pa.int32(), offsets), *children], dense.data
-        nulls = null_count(call, dense)
         mask = self._padded(dense.validity) if dense.validity and nulls else None
-        if types.is_date(type):
-            own = plc.DataType(
-                plc.TypeId.TIMESTAMP_DAYS if types.is_date32(type) else plc.TypeId.TIMESTAMP_MILLISECONDS
-            )
-        column = plc.Column(own, dense.length, self._lent(values), self._lent(mask), nulls, 0, children)
+        column = plc.Column(self._stored(type), dense.length, self._lent(values), self._lent(mask), nulls, 0, children)
         _default_stream(call).follow(call.stream)
+        return plc.unary.cast(column, plc.DataType(plc.TypeId.TIMESTAMP_SECONDS)) if types.is_date(type) else column
+
+    def _stored(self, type: pa.DataType) -> Any:
+        """The pylibcudf type with the same bytes."""
         if types.is_date(type):
-            return plc.unary.cast(column, plc.DataType(plc.TypeId.TIMESTAMP_SECONDS))
-        return plc.copying.purge_nonempty_nulls(column) if nulls and kind is Kind.FIXED_LIST else column
+            return self._plc.DataType(
+                self._plc.TypeId[f"TIMESTAMP_{'DAYS' if type.bit_width == 32 else 'MILLISECONDS'}"]
+            )
+        return self._plc.DataType.from_arrow(
+            pa.timestamp(type.unit) if types.is_timestamp(type) else self._nearest(type)
+        )
 
     def _padded(self, validity: Buffer) -> Buffer:
         """cuDF reads masks in 64 bytes."""

@@ -6,6 +6,7 @@ ABI struct Driver {
   u64 cuLaunchKernel;
   u64 cuMemcpyAsync;
   u64 cuEventRecord;
+  u64 cuEventQuery;
   u64 cuEventSynchronize;
   u64 cuStreamSynchronize;
   u64 cuCtxGetCurrent;

@@ -146,7 +146,7 @@ class Transfer {
 
   // An earlier transfer may still have them all. Gives -1 if this one has ended meanwhile.
   int take_pair() {
-    for (; next < windows.size() && !error; std::this_thread::sleep_for(std::chrono::microseconds(50)))
+    for (; next < windows.size() && !error; pause())
       for (int pair = 1; pair < staging.threads; pair++)
         if (!(__atomic_fetch_or(&staging.taken, 1ull << pair, __ATOMIC_ACQUIRE) >> pair & 1)) return pair;
     return -1;
@@ -185,7 +185,15 @@ class Transfer {
   }
 
   u8* bytes(i64 slot) const { return staging.slots + slot * staging.slot_bytes; }
-  bool wait(i64 slot) { return check(call_driver(driver.cuEventSynchronize, staging.events[slot])); }
+
+  // The driver's wait spins. That suits the caller, but the pool's threads would take every core from other work.
+  bool wait(i64 slot) {
+    constexpr int NOT_READY = 600;
+    while (slot >= 2 && call_driver(driver.cuEventQuery, staging.events[slot]) == NOT_READY) pause();
+    return check(call_driver(driver.cuEventSynchronize, staging.events[slot]));
+  }
+
+  static void pause() { std::this_thread::sleep_for(std::chrono::microseconds(50)); }
 
   void copy(u8* to, const u8* from, const Window& window, i64 slot) {
     if (check(call_driver(driver.cuMemcpyAsync, to, from, window.size, stream)))

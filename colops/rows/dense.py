@@ -70,10 +70,15 @@ def narrowed(call: Call, numbers: Buffer, width: int) -> Buffer:
     return numbers if width == 8 else resize_integers(call, numbers, call.allocate(count * width), count)
 
 
-def to_dense(call: Call, type: pa.DataType, window: Window, rows: int) -> Dense[Buffer]:
+def to_dense(
+    call: Call, type: pa.DataType, window: Window, rows: int, *, shares_validity: bool = False
+) -> Dense[Buffer]:
     """Waits if the type holds strings or lists. Fixed-width values are shared, not copied."""
     storage, kind = window.storage, kind_of(type)
-    dense = Dense[Buffer](rows, aligned_validity(call, window, rows))
+    if shares_validity and storage.validity and window.offset % 32 == 0:
+        dense = Dense[Buffer](rows, storage.validity.part(window.offset // 8, bitmap_bytes(rows)))
+    else:
+        dense = Dense[Buffer](rows, aligned_validity(call, window, rows))
     children, child_rows = window.children(), rows * storage.repeat
     if kind is Kind.BYTES:
         dense.values, dense.data = heap.dense_strings(call, window, rows)
@@ -83,7 +88,9 @@ def to_dense(call: Call, type: pa.DataType, window: Window, rows: int) -> Dense[
     elif storage.values is not None:
         dense.values = window.values(rows)
     pairs = zip(fields_of(type), children, strict=True)
-    dense.children = [to_dense(call, inner.type, child, child_rows) for inner, child in pairs]
+    dense.children = [
+        to_dense(call, inner.type, child, child_rows, shares_validity=shares_validity) for inner, child in pairs
+    ]
     return dense
 
 
