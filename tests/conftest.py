@@ -1,8 +1,12 @@
+import sys
+from pathlib import Path
+
 import pytest
 
 import colops
 from colops.runtime.discovery import cuda_module, find_device
 
+sys.path.append(str(Path(__file__).parents[1]))  # for examples/; last, so that it never decides which colops runs
 pytest.register_assert_rewrite("helpers")
 
 

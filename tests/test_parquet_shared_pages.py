@@ -19,6 +19,7 @@ BLOCK, SNAPPY = 2**16, 1
 def shared_as_on_a_gpu(context, monkeypatch):
     monkeypatch.setattr(inflate, "GIANT_PAGE_BYTES", BLOCK)
     monkeypatch.setattr(find_device(context.device), "busy_warps", 10_000)
+    monkeypatch.setattr(find_device(context.device), "lanes", 32)
 
 
 def literal(data):

@@ -12,11 +12,12 @@ from ..runtime.call import Call
 from ..runtime.device import Device, Stream
 from ..runtime.memory import Buffer
 from ..runtime.status import Marks
+from ..runtime.threads import fork_safe
 from .form import Form, Placement, Strip, form_of
 from .storage import Heap, Storage, Window
 
 _pack_source = abi.packer("Source").pack
-_building = threading.Lock()
+_building = fork_safe(threading.Lock())
 _next_version = itertools.count(1).__next__
 _version = 0
 

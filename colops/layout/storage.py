@@ -14,13 +14,14 @@ from typing import NamedTuple
 
 from ..runtime.memory import Buffer
 from ..runtime.status import Span
+from ..runtime.threads import fork_safe
 
 # By first address: the bytes of strings, or the items of lists and dictionaries. Never changed once made.
 Heap = dict[int, "Buffer | Storage"]
 NO_HEAP: Heap = {}
 
 _next_address = 1
-_address_lock = threading.Lock()
+_address_lock = fork_safe(threading.Lock())
 
 
 def reserve_addresses(count: int) -> int:

@@ -1,6 +1,7 @@
 """Loads the host library. ctypes releases the GIL for every call into it."""
 
 import ctypes
+import errno
 import os
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -22,32 +23,28 @@ def function(name: str, *arguments: Any) -> Callable[..., int]:
     return found
 
 
-RECEIVER = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_int64)
+if function("source_hash")() != sources.source_hash():
+    raise ImportError("colops's C++ sources changed after its library was built: run `make build`")
+
+_take_results = function("take_results", ctypes.c_void_p, ctypes.c_void_p)
+_Ranges = ctypes.c_int64 * (2 * sources.constants()["MOST_TABLES"])
+
+
+def check(result: int) -> None:
+    """Raises what a negative result, which is an errno, stands for."""
+    if result == -errno.ENOMEM:
+        raise MemoryError("the host has no memory left")
+    if result < 0:
+        raise OSError(-result, os.strerror(-result))
 
 
 def tables(function: Callable[..., int], arguments: Sequence[Any], *dtypes: Any) -> list[NDArray[Any]]:
-    """Calls a function whose last argument is a `Receiver` (see results.h). It may give fewer tables, or none."""
-    received: list[NDArray[np.uint8]] = []
-    problems: list[BaseException] = []
-
-    def receive(size: int) -> int | None:
-        # An exception cannot pass through C++, so it is raised once the function has returned.
-        try:
-            received.append(np.empty(size, np.uint8))
-            return received[-1].ctypes.data
-        except BaseException as problem:
-            problems.append(problem)
-            return None
-
-    function(*arguments, RECEIVER(receive))
-    if problems:
-        raise problems[0]
-    return [np.frombuffer(table, dtype) for table, dtype in zip(received, dtypes, strict=False)]
+    """Calls a function that is `giving` tables (see results.h). It may give fewer, or none."""
+    check(size := function(*arguments))
+    block, ranges = np.empty(size, np.uint8), _Ranges()
+    count = _take_results(block.ctypes.data, ranges)
+    return [block[ranges[2 * n] : ranges[2 * n + 1]].view(dtypes[n]) for n in range(count)]
 
 
 def address(name: str) -> int:
     return ctypes.cast(_library[f"colops_{name}"], ctypes.c_void_p).value or 0
-
-
-if function("source_hash")() != sources.source_hash():
-    raise ImportError("colops's C++ sources changed after its library was built: run `make build`")

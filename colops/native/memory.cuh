@@ -66,7 +66,6 @@ INLINE void fence() { __threadfence(); }
 template <class T> INLINE T atomic_read(const T* at) { return *(const volatile T*)at; }
 template <class T> INLINE T atomic_swap_if(T* at, T expected, T value) { return atomicCAS(at, expected, value); }
 template <class T> INLINE T atomic_max(T* at, T value) { return atomicMax(at, value); }
-template <class T> INLINE T atomic_add(T* at, T value) { return atomicAdd(at, value); }
 INLINE void atomic_and(u32* at, u32 value) { atomicAnd(at, value); }
 INLINE void atomic_or(u32* at, u32 value) { atomicOr(at, value); }
 
@@ -106,7 +105,6 @@ template <class T> INLINE T atomic_max(T* at, T value) {
   while (seen < value && !__atomic_compare_exchange_n(at, &seen, value, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED)) {}
   return seen;
 }
-template <class T> INLINE T atomic_add(T* at, T value) { return __atomic_fetch_add(at, value, __ATOMIC_RELAXED); }
 INLINE void atomic_and(u32* at, u32 value) { __atomic_fetch_and(at, value, __ATOMIC_RELAXED); }
 INLINE void atomic_or(u32* at, u32 value) { __atomic_fetch_or(at, value, __ATOMIC_RELAXED); }
 

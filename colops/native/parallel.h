@@ -1,6 +1,13 @@
 // Host threads: one pool for the process, shared by all callers.
 #pragma once
 
+// No exception may reach Python. Running out of memory is the only one there is.
+template <class F> i64 guarded(F work) try {
+  return work();
+} catch (const std::bad_alloc&) {
+  return -ENOMEM;
+}
+
 class Pool {
  public:
   // Never destroyed, since its threads outlive `main`. A forked child has none of them, and starts anew.
@@ -14,6 +21,11 @@ class Pool {
   struct Job {
     std::function<void(i64)> work;
     i64 threads, next = 1, running = 0;
+    std::atomic<bool> lacked_memory{false};
+
+    void attempt(i64 number) {
+      if (guarded([&] { return work(number), 0; })) lacked_memory = true;
+    }
   };
 
   void post(Job& job) {
@@ -28,11 +40,13 @@ class Pool {
 
   // Runs work(0) here, and returns when the rest have ended.
   void join(Job& job) {
-    job.work(0);
-    if (job.threads <= 1) return;
-    std::unique_lock<std::mutex> lock(mutex);
-    jobs.erase(std::remove(jobs.begin(), jobs.end(), &job), jobs.end());
-    finished.wait(lock, [&] { return !job.running; });
+    job.attempt(0);
+    if (job.threads > 1) {
+      std::unique_lock<std::mutex> lock(mutex);
+      jobs.erase(std::remove(jobs.begin(), jobs.end(), &job), jobs.end());
+      finished.wait(lock, [&] { return !job.running; });
+    }
+    if (job.lacked_memory) throw std::bad_alloc();
   }
 
   void run(i64 threads, std::function<void(i64)> work) {
@@ -57,7 +71,7 @@ class Pool {
       bool more = !jobs.empty();
       lock.unlock();
       if (more) posted.notify_one(), posted.notify_one();
-      job.work(number);
+      job.attempt(number);
       lock.lock();
       if (!--job.running) finished.notify_all();
     }
@@ -90,15 +104,14 @@ template <class F> void parallel_ranges(i64 count, i64 threads, bool heavy, F ru
 }
 
 EXPORT i64 colops_run(void (*kernel)(const void*, i64, i64), const void* args, i64 warps, i64 threads, i64 heavy) {
-  parallel_ranges(warps, threads, heavy, [&](i64 first, i64 last) { kernel(args, first, last); });
-  return 0;
+  return guarded([&] { return parallel_ranges(warps, threads, heavy, [&](i64 first, i64 last) { kernel(args, first, last); }), 0; });
 }
 
 // Has many threads take the page faults of new memory that few will then fill.
 EXPORT i64 colops_touch(volatile u8* memory, i64 size, i64 threads) {
   constexpr i64 PAGE = 4096;
-  parallel_ranges(divide_up(size, PAGE), threads, false, [&](i64 first, i64 last) {
+  auto touch = [&](i64 first, i64 last) {
     for (i64 page = first; page < last; page++) memory[page * PAGE] = 0;
-  });
-  return 0;
+  };
+  return guarded([&] { return parallel_ranges(divide_up(size, PAGE), threads, false, touch), 0; });
 }

@@ -27,11 +27,11 @@ ABI struct Staging {
 
 // Reads for one thread. Threads that share a descriptor take turns at its reference count on every
 // call, which is most of the time of a short read. So after a few it opens the file again for itself.
-class Reader {
+class FileReader {
  public:
-  Reader() = default;
-  Reader(const Reader&) = delete;
-  ~Reader() { release(); }
+  FileReader() = default;
+  FileReader(const FileReader&) = delete;
+  ~FileReader() { release(); }
 
   i64 read(i64 file, u64 from, u8* to, i64 size) {
     if (file < 0) return memcpy(to, (const void*)from, size), 0;
@@ -66,7 +66,7 @@ class Reader {
 };
 
 // At most a slot of bytes that are adjacent on the device, starting `skip` bytes into a piece.
-struct Window {
+struct Parcel {
   const Piece* piece;
   i64 skip, size;
 
@@ -82,7 +82,7 @@ struct Window {
     return 0;
   }
 
-  i64 read_into(Reader& reader, u8* to) const {
+  i64 read_into(FileReader& reader, u8* to) const {
     return each_part([&](i64 file, u64 host, i64 at, i64 n) { return reader.read(file, host, to + at, n); });
   }
 
@@ -93,28 +93,28 @@ struct Window {
 
 // One copy must stay within one allocation, even where the next follows at once. So pieces join only in
 // uploads, whose callers fill one buffer or leave a gap after each.
-inline std::vector<Window> windows_of(const Piece* pieces, i64 count, i64 most, bool may_join) {
-  std::vector<Window> windows;
+inline std::vector<Parcel> parcels_of(const Piece* pieces, i64 count, i64 most, bool may_join) {
+  std::vector<Parcel> parcels;
   for (const Piece* piece = pieces; piece < pieces + count; piece++) {
     for (i64 skip = 0; skip < piece->size;) {
-      bool joins = may_join && !windows.empty() && windows.back().size < most &&
-                   u64(windows.back().device()) + windows.back().size == piece->device + skip;
-      if (!joins) windows.push_back({piece, skip, 0});
-      i64 part = lesser(piece->size - skip, most - windows.back().size);
-      windows.back().size += part;
+      bool joins = may_join && !parcels.empty() && parcels.back().size < most &&
+                   u64(parcels.back().device()) + parcels.back().size == piece->device + skip;
+      if (!joins) parcels.push_back({piece, skip, 0});
+      i64 part = lesser(piece->size - skip, most - parcels.back().size);
+      parcels.back().size += part;
       skip += part;
     }
   }
-  return windows;
+  return parcels;
 }
 
 // It begins when it is made, on the pool's threads. The caller joins in at `finish`.
 class Transfer {
  public:
   Transfer(const Piece* pieces, i64 count, Staging& staging, void* stream, bool uploads)
-      : total(total_of(pieces, count)), windows(windows_of(pieces, count, window_bytes(staging), uploads)), staging(staging), stream(stream) {
+      : total(total_of(pieces, count)), parcels(parcels_of(pieces, count, parcel_bytes(staging), uploads)), staging(staging), stream(stream) {
     if (staging.slots) error = call_driver(driver.cuCtxGetCurrent, &context);
-    job.threads = lesser(staging.threads, total / LEAST_WINDOW / 2);
+    job.threads = lesser(staging.threads, total / LEAST_PARCEL / 2);
     job.work = [this, uploads](i64 thread) {
       int pair = thread && context ? take_pair() : 0;
       if (pair < 0) return;
@@ -131,7 +131,7 @@ class Transfer {
   }
 
  private:
-  static constexpr i64 LEAST_WINDOW = 1 << 19;
+  static constexpr i64 LEAST_PARCEL = 1 << 19;
 
   static i64 total_of(const Piece* pieces, i64 count) {
     i64 total = 0;
@@ -140,13 +140,13 @@ class Transfer {
   }
 
   // Large copies use the bus best, but every thread should fill both its slots.
-  i64 window_bytes(const Staging& staging) const {
-    return lesser(staging.slot_bytes, greater(total / (2 * staging.threads), LEAST_WINDOW) & -4096);
+  i64 parcel_bytes(const Staging& staging) const {
+    return lesser(staging.slot_bytes, greater(total / (2 * staging.threads), LEAST_PARCEL) & -4096);
   }
 
   // An earlier transfer may still have them all. Gives -1 if this one has ended meanwhile.
   int take_pair() {
-    for (; next < windows.size() && !error; pause())
+    for (; next < parcels.size() && !error; pause())
       for (int pair = 1; pair < staging.threads; pair++)
         if (!(__atomic_fetch_or(&staging.taken, 1ull << pair, __ATOMIC_ACQUIRE) >> pair & 1)) return pair;
     return -1;
@@ -155,28 +155,28 @@ class Transfer {
   i64 next_slot(int pair) { return 2 * pair + (__atomic_fetch_xor(&staging.turns, 1ull << pair, __ATOMIC_RELAXED) >> pair & 1); }
 
   void upload(int pair) {
-    Reader reader;
-    while (const Window* window = claim()) {
+    FileReader reader;
+    while (const Parcel* parcel = claim()) {
       i64 slot = next_slot(pair);
-      if (!staging.slots) check(window->read_into(reader, window->device()));
-      else if (wait(slot) && check(window->read_into(reader, bytes(slot)))) copy(window->device(), bytes(slot), *window, slot);
+      if (!staging.slots) check(parcel->read_into(reader, parcel->device()));
+      else if (wait(slot) && check(parcel->read_into(reader, bytes(slot)))) copy(parcel->device(), bytes(slot), *parcel, slot);
     }
   }
 
   void download(int pair) {
-    const Window* arriving = nullptr;
+    const Parcel* arriving = nullptr;
     for (i64 slot = 2 * pair;; slot ^= 1) {
-      const Window* window = claim();
-      if (window && !staging.slots) window->write_from(window->device());
-      else if (window && wait(slot)) copy(bytes(slot), window->device(), *window, slot);
+      const Parcel* parcel = claim();
+      if (parcel && !staging.slots) parcel->write_from(parcel->device());
+      else if (parcel && wait(slot)) copy(bytes(slot), parcel->device(), *parcel, slot);
       if (arriving && staging.slots && wait(slot ^ 1)) arriving->write_from(bytes(slot ^ 1));
-      if (!(arriving = window)) return;
+      if (!(arriving = parcel)) return;
     }
   }
 
-  const Window* claim() {
+  const Parcel* claim() {
     u64 number = next++;
-    return number < windows.size() && !error ? &windows[number] : nullptr;
+    return number < parcels.size() && !error ? &parcels[number] : nullptr;
   }
 
   bool check(i64 result) {
@@ -195,13 +195,13 @@ class Transfer {
 
   static void pause() { std::this_thread::sleep_for(std::chrono::microseconds(50)); }
 
-  void copy(u8* to, const u8* from, const Window& window, i64 slot) {
-    if (check(call_driver(driver.cuMemcpyAsync, to, from, window.size, stream)))
+  void copy(u8* to, const u8* from, const Parcel& parcel, i64 slot) {
+    if (check(call_driver(driver.cuMemcpyAsync, to, from, parcel.size, stream)))
       check(call_driver(driver.cuEventRecord, staging.events[slot], stream));
   }
 
   const i64 total;
-  const std::vector<Window> windows;
+  const std::vector<Parcel> parcels;
   Staging& staging;
   void* const stream;
   void* context = nullptr;
@@ -212,13 +212,12 @@ class Transfer {
 
 // Returns once the host side has been read in full. The copies may still be queued on `stream`.
 EXPORT i64 colops_upload(const Piece* pieces, i64 count, Staging* staging, void* stream) {
-  return Transfer(pieces, count, *staging, stream, true).finish();
+  return guarded([&] { return Transfer(pieces, count, *staging, stream, true).finish(); });
 }
 
 // The same in two halves. The handle is the caller's, so that nothing can come between starting and owning it.
 EXPORT i64 colops_start_upload(const Piece* pieces, i64 count, Staging* staging, void* stream, Transfer** handle) {
-  *handle = new Transfer(pieces, count, *staging, stream, true);
-  return 0;
+  return guarded([&] { return *handle = new Transfer(pieces, count, *staging, stream, true), 0; });
 }
 
 EXPORT i64 colops_finish_upload(Transfer** handle, i64 cancels) {
@@ -228,5 +227,5 @@ EXPORT i64 colops_finish_upload(Transfer** handle, i64 cancels) {
 
 // Returns once the bytes have arrived.
 EXPORT i64 colops_download(const Piece* pieces, i64 count, Staging* staging, void* stream) {
-  return Transfer(pieces, count, *staging, stream, false).finish();
+  return guarded([&] { return Transfer(pieces, count, *staging, stream, false).finish(); });
 }

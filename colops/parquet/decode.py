@@ -1,4 +1,4 @@
-"""Launches the kernels that decode one batch of pages (see plan.h)."""
+"""Launches the kernels that decode one batch of pages (see decode.h)."""
 
 import ctypes
 from typing import Any
@@ -21,9 +21,7 @@ _pack_decode_args = abi.packer("DecodeArgs").pack
 
 _pointer, _integer = ctypes.c_void_p, ctypes.c_int64
 _workspace_bytes = library.function("decode_workspace", _pointer, _integer, _pointer)
-_plan_decode = library.function(
-    "plan_decode", _pointer, _integer, *[_pointer] * 2, _integer, _pointer, library.RECEIVER
-)
+_plan_decode = library.function("plan_decode", _pointer, _integer, _pointer, _pointer, _integer, _integer, _pointer)
 _Sizes = _integer * (len(_STAGES) + 2)
 
 
@@ -34,7 +32,7 @@ class Decode:
         self._call = call
         given, sizes = (chunks.ctypes.data, len(chunks), pages.ctypes.data), _Sizes()
         self._workspace = call.allocate(_workspace_bytes(*given))
-        arguments = (*given, call.use(self._workspace), call.device.busy_warps, sizes)
+        arguments = (*given, call.use(self._workspace), call.device.busy_warps, call.device.lanes, sizes)
         (self._tables,) = library.tables(_plan_decode, arguments, np.uint8)
         page_count, *self._warps = sizes
         self._pages_at = chunks.nbytes

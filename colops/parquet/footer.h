@@ -104,14 +104,10 @@ class Footer {
   }
 };
 
-// Returns whether the footer is well formed, and only then gives results.
-EXPORT i64 colops_read_footer(const u8* bytes, i64 size, u64 data_end, Receiver receive) try {
-  Footer footer(bytes, size, data_end);
-  if (!footer.ok()) return 0;
-  give(receive, footer.chunks);
-  give(receive, footer.rows);
-  give(receive, footer.without_rows);
-  return 1;
-} catch (const std::bad_alloc&) {
-  return 0;
+// Gives the chunks, each row group's rows, and the footer without them. Or nothing, if it is damaged.
+EXPORT i64 colops_read_footer(const u8* bytes, i64 size, u64 data_end) {
+  return giving([&] {
+    Footer footer(bytes, size, data_end);
+    if (footer.ok()) results.add(footer.chunks), results.add(footer.rows), results.add(footer.without_rows);
+  });
 }

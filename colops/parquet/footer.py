@@ -15,7 +15,7 @@ from .files import File
 CHUNK = abi.dtype("Chunk")
 
 _MAGIC, _ENCRYPTED_MAGIC = b"PAR1", b"PARE"
-_read_footer = library.function("read_footer", ctypes.c_void_p, ctypes.c_int64, ctypes.c_uint64, library.RECEIVER)
+_read_footer = library.function("read_footer", ctypes.c_void_p, ctypes.c_int64, ctypes.c_uint64)
 
 
 def stored_bytes(chunks: NDArray[Any]) -> int:

@@ -71,7 +71,7 @@ class ChunkWalk {
   HeaderProblem problem = {};
 
   // Adds the chunk's pages to `pages`.
-  ChunkWalk(Chunk* chunk, const Routing& routing, Reader& reader, std::vector<u8>& buffer, std::vector<Page>& pages)
+  ChunkWalk(Chunk* chunk, const Routing& routing, FileReader& reader, std::vector<u8>& buffer, std::vector<Page>& pages)
       : chunk(chunk), routing(routing), reader(reader), buffer(buffer), pages(pages), at(chunk->start) {
     chunk->first_page = pages.size();
     if (chunk->obstacle) fail(OBSTACLE, chunk->obstacle);
@@ -95,7 +95,7 @@ class ChunkWalk {
 
   Chunk* chunk;
   const Routing& routing;
-  Reader& reader;
+  FileReader& reader;
   std::vector<u8>& buffer;
   std::vector<Page>& pages;
   u64 at;
@@ -242,9 +242,7 @@ class ChunkWalk {
   }
 };
 
-// Gives all pages that hold values, and sets each chunk's range of them. Or returns 1, with the first problem.
-EXPORT i64 colops_walk_pages(Chunk* chunks, i64 count, const Routing* routing, i64 threads, HeaderProblem* first_problem,
-                             Receiver receive) {
+inline void walk_pages(Chunk* chunks, i64 count, const Routing* routing, i64 threads, HeaderProblem* first_problem) {
   constexpr i64 BYTES_A_THREAD = 1 << 21;
   i64 bytes = 0;
   for (i64 at = 0; at < count; at++) bytes += chunks[at].limit - chunks[at].start;
@@ -253,7 +251,7 @@ EXPORT i64 colops_walk_pages(Chunk* chunks, i64 count, const Routing* routing, i
   std::vector<HeaderProblem> problems(count);
   std::atomic<i64> next{0};
   Pool::get().run(found.size(), [&](i64 thread) {
-    Reader reader;
+    FileReader reader;
     std::vector<u8> buffer;
     std::vector<Page> own;
     for (i64 at; (at = next++) < count; finders[at] = thread)
@@ -261,12 +259,15 @@ EXPORT i64 colops_walk_pages(Chunk* chunks, i64 count, const Routing* routing, i
     found[thread] = std::move(own);
   });
   for (const HeaderProblem& problem : problems)
-    if (problem.fault) return *first_problem = problem, 1;
+    if (problem.fault) return void(*first_problem = problem);
   std::vector<i64> starts = {0};
   for (const std::vector<Page>& own : found) starts.push_back(starts.back() + own.size());
   for (i64 at = 0; at < count; at++) chunks[at].first_page += starts[finders[at]];
-  Page* pages = (Page*)receive(starts.back() * sizeof(Page));
-  for (const std::vector<Page>& own : found)
-    if (pages) pages = std::copy(own.begin(), own.end(), pages);
-  return 0;
+  Page* pages = (Page*)results.add(starts.back() * sizeof(Page));
+  for (const std::vector<Page>& own : found) pages = std::copy(own.begin(), own.end(), pages);
+}
+
+// Gives all pages that hold values, and sets each chunk's range of them. Or gives nothing, and sets the first problem.
+EXPORT i64 colops_walk_pages(Chunk* chunks, i64 count, const Routing* routing, i64 threads, HeaderProblem* first_problem) {
+  return giving([&] { walk_pages(chunks, count, routing, threads, first_problem); });
 }

@@ -25,7 +25,7 @@ Encoding = abi.enum("Encoding")
 OPEN_FILES = 32
 
 _pointer, _integer = ctypes.c_void_p, ctypes.c_int64
-_walk_pages = library.function("walk_pages", _pointer, _integer, ctypes.c_char_p, _integer, _pointer, library.RECEIVER)
+_walk_pages = library.function("walk_pages", _pointer, _integer, ctypes.c_char_p, _integer, _pointer)
 _HeaderFault, _Obstacle = abi.enum("HeaderFault"), abi.enum("Obstacle")
 _OBSTACLES = {
     _Obstacle.ENCRYPTED: "it is encrypted, and colops does not read encryption",

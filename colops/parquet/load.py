@@ -1,4 +1,4 @@
-"""Brings pages to the device, uncompressed, a batch at a time (see plan.h)."""
+"""Brings pages to the device, uncompressed, a batch at a time (see load.h)."""
 
 import ctypes
 import itertools
@@ -25,7 +25,7 @@ _LOAD_TABLES = (PIECE, INFLATION, PIECE, INFLATION, PIECE)
 _pack_piece = abi.packer("Piece").pack
 _pointer, _integer = ctypes.c_void_p, ctypes.c_int64
 _touch = library.function("touch", _pointer, _integer, _integer)
-_plan_load = library.function("plan_load", *(_pointer, _integer, _pointer) * 2, _pointer, library.RECEIVER)
+_plan_load = library.function("plan_load", *(_pointer, _integer, _pointer) * 2, _pointer)
 
 
 def starts_of(sizes: NDArray[Any]) -> NDArray[np.uint64]:

@@ -2,7 +2,7 @@
 // output. Every size and offset is checked. A format only says how to parse one sequence: `parse`
 // takes any, and `parse_common` may decline rare ones to be free of branches.
 //
-// A warp owns one page. One lane takes the sequences in turn. 32 lanes take up to 32 at once: they
+// A warp owns one page, or one block of it. One lane takes the sequences in turn. 32 lanes take up to 32 at once: they
 // parse at every byte of a stretch of input, find the true starts by pointer doubling, and then make
 // the output a tile of bytes at a time, resolving copies within the tile by pointer doubling again.
 #pragma once

@@ -6,12 +6,15 @@ row group gets that much room, in a range of its own. Lists are views, so the un
 
 from __future__ import annotations
 
+import bisect
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ..errors import ParquetError
 from ..layout.rows import Rows
 from ..layout.storage import Heap, Storage, Window, bitmap_bytes, reserve_addresses
 from ..layout.types import Kind, plain
@@ -20,12 +23,26 @@ from ..rows.dense import aligned_validity
 from ..rows.heap import ListFit, addresses_from_codes, fixed_lists
 from ..rows.take import take
 from ..runtime.call import Call
+from ..runtime.faults import Places
 from ..runtime.memory import Buffer
-from .headers import Encoding, Walked
+from .headers import Encoding, PageNames, Walked
 from .load import starts_of
 from .schema import LIST_KINDS, Node
 
 _ANCESTOR = abi.dtype("Ancestor")
+
+
+@dataclass(frozen=True)
+class _ListNames:
+    """Puts the row of a fixed-size list in words. Its length is checked once all pages are decoded."""
+
+    pages: PageNames
+    leaf: int
+    starts: tuple[int, ...]  # of each row group
+
+    def __call__(self, row: int) -> str:
+        group = bisect.bisect_right(self.starts, row) - 1
+        return f"{self.pages.chunk(group * len(self.pages.columns) + self.leaf)}, row {row - self.starts[group]}"
 
 
 class _Output:
@@ -176,7 +193,9 @@ class Outputs:
             return storage
         size = plain(node.field.type).list_size
         fit = ListFit.EXACT_OR_EMPTY if output.above and output.may_be_absent else ListFit.EXACT
-        items, positions = fixed_lists(call, Window(storage), length, size, fit, place=output.first_leaf << 32)
+        names = _ListNames(self._walked.names, output.first_leaf, tuple(output.starts.tolist()))
+        call.name_places(Places(names, ParquetError))
+        items, positions = fixed_lists(call, Window(storage), length, size, fit)
         (laid_out, _), *_ = take(call, items, positions, in_order=True).windows
         return Storage(length, validity=validity, children=(laid_out,), repeat=size)
 

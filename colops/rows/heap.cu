@@ -22,8 +22,6 @@ ABI struct HeapArgs {
   u64 new_address;
 };
 
-INLINE int rows_in_tile(i64 rows, i64 warp) { return lesser(rows - warp * TILE, i64(TILE)); }
-
 INLINE u128 view_at(const HeapArgs& args, i64 row) { return is_valid(args.validity, row) ? load(args.views + row) : u128(); }
 
 INLINE i64 extent_of(const HeapArgs& args, u128 view) {
@@ -32,13 +30,13 @@ INLINE i64 extent_of(const HeapArgs& args, u128 view) {
 }
 
 KERNEL(measure_rows, HeapArgs) {
-  i64 total = sum<i64>(rows_in_tile(args.rows, warp), [&](int k) { return extent_of(args, view_at(args, warp * TILE + k)); });
+  i64 total = sum<i64>(share_of(args.rows, warp, TILE), [&](int k) { return extent_of(args, view_at(args, warp * TILE + k)); });
   once([&] { args.starts[warp] = total; });
 }
 
 // Writes them where the offsets would go.
 KERNEL(row_lengths, HeapArgs) {
-  each(rows_in_tile(args.rows, warp), [&](int k) { args.offsets[warp * TILE + k] = extent_of(args, view_at(args, warp * TILE + k)); });
+  each(share_of(args.rows, warp, TILE), [&](int k) { args.offsets[warp * TILE + k] = extent_of(args, view_at(args, warp * TILE + k)); });
 }
 
 struct StringScratch {
@@ -72,7 +70,7 @@ INLINE void copy_strings(StringScratch& scratch, int n, u8* to, i64 start, i64 e
 // Lays rows end to end, and writes whichever of offsets, bytes and new views are asked for.
 KERNEL(lay_out_rows, HeapArgs) {
   WARP_SCRATCH(StringScratch, scratch);
-  i64 start = args.starts[warp], last = warp * TILE + rows_in_tile(args.rows, warp);
+  i64 start = args.starts[warp], last = warp * TILE + share_of(args.rows, warp, TILE);
   for (i64 first = warp * TILE; first < last; first += 32) {
     int n = lesser(last - first, i64(32));
     u128 view;
@@ -137,7 +135,7 @@ ABI struct FromOffsetsArgs {
 };
 
 KERNEL(views_from_offsets, FromOffsetsArgs) {
-  each(rows_in_tile(args.rows, warp), [&](int k) {
+  each(share_of(args.rows, warp, TILE), [&](int k) {
     i64 row = warp * TILE + k, start = load(args.offsets + row), end = load(args.offsets + row + 1);
     u128 view = {};
     if (start < 0 || end < start || end > args.limit) fail(args.report, BAD_OFFSETS, row, start < 0 ? start : end, args.limit);
@@ -161,14 +159,14 @@ ABI struct CodesArgs {
 };
 
 KERNEL(codes_from_addresses, CodesArgs) {
-  each(rows_in_tile(args.rows, warp), [&](int k) {
+  each(share_of(args.rows, warp, TILE), [&](int k) {
     i64 row = warp * TILE + k, address = load(args.from + row);
     args.to[row] = address && is_valid(args.validity, row) ? i64(follow(args.segments, address)) : -1;
   });
 }
 
 KERNEL(addresses_from_codes, CodesArgs) {
-  each(rows_in_tile(args.rows, warp), [&](int k) {
+  each(share_of(args.rows, warp, TILE), [&](int k) {
     i64 row = warp * TILE + k, code = !is_valid(args.validity, row) ? -1 : args.from ? load(args.from + row) : row;
     if (code < -1 || code >= args.limit) fail(args.report, BAD_CODE, row, code, args.limit);
     args.to[row] = u64(code) < u64(args.limit) ? args.address + code : 0;
@@ -188,8 +186,6 @@ ABI struct FixedPositionsArgs {
   i64 rows;
   i64 width;
   i32 fit;
-  i32 places_are_rows;
-  i64 place;
   Segments segments;
   i64* positions;
 };
@@ -202,8 +198,7 @@ KERNEL(fixed_positions, FixedPositionsArgs) {
     u128 list = is_valid(args.validity, row) ? load(args.views + row) : u128();
     i64 size = items_in(list);
     bool fits = size == args.width || !list.low || args.fit == ANY_LENGTH || (args.fit == EXACT_OR_EMPTY && !size);
-    if (!fits && !item)
-      fail(args.report, WRONG_LIST_LENGTH, args.places_are_rows ? row : args.place, size, args.width);
+    if (!fits && !item) fail(args.report, WRONG_LIST_LENGTH, row, size, args.width);
     args.positions[first + k] = fits && item < size ? follow(args.segments, list.low) + item + 1 : 0;
   });
 }

@@ -119,17 +119,15 @@ def dense_lists(call: Call, window: Window, rows: int) -> tuple[Buffer, Rows]:
     return offsets, take(call, items, Indices.in_buffer(call, positions, 8))
 
 
-def fixed_lists(
-    call: Call, window: Window, rows: int, width: int, fit: int, place: int | None = None
-) -> tuple[Rows, Indices]:
-    """A list's items, and the indices that lay them out `width` to a row. `place` replaces the row in errors."""
+def fixed_lists(call: Call, window: Window, rows: int, width: int, fit: int) -> tuple[Rows, Indices]:
+    """A list's items, and the indices that lay them out `width` to a row."""
     items, segments = joined_items(call, window.storage.heap)
     positions = call.allocate(8 * rows * width)
     call.launch(
         _FIXED_POSITIONS,
         warps_for(rows * width, _ITEM_SPAN),
         *(call.report, values_address(call, window), validity_address(call, window), rows, width, fit),
-        *(place is None, place or 0, segments.packed, call.use(positions)),
+        *(segments.packed, call.use(positions)),
     )
     return items, Indices.in_buffer(call, positions, 8, ONE_BASED)
 

@@ -4,8 +4,6 @@
 
 ABI constexpr int MASK_SPAN = 1024;
 
-INLINE int rows_in_span(i64 rows, i64 warp) { return lesser(rows - warp * MASK_SPAN, i64(MASK_SPAN)); }
-
 ABI struct PackBitsArgs {
   const u8* bools;  // null for all true
   u64 validity;     // a null is false
@@ -15,7 +13,7 @@ ABI struct PackBitsArgs {
 };
 
 KERNEL(pack_bits, PackBitsArgs) {
-  i64 ones = 0, end = warp * MASK_SPAN + rows_in_span(args.rows, warp);
+  i64 ones = 0, end = warp * MASK_SPAN + share_of(args.rows, warp, MASK_SPAN);
   for (i64 first = warp * MASK_SPAN; first < end; first += TILE) {
     vote_slots(
         [&](Slot slot) {
@@ -38,7 +36,7 @@ ABI struct UnpackBitsArgs {
 
 KERNEL(unpack_bits, UnpackBitsArgs) {
   i64 first = warp * MASK_SPAN;
-  each(rows_in_span(args.rows, warp), [&](int k) { args.bools[first + k] = is_valid(args.validity, first + k); });
+  each(share_of(args.rows, warp, MASK_SPAN), [&](int k) { args.bools[first + k] = is_valid(args.validity, first + k); });
 }
 
 ABI struct PositionsArgs {
@@ -50,7 +48,7 @@ ABI struct PositionsArgs {
 };
 
 KERNEL(positions_of_ones, PositionsArgs) {
-  i64 next = args.starts[warp], end = warp * MASK_SPAN + rows_in_span(args.rows, warp);
+  i64 next = args.starts[warp], end = warp * MASK_SPAN + share_of(args.rows, warp, MASK_SPAN);
   for (i64 first = warp * MASK_SPAN; first < end; first += 32) {
     u32 word = load(args.words + first / 32);
     each(32, [&](int k) {
@@ -78,7 +76,7 @@ ABI struct FillArgs {
 
 KERNEL(fill_nulls, FillArgs) {
   i64 first = warp * MASK_SPAN, first_bit = first / args.per_bit;
-  int n = rows_in_span(args.count, warp), bits = (first + n - 1) / args.per_bit + 1 - first_bit;
+  int n = share_of(args.count, warp, MASK_SPAN), bits = (first + n - 1) / args.per_bit + 1 - first_bit;
   bool has_nulls = vote(divide_up(bits, 32), [&](int w) {
     int size = lesser(bits - w * 32, 32);
     return read_bits(args.validity + first_bit + w * 32, size) != low_bits(size);

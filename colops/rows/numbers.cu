@@ -13,7 +13,7 @@ ABI struct FloatsArgs {
 // Gives NumPy's bits. A GPU would make every NaN the same one, so those keep their payload by hand.
 KERNEL(convert_floats, FloatsArgs) {
   i64 first = warp * NUMBER_SPAN;
-  each(int(lesser(args.count - first, i64(NUMBER_SPAN))), [&](int k) {
+  each(share_of(args.count, warp, NUMBER_SPAN), [&](int k) {
     if (args.widens) {
       u64 bits = load((const u32*)args.from + first + k);
       if ((bits & 0x7fffffff) <= 0x7f800000) ((double*)args.to)[first + k] = widen(load((const float*)args.from + first + k));
@@ -42,7 +42,7 @@ ABI struct IntegersArgs {
 
 KERNEL(resize_integers, IntegersArgs) {
   i64 first = warp * NUMBER_SPAN;
-  each(int(lesser(args.count - first, i64(NUMBER_SPAN))), [&](int k) {
+  each(share_of(args.count, warp, NUMBER_SPAN), [&](int k) {
     i64 row = first + k;
     const u8* from = args.from + row * args.from_width;
     i64 value = 0;

@@ -30,7 +30,8 @@ class CpuStream(Stream):
         return Allocation(memory, ctypes.addressof(ctypes.c_char.from_buffer(memory.data)), size, self)
 
     def launch(self, kernel: abi.Kernel, arguments: bytes, warps: int) -> None:
-        _run(_kernel_address(kernel.name), arguments, warps, library.THREADS, kernel.is_heavy)
+        if result := _run(_kernel_address(kernel.name), arguments, warps, library.THREADS, kernel.is_heavy):
+            library.check(result)
 
     def fill(self, address: int, byte: int, size: int) -> None:
         ctypes.memset(address, byte, size)

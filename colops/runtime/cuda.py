@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import os
 import threading
 import weakref
 from collections import deque
@@ -132,15 +133,17 @@ class _Staging:
         self._handles = np.array([event.ptr for event in events], np.uint64)
         fields = (memory.ptr, self._handles.ctypes.data, _SLOT_BYTES, _COPY_THREADS, 0, 0)
         self.struct = np.array([fields], abi.dtype("Staging"))
-        weakref.finalize(self, self._release, memory, events).atexit = False
+        weakref.finalize(self, self._release, memory, events, os.getpid()).atexit = False
 
     @staticmethod
-    def _release(memory: Any, events: list[Any]) -> None:
-        for event in events:
+    def _release(memory: Any, events: list[Any], process: int) -> None:
+        for event in events if os.getpid() == process else ():
             event.synchronize()
 
 
 class Cuda(Device):
+    lanes = 32
+
     def __init__(self, number: int) -> None:
         super().__init__()
         self.number = number
@@ -265,3 +268,19 @@ def current_stream_key() -> tuple[int, int]:
     """Tells CuPy's current device and stream apart from all others, cheaply."""
     number = runtime.getDevice()
     return number, get_current_stream(number).ptr
+
+
+def _refuse(*_: Any, **__: Any) -> Any:
+    raise RuntimeError(
+        'CUDA cannot be used in a forked process: start it with "spawn", or work inside `with colops.Context("cpu")`'
+    )
+
+
+def _disable() -> None:
+    """The driver's own error is obscure, and this way costs other processes nothing."""
+    for name in ("allocate", "launch", "fill", "copy_and_wait", "follow", "made_current", "is_idle"):
+        setattr(CudaStream, name, _refuse)
+    globals().update(device=_refuse, current_stream_key=_refuse)
+
+
+os.register_at_fork(after_in_child=_disable)

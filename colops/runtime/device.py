@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import os
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -35,6 +34,7 @@ def pieces_of(ranges: Iterable[tuple[int, int, int]]) -> NDArray[Any]:
 class Device(ABC):
     name: str
     number = 0
+    lanes = 1  # in a warp
     busy_warps: int  # how many pieces of work keep all of it busy to the end
     cache_bytes: int  # how much randomly read data stays in the last cache level
 
@@ -98,8 +98,7 @@ class Device(ABC):
         """Raises what a result of the host library stands for."""
         if result == _FILE_ENDED:
             raise EOFError("the file became shorter while it was read")
-        if result:
-            raise OSError(-result, os.strerror(-result))
+        library.check(result)
 
 
 class Stream(ABC):
@@ -152,7 +151,7 @@ class Stream(ABC):
         """`upload`, on other threads while the block runs. An exception there cancels what is left of it."""
         staging, handle = self.device.staging(), ctypes.byref(ctypes.c_void_p())
         try:
-            _start_upload(pieces.ctypes.data, len(pieces), staging.ctypes.data, self.pointer, handle)
+            library.check(_start_upload(pieces.ctypes.data, len(pieces), staging.ctypes.data, self.pointer, handle))
             yield
             self.device.check(_finish_upload(handle, False))
         finally:

@@ -19,6 +19,7 @@ from .cpu import CPU
 from .device import Device, Stream, pieces_of
 from .memory import Allocation
 from .spill_file import PIECE_BYTES, SpillFile
+from .threads import fork_safe
 
 if TYPE_CHECKING:
     from .call import Call
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
 SMALLEST_UNLIMITED = 2**22
 
 # One lock, since a real shortage reaches across budgets.
-_lock = threading.RLock()
+_lock = fork_safe(threading.RLock())
 _budgets: weakref.WeakSet[Budget] = weakref.WeakSet()
 running_calls: set[int] = set()
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import itertools
+import os
 import threading
 import warnings
 import weakref
@@ -15,6 +16,7 @@ from ..native import abi
 from . import faults
 from .device import Stream
 from .faults import Site
+from .threads import fork_safe
 
 _STATUS = abi.packer("Status")
 EVERY_CALL = 2**63
@@ -141,7 +143,7 @@ class Unread:
         self.spans: dict[Span, weakref.ref[Any]] = {}
         self.raised_elsewhere: set[int] = set()
         self._failures: dict[int, Failure] = {}
-        self._lock = threading.Lock()
+        self._lock = fork_safe(threading.Lock())
 
     def settle_abandoned(self, *, at_exit: bool = False) -> None:
         """Frees the status of contexts that are gone, such as those of finished threads."""
@@ -154,6 +156,10 @@ class Unread:
                         if failure := span.settle():
                             self._failures[failure.origin] = failure
 
+    def forget(self) -> None:
+        self.spans.clear()
+        self._failures.clear()
+
     def warn(self) -> None:
         self.settle_abandoned(at_exit=True)
         for origin, failure in self._failures.items():
@@ -163,3 +169,4 @@ class Unread:
 
 UNREAD = Unread()
 atexit.register(UNREAD.warn)
+os.register_at_fork(after_in_child=UNREAD.forget)  # they are the parent's to read

@@ -6,11 +6,17 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from ..native import library
 
 Item = TypeVar("Item")
+
+
+def fork_safe(lock: Any) -> Any:
+    """A fork waits for this lock, so that the child never finds it held by a thread that it does not have."""
+    os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
+    return lock
 
 
 @cache

@@ -14,6 +14,8 @@ SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-fno
 
 def build():
     sources = runpy.run_path(str(ROOT / "colops/native/sources.py"))
+    for stale in {path for path in (SITE / "colops").rglob("*.*") if path.is_file() and path.suffix != ".so"}:
+        stale.unlink()
     shutil.copytree(ROOT / "colops", SITE / "colops", dirs_exist_ok=True, ignore=shutil.ignore_patterns("*.so"))
     header, fibers = SITE / "generated.h", Path(__file__).with_name("fibers.h")
     library = SITE / "colops/native/libcolops.so"
@@ -30,16 +32,19 @@ def runtime_library(name):
     return subprocess.check_output(["g++", f"-print-file-name={name}"], text=True).strip()
 
 
-def main():
-    build()
-    environment = os.environ | {
+def environment():
+    return {
         "PYTHONPATH": str(SITE),
         "LD_PRELOAD": f"{runtime_library('libasan.so')} {runtime_library('libstdc++.so')}",
-        "ASAN_OPTIONS": "detect_leaks=0:allocator_may_return_null=1",
+        "ASAN_OPTIONS": "detect_leaks=0:allocator_may_return_null=1:detect_stack_use_after_return=0",
         "ARROW_DEFAULT_MEMORY_POOL": "system",
     }
+
+
+def main():
+    build()
     command = [sys.executable, "-P", "-m", "pytest", "--devices=cpu", "-m", "not large", "--capture=sys", *sys.argv[1:]]
-    sys.exit(subprocess.run(command, cwd=ROOT, env=environment).returncode)
+    sys.exit(subprocess.run(command, cwd=ROOT, env=os.environ | environment()).returncode)
 
 
 if __name__ == "__main__":
