@@ -6,21 +6,26 @@ Each task runs on its worker's current GPU, or on `cpu`, and raises its own kern
 from __future__ import annotations
 
 import itertools
+import os
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal
 
 import dask
 import numpy as np
-import pyarrow as pa
 from dask.delayed import Delayed
 
 from . import serializers
+from .copying.compact import compact
 from .copying.concat import concat
 from .copying.gather import gather as gather_here
+from .copying.inputs import index_column
 from .errors import OutOfBoundsError
 from .frame.column import Column
+from .frame.frame import Frame
 from .frame.to_column import column
 from .parquet.dataset import Dataset
+from .parquet.files import find_files
+from .parquet.headers import RowGroup
 from .parquet.reader import Decompress, Reader
 from .runtime.call import Call
 from .runtime.context import current_context
@@ -41,7 +46,7 @@ def _later(function: Callable[..., Any], *arguments: Any, outputs: int | None = 
 
 
 class Partitions:
-    """Tables or columns that lie end to end. `parts` has a `Delayed` or a future for each.
+    """Tables, columns or arrays that lie end to end. `parts` has a `Delayed` or a future for each.
 
     `lengths` are their numbers of rows, if known. Without them, a `gather` from these holds all at once.
 
@@ -60,12 +65,14 @@ class Partitions:
         return f"<colops.dask.Partitions of {len(self.parts):,} parts>"
 
     def map(self, function: Callable[..., Any], *others: Partitions) -> Partitions:
-        """`function` of each part, and of the same part of any others. Nothing runs yet.
+        """`function` of each part, and of the same part of any others. Nothing runs yet, and no length is known.
 
         >>> trees = colops.dask.read_parquet("trees.parquet", max_bytes=1)
         >>> trees.map(lambda part: part["height"][:1]).compute(scheduler="sync").to_numpy()
         array([35, 40])
         """
+        if any(len(other.parts) != len(self.parts) for other in others):
+            raise ValueError(f"each must have {len(self.parts)} parts, not {[len(other.parts) for other in others]}")
         together = zip(self.parts, *(other.parts for other in others), strict=True)
         return Partitions(_later(function, *parts) for parts in together)
 
@@ -78,12 +85,13 @@ class Partitions:
         return Partitions(dask.persist(*self.parts, **options), self.lengths)
 
     def compute(self, **options: Any) -> Any:
-        """All parts joined, on this process's current device. Waits. `options` go to `dask.compute`.
+        """All parts joined, on this process's current device, once their tasks have ended. `options` go to Dask.
 
         >>> colops.dask.read_parquet("trees.parquet", max_bytes=1).compute(scheduler="sync").num_rows
         3
         """
-        return concat(part.to(current_context().device) for part in dask.compute(*self.parts, **options))
+        device, parts = current_context().device, dask.compute(*self.parts, **options)
+        return concat(part.to(device) if isinstance(part, Frame) else part for part in parts)
 
 
 def read_parquet(
@@ -97,25 +105,38 @@ def read_parquet(
 ) -> Partitions:
     """A part for each batch that `ParquetFile.iter_batches` would give. Only footers are read now.
 
-    `source` must name the same files on every worker. Damage in a page is raised by the task that reads it.
+    `source` is paths or URLs that every worker shares. Damage in a page, or a change to a local file, is a
+    `ParquetError` from the task that reads it.
 
     >>> colops.dask.read_parquet("trees.parquet", max_bytes=1).lengths
     [2, 1]
     """
-    dataset, options = Dataset(source), (columns, filters, decompress, verify_checksums)
+    if any(
+        not isinstance(one, (str, os.PathLike)) for one in (source if isinstance(source, (list, tuple)) else [source])
+    ):
+        raise TypeError("workers read paths and URLs, not bytes or file objects")
+    dataset = Dataset(find_files(source))
+    options = (columns if isinstance(columns, str | None) else list(columns), filters, decompress, verify_checksums)
     batches = Reader(dataset, *options).batches(None, max_bytes) or [[]]
-    shared = dask.delayed((source, [file.name for file in dataset.files], *options), traverse=False)
-    parts = [_later(_read, shared, [(group.file_number, group.number) for group in batch]) for batch in batches]
-    return Partitions(parts, [sum(group.rows for group in batch) for batch in batches] if filters is None else None)
+    parts = [_later(_Batch(dataset, groups, options).read) for groups in batches]
+    return Partitions(parts, [sum(group.rows for group in groups) for groups in batches] if filters is None else None)
 
 
-def _read(shared: tuple[Any, ...], places: list[tuple[int, int]]) -> Any:
-    source, names, *options = shared
-    dataset = Dataset(source)
-    if [file.name for file in dataset.files] != names:
-        raise dataset.files[0].changed()
-    with Call("read_parquet") as call:
-        return Reader(dataset, *options).read(call, dataset.row_groups_at(places))
+class _Batch:
+    """It names its own files and the first, which gives the schema, so that no task lists the data set again."""
+
+    def __init__(self, dataset: Dataset, groups: list[RowGroup], options: tuple[Any, ...]) -> None:
+        numbers = sorted({0, *(group.file_number for group in groups)})
+        self._files = [dataset.files[number] for number in numbers]
+        self._partitions = {name: values.take(numbers) for name, values in dataset.partitions.items()}
+        self._places = [(numbers.index(group.file_number), group.number) for group in groups]
+        self._options = options
+
+    def read(self) -> Any:
+        with Call("read_parquet") as call:
+            dataset = Dataset(self._files, self._partitions)
+            groups = [RowGroup(dataset.footer(file), number, file) for file, number in self._places]
+            return Reader(dataset, *self._options).read(call, groups)
 
 
 def gather(source: Partitions, indices: Any, *, out_of_bounds: Literal["raise", "null"] = "raise") -> Partitions:
@@ -124,19 +145,24 @@ def gather(source: Partitions, indices: Any, *, out_of_bounds: Literal["raise", 
     `indices` are `Partitions` of integer columns or arrays, and the result has a part for each. Any other indices
     make one part. Workers send each other only the rows that are asked for, and none passes through the client.
 
+    A bad index is an `OutOfBoundsError` when the result is computed. It names the row within its part.
+
     >>> heights = colops.dask.read_parquet("trees.parquet", max_bytes=1).map(lambda part: part["height"])
     >>> colops.dask.gather(heights, [-1, 0]).compute(scheduler="sync").to_numpy()
     array([40, 35])
     """
     if out_of_bounds not in ("raise", "null"):
         raise ValueError(f'out_of_bounds is "raise" or "null", not {out_of_bounds!r}')
+    if not isinstance(source, Partitions):
+        raise TypeError(f"the source must be Partitions, not a {type(source).__name__}")
     if not isinstance(indices, Partitions):
         indices = Partitions([dask.delayed(indices, traverse=False)])
     lengths = source.lengths or dask.delayed(list)([dask.delayed(len)(part) for part in source.parts])
     results = []
     for own in indices.parts:
         order, *requests = _later(_route, own, lengths, out_of_bounds, outputs=len(source.parts) + 1)
-        pieces = [_later(gather_here, *pair) for pair in zip(source.parts, requests, strict=True)]
+        known: Any = source.lengths or [None] * len(requests)
+        pieces = [_later(_piece, *arguments) for arguments in zip(source.parts, known, requests, strict=True)]
         results.append(_later(_assemble, pieces, order))
     return Partitions(results, indices.lengths)
 
@@ -144,10 +170,8 @@ def gather(source: Partitions, indices: Any, *, out_of_bounds: Literal["raise", 
 def _route(indices: Any, lengths: list[int], out_of_bounds: str) -> list[Column]:
     """Where each row will be among the pieces, and then the rows that each part is to give."""
     xp, (*starts, total) = current_context().array_module, itertools.accumulate(lengths, initial=0)
-    given = column(indices)
-    given = column([None] * len(given), pa.int64()) if pa.types.is_null(given.type) else given
-    if not pa.types.is_integer(given.type):
-        raise TypeError(f"indices must be integers along one axis, not {given.type}")
+    with Call("gather") as call:
+        given = index_column(call, indices, total, out_of_bounds == "raise")
     numbers, present = given.to_array(fill_null=0), given.is_valid()
     rows = numbers.astype(np.int64)
     found = present & (rows < total) & (rows >= (-total if numbers.dtype.kind == "i" else 0))
@@ -163,6 +187,12 @@ def _route(indices: Any, lengths: list[int], out_of_bounds: str) -> list[Column]
     order = column(places) if bounds[-1] == len(rows) else column(places, valid=found)
     ranges = zip(starts, itertools.pairwise(bounds), strict=True)
     return [order, *(column(rows[by_owner[first:last]] - start) for start, (first, last) in ranges)]
+
+
+def _piece(part: Any, length: int | None, rows: Column) -> Any:
+    if length not in (None, len(part)):
+        raise ValueError(f"a part has {len(part)} rows, but its length was given as {length}")
+    return compact(gather_here(part, rows))  # so that it does not hold the whole part's strings
 
 
 def _assemble(pieces: list[Any], order: Column) -> Any:

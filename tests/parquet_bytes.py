@@ -18,8 +18,8 @@ def zigzag(number):
 def _typed(value):
     if isinstance(value, int):
         return 6 if isinstance(value, Long) else 5, zigzag(value)
-    if isinstance(value, str):
-        return 8, varint(len(value)) + value.encode()
+    if isinstance(value, (str, bytes)):
+        return 8, varint(len(value)) + (value.encode() if isinstance(value, str) else value)
     if isinstance(value, dict):
         return 12, thrift(value)
     items = [_typed(item) for item in value]
@@ -62,11 +62,12 @@ def dictionary_page(body, count):
     return thrift({1: 2, 2: len(body), 3: len(body), 7: {1: count, 2: PLAIN}}) + body
 
 
-def file_of(pages, rows, values=None, physical=INT32, repetition=REQUIRED, codec=0):
+def file_of(pages, rows, values=None, physical=INT32, repetition=REQUIRED, codec=0, statistics=None):
     """One column called "a", in one row group."""
     body = b"".join(pages)
     size, values = Long(len(body)), Long(rows if values is None else values)
     meta = {1: physical, 2: [PLAIN], 3: ["a"], 4: codec, 5: values, 6: size, 7: size, 9: Long(4)}
+    meta |= {12: statistics} if statistics else {}
     schema = [{4: "root", 5: 1}, {1: physical, 3: repetition, 4: "a"}]
     footer = thrift({1: 1, 2: schema, 3: Long(rows), 4: [{1: [{2: Long(4), 3: meta}], 2: size, 3: Long(rows)}]})
     return b"PAR1" + body + footer + struct.pack("<I", len(footer)) + b"PAR1"

@@ -105,3 +105,23 @@ def test_docstring_examples(tmp_path, monkeypatch):
     pq.write_table(pa.table({"name": ["ash", "elm", "oak"], "height": [35, 12, 40]}), "trees.parquet", row_group_size=2)
     result = doctest.testmod(colops.dask, extraglobs={"colops": colops})
     assert result.attempted and not result.failed
+
+
+def test_wrong_plans_are_errors_and_not_wrong_rows(folder):
+    parts = colops.dask.read_parquet(folder, max_bytes=1, columns=iter(["c0"]))
+    assert parts.compute(scheduler="threads").column_names == ["c0"]
+    with pytest.raises(ValueError, match="a part has 100 rows, but its length was given as 99"):
+        colops.dask.gather(colops.dask.Partitions(parts.parts, [99] * 6), [0]).compute(scheduler="sync")
+    pq.write_table(ARROW, folder / "year=1/data.parquet")
+    with pytest.raises(colops.ParquetError, match=r"year=1/data\.parquet: the file changed"):
+        parts.compute(scheduler="sync")
+    with (
+        (folder / "year=0/data.parquet").open("rb") as file,
+        pytest.raises(TypeError, match="not bytes or file objects"),
+    ):
+        colops.dask.read_parquet(file)
+
+
+def test_parts_may_be_arrays(xp):
+    parts = colops.dask.Partitions([xp.arange(3), xp.arange(2) + 7])
+    assert colops.dask.gather(parts, [4, 0]).compute(scheduler="sync").tolist() == [8, 0]

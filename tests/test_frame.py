@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from helpers import ALL_TYPES, SIZES, assert_same, random_array, random_table, rows_of
+from helpers import ALL_TYPES, SIZES, assert_same, random_array, random_table, rows_of, to_parquet
 
 import colops
 from colops.frame import arrow_out
@@ -246,3 +246,42 @@ def test_decimals_that_do_not_fit():
         colops.synchronize()
     with pytest.raises(colops.DataError, match="-1000 in row 0 is too large"):
         colops.from_storage([-1000], pa.decimal128(3, 1)).to_arrow()
+
+
+def test_reading_a_masked_column_leaves_its_source_alone():
+    source = colops.column(pa.array([1, 2, 3]))
+    with pytest.raises(colops.NullValueError):
+        colops.column(source, valid=[True, False, True]).to_numpy()
+    assert rows_of(source) == [1, 2, 3]
+
+
+def test_columns_on_the_device_widen():
+    assert_same(colops.column(colops.column([7, -1, None], pa.int8())[1:], pa.int64()), pa.array([-1, None]))
+    with pytest.raises(TypeError, match="int64 cannot be converted to int8"):
+        colops.column(colops.column([1]), pa.int8())
+
+
+def test_pandas_metadata_does_not_outlive_its_column():
+    frame = pd.DataFrame({"a": pd.array([1, 2], "Int64"), "b": pd.array([3, None], "Int8")}, index=["i", "j"])
+    changed = colops.table(frame).with_columns({"a": [0.5, 1.5]})
+    pd.testing.assert_frame_equal(changed.to_pandas(), frame.assign(a=[0.5, 1.5]))
+
+
+def test_a_frames_row_labels_are_not_scattered():
+    frame = pd.DataFrame({"a": [1, 2, 3, 4]})
+    assert rows_of(colops.scatter(colops.table(frame), [0, 1, 2], frame.iloc[[3, 0, 1]])["a"]) == [4, 1, 2, 4]
+
+
+@pytest.mark.parametrize(
+    ("make", "words"),
+    [
+        (lambda: colops.table({"b": 2}), "column 'b': a column needs a sequence"),
+        (lambda: colops.table({0: [1]}), "a column's name is a string"),
+        (lambda: colops.table([{"b": 1}, {"b": "x"}]), "column 'b': these values cannot"),
+        (lambda: colops.split(colops.column([1]), 1), r"points must be a list of rows, such as \[1\]"),
+        (lambda: colops.read_parquet(to_parquet(pa.table({"a": [1]})), row_groups=0), "row_groups must be a list"),
+    ],
+)
+def test_ordinary_mistakes_are_named(make, words):
+    with pytest.raises(TypeError, match=words):
+        make()

@@ -14,7 +14,7 @@ import pytest
 from helpers import ALL_TYPES, assert_same, held, random_array, random_table, rows_of, to_parquet
 
 import colops
-from colops.frame import arrow_device
+from colops.frame import arrow_device_in, arrow_structs
 from colops.layout.rows import Rows
 from colops.runtime.call import Call
 
@@ -29,7 +29,7 @@ class OnlyDevice:
 def borrow(obj):
     """On `cpu` this takes the way that GPU data does."""
     with Call("test") as call:
-        offered = arrow_device.Offered(obj)
+        offered = arrow_device_in.Offered(obj)
         storage = offered.column(call)
         return colops.Column(offered.field.type, Rows.made(call, storage.length, [storage]))
 
@@ -103,7 +103,7 @@ def test_an_import_follows_the_producers_event_without_waiting(xp):
     for hold in (False, True):  # the first round warms up
         capsules = colops.column(numbers).__arrow_c_device_array__()
         offer = type("Offer", (), {"__arrow_c_device_array__": lambda self, capsules=capsules: capsules})()
-        event = arrow_device._struct_in(capsules[1]).sync_event[0]
+        event = arrow_structs.struct_in(capsules[1]).sync_event[0]
         with held(producer) if hold else producer:
             with producer:
                 numbers += 1
@@ -144,14 +144,15 @@ def test_pytorch_tensors_are_shared(context):
 
 @pytest.mark.gpu
 @pytest.mark.large
-def test_pytorch_on_another_stream_is_ordered_both_ways_and_no_memory_is_reused_early(xp):
+@pytest.mark.parametrize("step", [1, 2], ids=["shared", "copied"])
+def test_pytorch_on_another_stream_is_ordered_both_ways_and_no_memory_is_reused_early(xp, step):
     torch = pytest.importorskip("torch")
     ours, theirs, rows = colops.Context("cuda", "new"), torch.cuda.Stream(), xp.arange(100_000)
     wrapped = xp.cuda.Stream.from_external(theirs)
     for hold in (None, ours.stream, wrapped):  # the first round warms up
         with held(hold) if hold else nullcontext(), torch.cuda.stream(theirs), ours._entered():
-            gathered = colops.gather(colops.column(torch.full((100_000,), 5, device="cuda")), rows)
-            their_junk = [torch.full((100_000,), -1, device="cuda") for _ in range(4)]
+            gathered = colops.gather(colops.column(torch.full((100_000 * step,), 5, device="cuda")[::step]), rows)
+            their_junk = [torch.full((100_000 * step,), -1, device="cuda") for _ in range(4)]
             doubled = torch.from_dlpack(gathered) * 2
             del gathered
             our_junk = [colops.gather(colops.column(rows), rows) for _ in range(4)]
@@ -209,3 +210,25 @@ def test_a_profiler_sees_a_range_for_each_call(tmp_path):
     printed = subprocess.check_output([sys.executable, "-c", program], env=environment, text=True)
     assert printed.split() == ["column", "end", "gather", "end", "synchronize", "end"]
     assert Call.__enter__.__name__ == "__enter__"  # with no profiler, nothing is wrapped
+
+
+@pytest.mark.host
+def test_exported_dictionaries_are_unified_and_valid_under_null_structs():
+    parts = [colops.table({"c": pa.array(words).dictionary_encode()}) for words in (["b", "a"], ["a", "c"])]
+    assert pa.record_batch(colops.concat(parts))["c"].dictionary.to_pylist() == ["b", "a", "c"]
+    structs = colops.column(pa.StructArray.from_arrays([pa.array(["a"]).dictionary_encode()], ["c"]))
+    exported = pa.array(OnlyDevice(colops.gather(structs, [0, None])))
+    exported.validate(full=True)
+    assert exported.to_pylist() == [{"c": "a"}, None]
+
+
+def test_what_the_protocols_say_to_refuse(xp):
+    with pytest.raises(ValueError, match="read-only"):
+        colops.scatter(borrow(colops.column([1, 2])), [0], 9, inplace=True)
+    with pytest.raises(ValueError, match="1 columns were asked for, but the table has 3"):
+        colops.table(TREES).__arrow_c_device_array__(TREES.select([0]).schema.__arrow_c_schema__())
+    with Call("test") as call, pytest.raises(ValueError, match="null as a whole"):
+        arrow_device_in.Offered(colops.column([{"a": 1}, None])).columns(call)
+    for column in (colops.column(["a"]), colops.column(xp.arange(2), valid=[True, True])):
+        with pytest.raises(BufferError):
+            column.__dlpack__(copy=False)

@@ -78,3 +78,13 @@ def test_mistakes():
         colops.KeyIndex(["a"]).find(np.array([1]))
     with pytest.raises(ValueError, match="keep is"):
         colops.KeyIndex([1], keep="any")
+
+
+def test_keys_in_several_heaps_that_spill(context):
+    words = [[f"a long key, number {part}.{k}" for k in range(500)] for part in range(3)]
+    with colops.Context(context.device, memory_limit=300_000) as limited:
+        index = colops.KeyIndex(colops.concat(map(colops.column, words)))
+        for _ in range(2):
+            assert rows_of(index.find([words[2][1], words[0][7]])) == [1001, 7]
+            others = [colops.column(list(range(10_000))) for _ in range(5)]
+    assert limited.stats.spilled_bytes and len(others) == 5

@@ -1,6 +1,8 @@
 """Damaged files. None is given to nvCOMP, which is not safe on them."""
 
+import base64
 import contextlib
+import io
 import os
 from random import Random
 
@@ -165,3 +167,45 @@ def test_changed_bytes_give_an_error_or_a_sound_table(seed):
             colops.read_parquet(data, decompress="device").to_arrow().validate(full=True)
             sound += 1
     assert 0 < sound < 25
+
+
+def test_a_fixed_size_list_of_another_length_is_placed():
+    stored = pa.schema([("v", pa.list_(pa.int8(), 2))]).serialize()
+    sink, table = io.BytesIO(), pa.table({"v": pa.array([[1, 2]] * 4 + [[3]], pa.list_(pa.int8()))})
+    with pq.ParquetWriter(sink, table.schema, store_schema=False) as writer:
+        writer.write_table(table, row_group_size=3)
+        writer.add_key_value_metadata({"ARROW:schema": base64.b64encode(stored)})
+    with pytest.raises(colops.ParquetError, match=r"row group 1, column 'v\.list\.element', row 1 has 1 items, not 2"):
+        colops.read_parquet(sink.getvalue()).to_arrow()
+
+
+@pytest.mark.parametrize(
+    ("statistics", "rows"),
+    [
+        ({1: b"", 2: b"\1"}, [1]),
+        ({1: ints(5), 2: ints(9)}, [1]),
+        ({5: ints(9), 6: ints(5)}, [1]),  # with no order for the column
+        ({1: ints(9), 2: ints(5)}, []),
+    ],
+)
+def test_statistics_rule_a_row_group_out_only_if_they_are_sound(statistics, rows):
+    assert rows_of(colops.read_parquet(file_of([GOOD], 2, statistics=statistics), filters=[("a", "=", 1)])["a"]) == rows
+
+
+def test_hadoop_frames_of_several_blocks():
+    blocks = [pa.compress(ints(*part), "lz4_raw", asbytes=True) for part in ([1, 2], [3] * 40, [4])]
+    first, second, third = (len(block).to_bytes(4) + block for block in blocks)
+    body = (168).to_bytes(4) + first + second + (4).to_bytes(4) + third + bytes(4)
+    data = file_of([data_page(body, 43, size=172)], 43, codec=5)
+    assert rows_of(colops.read_parquet(data, decompress="device")["a"]) == [1, 2, *[3] * 40, 4]
+
+
+def test_split_byte_streams_must_fill_their_page():
+    with pytest.raises(colops.ParquetError, match="the page has 12 bytes of values, not 8"):
+        colops.read_parquet(file_of([data_page(ints(1, 2, 3), 2, 9)], 2)).to_arrow()
+
+
+def test_a_fixed_size_past_the_limit_is_refused():
+    data = to_parquet(pa.table({"a": pa.array([], pa.binary(2**24 + 1))}))
+    with pytest.raises(colops.ParquetError, match="'a' has a fixed size of 16,777,217; the limit is 16,777,216"):
+        colops.read_parquet(data)

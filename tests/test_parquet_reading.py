@@ -150,3 +150,17 @@ def test_pages_outlast_their_file(context, tmp_path):
     table = colops.decode_pages(pages)
     assert context.stats.waits == 0
     assert_same(table, expected)
+
+
+def test_a_glob_skips_what_a_directory_does(tmp_path):
+    for name in ("_kept/a.parquet", "_kept/_temporary/b.parquet"):
+        (tmp_path / name).parent.mkdir()
+        pq.write_table(pa.table({"a": [1]}), tmp_path / name)
+    assert colops.read_parquet(tmp_path / "_kept/**/*.parquet").num_rows == 1
+
+
+def test_a_schema_seen_before_names_the_file_at_hand(tmp_path):
+    for name in ("first.parquet", "second.parquet"):
+        pq.write_table(pa.table({"a": [[{"b": 1}]]}), tmp_path / name)
+        with pytest.raises(colops.ParquetError, match=f"{name}: 'a.b' lies inside a list"):
+            colops.read_parquet(tmp_path / name, columns=["a.b"])

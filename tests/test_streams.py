@@ -113,3 +113,21 @@ def test_buffers_that_touch_but_are_separate_allocations_download(context, xp):
         array.fill(number)
     with Call("test") as call:
         assert [int(found[511]) for found in call.download([call.share(array) for array in arrays])] == list(range(64))
+
+
+def test_per_thread_default_streams(xp):
+    words = pa.array(np.arange(400_000) * 10**9).cast(pa.string())
+
+    def work(step):
+        with xp.cuda.Stream.ptds:
+            return colops.gather(colops.column(words), xp.arange(400_000)[::step]).to_arrow()
+
+    with ThreadPoolExecutor(4) as pool:
+        for step, found in zip([1, -1] * 4, pool.map(work, [1, -1] * 4), strict=True):
+            assert found.chunk(0).equals(words[::step])
+
+
+def test_kernels_outlast_cupys_own_cache(xp):
+    column = colops.gather(colops.column([1, 2]), [1, 0])
+    xp.clear_memo()
+    assert rows_of(colops.gather(column, [1, 0])) == [1, 2]

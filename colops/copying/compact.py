@@ -39,6 +39,8 @@ def split(source: Source, points: Iterable[int]) -> list[Source]:
     >>> [part.to_numpy().tolist() for part in colops.split(colops.column([1, 2, 3]), [1])]
     [[1], [2, 3]]
     """
+    if not isinstance(points, Iterable):
+        raise TypeError(f"points must be a list of rows, such as [{points!r}]")
     given: Any = source if isinstance(source, Frame) else bare_array(source, "source")
     bounds = list(itertools.pairwise([0, *map(operator.index, points), len(given)]))
     if any(start > stop for start, stop in bounds):

@@ -28,6 +28,12 @@ def read_indices(call: Call, obj: Any, limit: int, *, outside_fails: bool = True
         kind = _DTYPE_KINDS.get(obj.dtype)
         if kind is not None and (address := call.device.address_of(obj)) % obj.itemsize == 0:
             return _new_tuple(Indices, (address, 0, obj.size, kind, obj.itemsize, obj))
+    column = index_column(call, obj, limit, outside_fails)
+    values, validity = column._rows.strips(call).addresses[0]
+    return Indices(values, validity, len(column), *_INTEGER_KINDS[column.type.id], column)
+
+
+def index_column(call: Call, obj: Any, limit: int, outside_fails: bool) -> Column:
     if isinstance(obj, range):
         obj = np.arange(obj.start, obj.stop, obj.step)
     elif isinstance(obj, (list, tuple)):
@@ -40,8 +46,7 @@ def read_indices(call: Call, obj: Any, limit: int, *, outside_fails: bool = True
     if column.type.id not in _INTEGER_KINDS:
         hint = "; use colops.filter for a mask" if pa.types.is_boolean(column.type) else ""
         raise TypeError(f"indices must be integers along one axis, not {column.type}{hint}")
-    values, validity = column._rows.strips(call).addresses[0]
-    return Indices(values, validity, len(column), *_INTEGER_KINDS[column.type.id], column)
+    return column
 
 
 def _from_python(indices: Sequence[Any], limit: int, outside_fails: bool) -> Any:

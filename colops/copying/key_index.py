@@ -11,7 +11,7 @@ from ..layout.rows import Rows, validity_address, values_address
 from ..layout.storage import Storage, bitmap_bytes
 from ..layout.types import Kind, is_ticks, kind_of, merge, plain
 from ..native import abi
-from ..rows.heap import byte_segments, dictionary_values
+from ..rows.heap import Segments, byte_segments, dictionary_values
 from ..rows.indices import warps_for
 from ..rows.join import join
 from ..runtime.call import Call
@@ -35,10 +35,10 @@ class _Keys:
         else:
             raise TypeError(f"keys are integers, dates, times or strings, not {column.type}")
 
-    def packed(self, call: Call) -> tuple[bytes, Any]:
+    def packed(self, call: Call, earlier: Segments | None = None) -> tuple[bytes, Segments | None]:
         """The `Keys` struct, and what must be kept until the launch."""
         (window,) = self.rows.opened(call)
-        segments = byte_segments(call, window.storage.heap) if window.storage.heap else None
+        segments = byte_segments(call, window.storage.heap, earlier) if window.storage.heap else None
         source = values_address(call, window), validity_address(call, window), self.rows.length
         return _pack_keys(*source, segments.packed if segments else b"", self._kind, window.storage.width), segments
 
@@ -65,7 +65,7 @@ class KeyIndex:
             width, bits = 4 if rows < 2**32 else 8, (2 * rows - 1).bit_length()
             self._slots = call.allocate(width << bits, fill=0)
             self._settings = (secrets.randbits(64), width, bits, keep == "first")
-            indexed, _kept = self._keys.packed(call)
+            indexed, self._segments = self._keys.packed(call)
             call.launch(_INDEX, warps_for(rows), indexed, b"", call.use(self._slots), *self._settings, 0, 0)
 
     def __repr__(self) -> str:
@@ -89,7 +89,7 @@ class KeyIndex:
                 raise TypeError(f"the index holds {type}, but these keys are {sought.type}")
             rows = sought.rows.length
             found, validity = call.allocate(8 * rows), call.allocate(bitmap_bytes(rows))
-            (indexed, _kept), (given, _also_kept) = self._keys.packed(call), sought.packed(call)
+            (indexed, _kept), (given, _also_kept) = self._keys.packed(call, self._segments), sought.packed(call)
             outputs = call.use(found), call.use(validity)
             call.launch(
                 _FIND, warps_for(rows, _FIND_SPAN), indexed, given, call.use(self._slots), *self._settings, *outputs

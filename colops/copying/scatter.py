@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from ..frame.arrays import as_array, can_share
 from ..frame.column import Column
-from ..frame.cudf_frames import is_from_cudf
+from ..frame.cudf_in import is_from_cudf
 from ..frame.numbers import fitted
 from ..frame.table import Table
 from ..frame.to_column import make_column
@@ -76,7 +76,8 @@ class _Scatter:
             values = table(values)
             if values.schema is target.schema or values.schema.equals(target.schema):
                 return Table(target.schema, self._run(target._rows, values._rows))
-            values = {name: values[name] for name in values.column_names}
+            index = (values.schema.pandas_metadata or {}).get("index_columns", [])  # a frame's row labels
+            values = {name: values[name] for name in values.column_names if name in target or name not in index}
         elif not isinstance(values, Mapping):
             if not _is_scalar(values):
                 raise TypeError(f"a table's values are a table, a dict or a scalar, not a {type(values).__name__}")

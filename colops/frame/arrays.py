@@ -15,7 +15,7 @@ from ..runtime.discovery import cuda_module
 from ..runtime.memory import Buffer
 
 _DLPACK_HOST, _DLPACK_CUDA = (1, 3), 2  # the host has plain and pinned memory
-_LEGACY_STREAM, _THREAD_STREAM = 1, 2
+_LEGACY_STREAM = 1
 
 
 def as_array(obj: Any) -> Any:
@@ -31,8 +31,9 @@ def as_array(obj: Any) -> Any:
     cupy = cuda_module().cupy
     if isinstance(obj, cupy.ndarray):
         return obj
-    # DLPack orders the streams by an event; the other protocol makes the host wait.
-    return cupy.from_dlpack(obj) if hasattr(obj, "__dlpack__") else cupy.asarray(obj)
+    # DLPack orders the streams by an event; the other protocol makes the host wait. Either way the result's
+    # memory is DLPack's, which marks it as borrowed.
+    return cupy.from_dlpack(obj if hasattr(obj, "__dlpack__") else cupy.asarray(obj))
 
 
 def dlpack_device(device: Device) -> tuple[int, int]:
@@ -41,9 +42,8 @@ def dlpack_device(device: Device) -> tuple[int, int]:
 
 def dlpack_capsule(call: Call, numbers: tuple[Buffer, Any, Any], stream: int | None, options: dict[str, Any]) -> Any:
     array = call.array(*numbers)
-    handle = _LEGACY_STREAM if stream is None else stream
-    if call.device is not CPU and handle > 0 and handle != _THREAD_STREAM:
-        numbers[0].allocation.used_on(call.device.stream_at(0 if handle == _LEGACY_STREAM else handle))
+    if consumer := call.device.lasting_stream(_LEGACY_STREAM if stream is None else stream):
+        numbers[0].allocation.used_on(consumer)
     with call.stream.made_current():
         return array.__dlpack__(stream=stream, **options)
 
@@ -61,8 +61,15 @@ def buffer_of(call: Call, array: Any) -> Buffer:
     if isinstance(array, np.ndarray):
         return call.upload(array)
     if call.device.owns(array):
-        return call.share(array.copy(order="C"))
+        return copy_as(call, array, array.dtype)
     raise ValueError(f"this array is on cuda:{array.device.id}, but the current context is on {call.device.name}")
+
+
+def copy_as(call: Call, array: Any, dtype: np.dtype[Any]) -> Buffer:
+    copy = array.astype(dtype, order="C")
+    if call.device.owns(array):
+        call.use(call.share(array))  # a borrowed one must outlast the copy
+    return buffer_of(call, copy)
 
 
 def number_dtype(type: pa.DataType) -> np.dtype[Any] | None:

@@ -8,7 +8,17 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from ..layout.storage import Storage, bitmap_bytes
-from ..layout.types import Kind, fields_of, has_wide_offsets, kind_of, plain, width_of
+from ..layout.types import (
+    WITH_OFFSETS,
+    WITH_WIDE_OFFSETS,
+    Kind,
+    fields_of,
+    has_wide_offsets,
+    is_list_view,
+    kind_of,
+    plain,
+    width_of,
+)
 from ..rows.dense import Dense, from_dense
 from ..rows.heap import INLINE_BYTES
 from ..rows.numbers import resize_integers
@@ -17,8 +27,6 @@ from ..runtime.memory import Buffer
 
 # The pieces of one buffer. They are joined as they are uploaded, so chunks need no copy on the host.
 Pieces = list[NDArray[Any]]
-
-_VIEWS_AS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
 
 
 def import_arrow(call: Call, array: pa.Array | pa.ChunkedArray) -> Storage:
@@ -60,7 +68,8 @@ def _dense(type: pa.DataType, chunks: Sequence[pa.Array]) -> Dense[Pieces]:
     elif kind is Kind.BOOL:
         dense.values = [_bools(chunk) for chunk in chunks]
     elif kind is Kind.BYTES:
-        _fill_strings(dense, [chunk.cast(_VIEWS_AS[type]) for chunk in chunks] if type in _VIEWS_AS else chunks)
+        wide = WITH_WIDE_OFFSETS.get(WITH_OFFSETS.get(type))
+        _fill_strings(dense, chunks if wide is None else [chunk.cast(wide) for chunk in chunks])
     elif kind is Kind.LIST:
         lists = [_offsets_and_items(chunk) for chunk in chunks]
         dense.values, children = _Offsets([offsets for offsets, _ in lists]), [[items for _, items in lists]]
@@ -101,7 +110,7 @@ def _fill_strings(dense: Dense[Pieces], chunks: Sequence[pa.Array]) -> None:
 
 
 def _offsets_and_items(array: pa.Array) -> tuple[NDArray[Any], pa.Array]:
-    if pa.types.is_list_view(array.type) or pa.types.is_large_list_view(array.type):
+    if is_list_view(array.type):
         sizes = array.value_lengths().fill_null(0).to_numpy()
         return np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)]), array.flatten()
     offsets = _offsets(array)

@@ -10,7 +10,7 @@ from pyarrow import types
 
 from ..errors import DataError
 from ..layout.rows import Rows
-from ..layout.types import Kind, fields_of, has_wide_offsets, kind_of, width_of
+from ..layout.types import WITH_OFFSETS, Kind, fields_of, has_wide_offsets, is_list_view, kind_of, plain, width_of
 from ..rows.dense import Dense, narrowed, to_dense
 from ..runtime.call import Call
 from ..runtime.memory import Buffer
@@ -21,7 +21,6 @@ OnHost = Dense[NDArray[np.uint8]]
 NARROW_LIMIT = 2**31 - 1
 # Below these sizes a step on the device costs more than it saves.
 _GROUP_BYTES, _NARROWED_ROWS = 2**24, 2**14
-_VIEWS_FROM = {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}
 
 
 class _TooLarge(Exception):
@@ -78,8 +77,8 @@ def _chunks(type: pa.DataType, dense: OnHost, start: int, stop: int) -> list[pa.
 def _array(type: pa.DataType, dense: OnHost, start: int, stop: int) -> pa.Array:
     if isinstance(type, pa.BaseExtensionType):
         return pa.ExtensionArray.from_storage(type, _array(type.storage_type, dense, start, stop))
-    if type in _VIEWS_FROM:
-        return _array(_VIEWS_FROM[type], dense, start, stop).cast(type)
+    if type in WITH_OFFSETS:
+        return _array(WITH_OFFSETS[type], dense, start, stop).cast(type)
     kind, rows = kind_of(type), stop - start
     values = np.empty(0, np.uint8) if dense.values is None else dense.values
     if kind is Kind.NULL:
@@ -123,16 +122,13 @@ def _offset_buffers(type: pa.DataType, offsets: NDArray[Any]) -> list[NDArray[An
         if offsets[-1] > NARROW_LIMIT:
             raise _TooLarge
         offsets = offsets.astype(np.int32, copy=False)
-    is_view = types.is_list_view(type) or types.is_large_list_view(type)
-    return [offsets[:-1], np.diff(offsets)] if is_view else [offsets]
+    return [offsets[:-1], np.diff(offsets)] if is_list_view(type) else [offsets]
 
 
 def _dictionary_array(type: pa.DataType, codes: NDArray[Any], values: OnHost) -> pa.Array:
     """Joined dictionaries become one, each value once. Unused ones go only if the index type needs it."""
-    dictionary = _array(type.value_type, values, 0, values.length)
-    if not types.is_nested(dictionary.type) and kind_of(dictionary.type) not in (Kind.NULL, Kind.DICTIONARY):
-        dictionary, renumbered = distinct_entries(dictionary)
-        codes = np.append(renumbered, -1)[codes]
+    dictionary, renumbered = distinct_entries(_array(type.value_type, values, 0, values.length))
+    codes = np.append(renumbered, -1)[codes]
     index_dtype = np.dtype(type.index_type.to_pandas_dtype())
     capacity = int(np.iinfo(index_dtype).max) + 1
     if len(dictionary) > capacity:
@@ -146,6 +142,8 @@ def _dictionary_array(type: pa.DataType, codes: NDArray[Any], values: OnHost) ->
 
 def distinct_entries(values: pa.Array) -> tuple[pa.Array, NDArray[Any]]:
     """The distinct values in order of appearance, and each value's place among them (-1 if null)."""
+    if types.is_nested(plain(values.type)) or kind_of(values.type) in (Kind.NULL, Kind.DICTIONARY):
+        return values, np.arange(len(values))  # pyarrow cannot compare these
     if isinstance(values, pa.ExtensionArray):
         distinct, places = distinct_entries(values.storage)
         return pa.ExtensionArray.from_storage(values.type, distinct), places

@@ -34,8 +34,9 @@ class Borrowed(NamedTuple):
 class Lender:
     """`owner` frees the buffers when it is dropped, which is safe at once for work on `stream` alone."""
 
-    def __init__(self, call: Call, owner: Any, stream: Stream) -> None:
-        self._call, self._owner, self._stream = call, owner, stream
+    def __init__(self, call: Call, owner: Any, stream: Stream, *, is_frozen: bool = False) -> None:
+        self._call, self._owner, self._stream, self._is_frozen = call, owner, stream, is_frozen
+        self._used: list[Allocation] = []  # dropping one ends its lease, which must not be before its kernel is queued
 
     def storage(self, type: pa.DataType, array: Borrowed, start: int = 0, rows: int | None = None) -> Storage:
         return from_dense(self._call, type, self._dense(type, array, start, array.length if rows is None else rows))
@@ -44,7 +45,8 @@ class Lender:
         if not address or not size:
             return self._call.allocate(0)
         allocation = Allocation(self._owner, address, size if counted is None else counted, self._stream)
-        allocation.imported = True
+        allocation.imported, allocation.is_frozen = True, self._is_frozen
+        self._used.append(allocation)
         self._call.use(buffer := Buffer(allocation, 0, size))
         return buffer
 

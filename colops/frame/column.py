@@ -44,7 +44,7 @@ class Column(Frame):
         return [self._type]
 
     @property
-    def _description(self) -> pa.DataType:
+    def _schema_or_type(self) -> pa.DataType:
         return self._type
 
     def _with_rows(self, rows: Rows, null_rows: bool = False) -> Column:
@@ -70,8 +70,14 @@ class Column(Frame):
 
     def __dlpack__(self, *, stream: int | None = None, **options: Any) -> Any:
         """`to_array()`, for the consumer's stream: that waits for the data, and the memory waits for that."""
+        if number_dtype(item_type(self._type)) is None:
+            raise BufferError(f"DLPack holds numbers or bools, not {self._type}")
         with self._call("to_array") as call:
-            return dlpack_capsule(call, numbers.as_numbers(call, self._type, self._rows, None), stream, options)
+            found = numbers.as_numbers(call, self._type, self._rows, None)
+            own = {buffer.allocation for buffer in self._rows.windows[0].storage.own_buffers()}
+            if options.get("copy") is False and found[0].allocation not in own:
+                raise BufferError("a column that masks another's memory goes out only as a copy")
+            return dlpack_capsule(call, found, stream, options)
 
     @property
     def __cuda_array_interface__(self) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from types import SimpleNamespace
 from typing import Any, Self
 
 import pyarrow as pa
@@ -12,7 +13,7 @@ from ..rows.dense import from_dense
 from ..runtime.call import Call
 from ..runtime.context import context_on
 from ..runtime.discovery import find_device
-from .arrow_device import export_capsules
+from .arrow_device_out import export_capsules
 from .arrow_out import download
 
 
@@ -26,7 +27,7 @@ class Frame:  # not an ABC, whose `isinstance` is slow
 
     @property
     @abstractmethod
-    def _description(self) -> pa.Schema | pa.DataType: ...
+    def _schema_or_type(self) -> pa.Schema | pa.DataType: ...
 
     @abstractmethod
     def _with_rows(self, rows: Rows, null_rows: bool = False) -> Self:
@@ -49,11 +50,19 @@ class Frame:  # not an ABC, whose `isinstance` is slow
         return self.to_arrow().__arrow_c_stream__(requested_schema)
 
     def __arrow_c_device_array__(self, requested_schema: Any = None, **options: Any) -> tuple[Any, Any]:
-        """The data where it is, with fixed-width values shared and an event for the rest. Waits."""
+        """The data where it is, with fixed-width values shared and an event for the rest. Waits.
+
+        Views become offsets, and offsets or dictionary codes become 64-bit where they must.
+        """
         if unknown := [name for name, value in options.items() if value is not None]:
             raise NotImplementedError(f"__arrow_c_device_array__ does not know {unknown}")
+        own = self._schema_or_type
+        if requested_schema is not None and isinstance(own, pa.Schema):
+            asked = pa.schema(SimpleNamespace(__arrow_c_schema__=lambda: requested_schema))
+            if len(asked) != len(own):
+                raise ValueError(f"{len(asked)} columns were asked for, but the table has {len(own)}")
         with self._call("__arrow_c_device_array__") as call:
-            return export_capsules(call, self._description, self._rows)
+            return export_capsules(call, self._schema_or_type, self._rows)
 
     def __len__(self) -> int:
         return self._rows.length

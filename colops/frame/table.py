@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import difflib
 import html
-from collections.abc import Iterable, Mapping, Sequence
+import json
+from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any, overload
 
 import pyarrow as pa
@@ -13,7 +14,7 @@ from ..layout.rows import Rows
 from ..runtime.status import join_marks
 from .arrow_out import export_arrow
 from .column import Column
-from .cudf_frames import export_frame
+from .cudf_out import export_frame
 from .frame import Frame
 from .to_column import make_column
 
@@ -23,6 +24,16 @@ _SHOWN_COLUMNS = 20
 def no_such_column(name: str, names: Sequence[str]) -> str:
     nearest = difflib.get_close_matches(str(name), names, n=1, cutoff=0)
     return f"there is no column {name!r}" + (f"; the nearest is {nearest[0]!r}" if nearest else "")
+
+
+def _metadata_without(schema: pa.Schema, names: Container[str]) -> Any:
+    """pandas would give new values the dtype that it recorded for the old ones."""
+    described = schema.pandas_metadata
+    if not described or not any(entry.get("field_name") in names for entry in described["columns"]):
+        return schema.metadata
+    described["columns"] = [entry for entry in described["columns"] if entry.get("field_name") not in names]
+    described["index_columns"] = [i for i in described["index_columns"] if isinstance(i, dict) or i not in names]
+    return schema.metadata | {b"pandas": json.dumps(described).encode()}
 
 
 class Table(Frame):
@@ -60,7 +71,7 @@ class Table(Frame):
         return list(self._schema.types)
 
     @property
-    def _description(self) -> pa.Schema:
+    def _schema_or_type(self) -> pa.Schema:
         return self._schema
 
     def _with_rows(self, rows: Rows, null_rows: bool = False) -> Table:
@@ -105,7 +116,7 @@ class Table(Frame):
         return f"<table><caption>{caption}</caption><tr><th>column</th><th>type</th><th></th></tr>{rows}</table>"
 
     def select(self, names: Iterable[str]) -> Table:
-        """These columns, in this order, sharing their memory.
+        """These columns, in this order, sharing their memory. An unknown name is a `KeyError`. Does not wait.
 
         >>> colops.table({"a": [1], "b": [2]}).select(["b"]).column_names
         ['b']
@@ -115,7 +126,9 @@ class Table(Frame):
         return Table(schema, self._rows.select(numbers))
 
     def with_columns(self, mapping: Mapping[str, Any]) -> Table:
-        """This table with columns replaced or added at the end. Values are whatever `colops.column` takes.
+        """This table with columns replaced or added at the end. Does not wait.
+
+        Values are whatever `colops.column` takes. Another length or device is a `ValueError`.
 
         >>> colops.table({"a": [1]}).with_columns({"b": ["x"]}).column_names
         ['a', 'b']
@@ -125,7 +138,12 @@ class Table(Frame):
         length = len(self) if fields or len(self) else None
         with self._call("with_columns") as call:
             for name, values in mapping.items():
-                column = make_column(call, values)
+                if not isinstance(name, str):
+                    raise TypeError(f"a column's name is a string, not {name!r}")
+                try:
+                    column = make_column(call, values)
+                except TypeError as error:
+                    raise TypeError(f"column {name!r}: {error}") from error
                 length = len(column) if length is None else length
                 if len(column) != length:
                     raise ValueError(f"column {name!r} has {len(column)} rows, but the table has {length}")
@@ -136,7 +154,7 @@ class Table(Frame):
                 windows[number : number + 1] = column._rows.windows
                 marks.append(column._rows.marks)
         rows = Rows(self._rows.device, length or 0, join_marks(*marks), windows)
-        return Table(pa.schema(fields, self._schema.metadata), rows)
+        return Table(pa.schema(fields, _metadata_without(self._schema, mapping)), rows)
 
     def to_arrow(self) -> pa.Table:
         """A copy on the host. Waits.
@@ -165,7 +183,8 @@ class Table(Frame):
         """A cuDF `DataFrame` on the same GPU, with a default index. Waits.
 
         Numbers, bools, decimals, timestamps and durations are shared, not copied. Dates become timestamps,
-        maps and fixed-size lists become lists, and a type that cuDF lacks is a `TypeError`.
+        maps and fixed-size lists become lists, and a type that cuDF lacks is a `TypeError`. Data on `cpu`,
+        a repeated name, or 2**31 values in one column is a `ValueError`.
 
         >>> colops.table({"a": [1, None]}).to_cudf()["a"].null_count
         1

@@ -17,11 +17,11 @@ from ..rows.numbers import convert_floats
 from ..rows.take import take
 from ..runtime.call import Call
 from ..runtime.cpu import CPU
-from .arrays import as_array, buffer_of, item_type, number_dtype, storage_of, type_of
-from .arrow_device import offered_on_gpu
+from .arrays import as_array, buffer_of, copy_as, item_type, number_dtype, storage_of, type_of
+from .arrow_device_in import offered_on_gpu
 from .arrow_in import import_arrow
 from .column import Column
-from .cudf_frames import import_series, is_from_cudf
+from .cudf_in import import_series, is_from_cudf
 from .numbers import scaled, storage_type
 from .precision import changes_precision, converted_upload
 from .python_values import from_python
@@ -37,8 +37,9 @@ def column(obj: Any, type: pa.DataType | None = None, *, valid: Any = None) -> C
     list. Data on the device is shared; anything else is copied, and is read in full before this returns.
     An array with more axes becomes a column of fixed-size lists.
 
-    `type` is a pyarrow type to convert to; a value that does not fit is a `TypeError`. `valid` is a
-    bool array: rows where it is false are null.
+    `type` is a pyarrow type to convert to. A value that does not fit is a `TypeError`, but floats in an
+    array round as NumPy's do. Data on the device is converted only where every value must fit, such as
+    int32 to int64. `valid` is a bool array: rows where it is false are null.
 
     >>> colops.column([1, 2, 3], pa.int8(), valid=[True, False, True]).to_arrow().to_pylist()
     [1, None, 3]
@@ -68,8 +69,9 @@ def make_column(call: Call, obj: Any, type: pa.DataType | None = None) -> Column
     if isinstance(obj, Column):
         if type is None:
             return obj
-        if {type, obj.type} == {pa.float32(), pa.float64()}:
-            return _with_precision(call, obj, type)
+        given, wanted = number_dtype(obj.type), number_dtype(type)
+        if given is not None and wanted is not None and given != wanted and _is_harmless(given, wanted):
+            return _converted(call, obj, given, type)
         if (merged := merge(type, obj.type)) is None:
             raise TypeError(f"a Column of {obj.type} cannot be converted to {type}")
         return Column(merged, obj._rows)
@@ -91,9 +93,12 @@ def _made(call: Call, type: pa.DataType, storage: Storage) -> Column:
     return Column(type, Rows.made(call, storage.length, [storage]))
 
 
-def _with_precision(call: Call, source: Column, type: pa.DataType) -> Column:
-    (window,), rows = source._rows.opened(call), len(source)
-    values = convert_floats(call, window.values(rows), call.allocate(rows * type.byte_width))
+def _converted(call: Call, source: Column, given: np.dtype[Any], type: pa.DataType) -> Column:
+    (window,), rows, wanted = source._rows.opened(call), len(source), np.dtype(plain(type).to_pandas_dtype())
+    if changes_precision(given, wanted):
+        values = convert_floats(call, window.values(rows), call.allocate(rows * type.byte_width))
+    else:
+        values = call.share(call.array(window.values(rows), (rows,), given).astype(wanted))
     return _made(call, type, Storage(rows, type.byte_width, values, aligned_validity(call, window, rows)))
 
 
@@ -116,7 +121,7 @@ def _from_numbers(call: Call, array: Any, type: pa.DataType | None) -> Column | 
     if changes_precision(array.dtype, dtype):
         values = converted_upload(call, array, dtype)
     else:
-        values = buffer_of(call, array.astype(dtype, copy=False))
+        values = buffer_of(call, array) if array.dtype == dtype else copy_as(call, array, dtype)
     return _made(call, made_type, storage_of(values, array.shape, dtype.itemsize))
 
 
@@ -128,7 +133,7 @@ def _is_harmless(given: np.dtype[Any], wanted: np.dtype[Any]) -> bool:
 
 
 def _to_arrow(obj: Any, type: pa.DataType | None) -> pa.Array | pa.ChunkedArray:
-    if isinstance(obj, (str, bytes, dict)):
+    if isinstance(obj, (str, bytes, dict, int, float)):
         raise TypeError(f"a column needs a sequence of values, not a {obj.__class__.__name__}")
     try:
         if isinstance(obj, (pa.Array, pa.ChunkedArray)):
@@ -178,6 +183,8 @@ def with_validity(call: Call, source: Column, valid: Any) -> Column:
     storage = window.storage
     bitmap = bitmap_of(call, bools, rows)
     if storage.values and not storage.validity and kind_of(source.type) in (Kind.FIXED, Kind.BOOL):
-        return _made(call, source.type, Storage(rows, storage.width, window.values(rows), bitmap))
+        masked = Storage(rows, storage.width, window.values(rows), bitmap)
+        masked.is_mask = True
+        return _made(call, source.type, masked)
     indices = Indices.implied(rows, COUNTING, call.use(bitmap) * 8)
     return source._with_rows(take(call, source._rows, indices, null_rows=True, in_order=True))

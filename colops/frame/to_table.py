@@ -7,9 +7,9 @@ import pyarrow as pa
 
 from ..layout.rows import Rows
 from ..runtime.call import Call
-from .arrow_device import offered_on_gpu
+from .arrow_device_in import offered_on_gpu
 from .arrow_in import import_arrow
-from .cudf_frames import columns_in, is_from_cudf
+from .cudf_in import columns_in, is_from_cudf
 from .table import Table
 
 
@@ -42,8 +42,11 @@ def _make_table(call: Call, obj: Any) -> Table:
     if offered := offered_on_gpu(call, obj):
         return Table(*offered.columns(call))
     if isinstance(obj, list) and all(isinstance(row, Mapping) for row in obj):
-        arrow = pa.Table.from_struct_array(pa.array(obj)) if obj else pa.table({})
-    elif isinstance(obj, (pa.Table, pa.RecordBatch)):
+        names = dict.fromkeys(name for row in obj for name in row)
+        return Table(pa.schema([]), Rows.made(call, len(obj), [])).with_columns(
+            {name: [row.get(name) for row in obj] for name in names}
+        )
+    if isinstance(obj, (pa.Table, pa.RecordBatch)):
         arrow = obj
     elif any(hasattr(obj, f"__arrow_c_{kind}__") for kind in ("stream", "array", "device_array")):
         arrow = pa.table(obj)

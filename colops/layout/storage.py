@@ -51,7 +51,7 @@ def bitmap_bytes(bits: int) -> int:
 class Storage:
     """Only an in-place scatter changes one: its values, `validity`, `heap` and `writer`."""
 
-    __slots__ = ("length", "width", "values", "validity", "heap", "children", "repeat", "writer")
+    __slots__ = ("length", "width", "values", "validity", "heap", "children", "repeat", "writer", "is_mask")
 
     def __init__(
         self,
@@ -71,6 +71,7 @@ class Storage:
         self.children = children  # a struct's fields, or a fixed-size list's items
         self.repeat = repeat  # rows of each child for one row here
         self.writer: Span | None = None
+        self.is_mask = False  # its values are another's, where its null rows may not be null
 
     def own_buffers(self) -> Iterator[Buffer]:
         """Those that hold its rows: no heap."""

@@ -21,6 +21,9 @@ _TEXT = {pa.string().id, pa.large_string().id, pa.string_view().id}
 _BINARY = {pa.binary().id, pa.large_binary().id, pa.binary_view().id}
 _LIST_MAKERS = {make(pa.null()).id: make for make in (pa.list_, pa.large_list, pa.list_view, pa.large_list_view)}
 _WIDE = {t.id for t in (pa.large_string(), pa.large_binary(), pa.large_list(pa.null()), pa.large_list_view(pa.null()))}
+# Strings cross to and from Arrow as offsets.
+WITH_OFFSETS = {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}
+WITH_WIDE_OFFSETS = {pa.string(): pa.large_string(), pa.binary(): pa.large_binary()}
 _WIDTHS = {Kind.BOOL: 1, Kind.BYTES: 16, Kind.LIST: 16, Kind.DICTIONARY: 8}
 
 
@@ -67,6 +70,10 @@ def is_ticks(type: pa.DataType) -> bool:
 def has_wide_offsets(type: pa.DataType) -> bool:
     """Whether Arrow gives it offsets of 64 bits."""
     return plain(type).id in _WIDE
+
+
+def is_list_view(type: pa.DataType) -> bool:
+    return bool(types.is_list_view(type) or types.is_large_list_view(type))
 
 
 def width_of(type: pa.DataType) -> int:

@@ -4,7 +4,7 @@
 KERNEL(decode_byte_stream_split, DecodeArgs) {
   Decoding job(args, warp);
   i64 width = job.chunk.physical_width, stride = job.size() / width, first = 0, next = job.values_before();
-  job.require_bytes(job.page.present <= stride);
+  if (job.size() != job.page.present * width) job.refuse(WRONG_VALUES_SIZE, job.size(), job.page.present * width);
   job.run([&](int count) { return first = next, next += count, true; },
           [&](const Slots& slots) {
             auto value = [&](int rank) { return Bytes{job.data + first + rank, u32(width), 0, stride}; };

@@ -7,7 +7,7 @@ import itertools
 import operator
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -21,7 +21,7 @@ from ..rows.indices import ALL_ZERO, Indices
 from ..rows.join import join
 from ..rows.take import take
 from ..runtime.call import Call
-from .files import FetchedFile, File, find_files
+from .files import FetchedFile, File
 from .footer import Footer
 from .headers import RowGroup, Walked
 from .schema import Node, Tree, tree_of
@@ -46,13 +46,15 @@ def _partitions(files: Sequence[File], taken: Sequence[str]) -> dict[str, pa.Arr
 
 
 class Dataset:
-    def __init__(self, source: Any) -> None:
-        self.files = find_files(source)
+    """`partitions` are for a part of a larger data set, and have a row for each of these files."""
+
+    def __init__(self, files: list[File], partitions: dict[str, pa.Array] | None = None) -> None:
+        self.files = files
         self._footers: dict[int, Footer] = {}
         self._trees: dict[bytes, Tree] = {}
         self.first_tree = self.tree(self.footer(0))
         stored = self.first_tree.schema
-        self.partitions = _partitions(self.files, stored.names) if any(f.folders for f in self.files) else {}
+        self.partitions = _partitions(files, stored.names) if partitions is None else partitions
         self.schema = stored
         for name, values in self.partitions.items():
             self.schema = self.schema.append(pa.field(name, values.type))
@@ -88,10 +90,6 @@ class Dataset:
             if not 0 <= number < len(groups):
                 raise IndexError(f"{self.files[0].name}: there is no row group {number} among {len(groups)}")
         return [groups[number] for number in numbers]
-
-    def row_groups_at(self, places: Iterable[tuple[int, int]]) -> list[RowGroup]:
-        """By the number of the file and the number within it, which needs no other file's footer."""
-        return [RowGroup(self.footer(file), number, file) for file, number in places]
 
     def field(self, name: Name) -> pa.Field:
         if name in self.partitions:

@@ -9,10 +9,8 @@ from numpy.typing import NDArray
 from ..layout.storage import Heap, reserve_addresses
 from ..native import abi, library
 from ..runtime.call import Call
-from .footer import CHUNK
-from .headers import PAGE
-from .load import PAGE_PADDING, starts_of
 from .schema import Conversion
+from .tables import CHUNK, PAGE, PAGE_PADDING, starts_of
 
 _WORK, _SPELLING = abi.dtype("Work"), abi.dtype("Spelling")
 *_STAGES, _SPELL = (abi.Kernel(stage.name.lower()) for stage in abi.enum("Stage"))

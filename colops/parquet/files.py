@@ -11,6 +11,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -56,7 +57,7 @@ class LocalFile(File):
 
     @staticmethod
     def _identify(status: os.stat_result) -> tuple[int, ...]:
-        return status.st_ino, status.st_size, status.st_mtime_ns
+        return status.st_size, status.st_mtime_ns
 
     def descriptor(self, stack: ExitStack) -> int:
         descriptor = os.open(self._path, os.O_RDONLY)
@@ -149,8 +150,15 @@ def _local_files(path: str, in_list: bool) -> list[File]:
         return [LocalFile(os.path.join(path, name), _folders(name)) for name in names]
     if set(path).isdisjoint("*?[") or os.path.exists(path):
         return [LocalFile(path, _folders(path) if in_list else ())]
-    matches = sorted(match for match in glob.glob(path, recursive=True) if _is_data(os.path.basename(match)))
+    named = set(path.split("/"))
+    found = glob.glob(path, recursive=True)
+    matches = sorted(match for match in found if all(part in named or _is_data(part) for part in match.split("/")))
     return [LocalFile(match, _folders(match)) for match in matches if os.path.isfile(match)]
+
+
+def _read_remote(filesystem: Any, path: str, offset: int, size: int) -> Any:
+    with filesystem.open_input_file(path) as file:
+        return file.read_at(size, offset)
 
 
 def _remote_files(url: str, in_list: bool) -> list[File]:
@@ -161,12 +169,9 @@ def _remote_files(url: str, in_list: bool) -> list[File]:
         return _local_files(path, in_list)
 
     def fetched(info: Any, folders: Sequence[str]) -> File:
-        def read(offset: int, size: int) -> Any:
-            with filesystem.open_input_file(info.path) as file:
-                return file.read_at(size, offset)
-
         # The name leaves out the rest of the URL, which may hold a password.
-        return FetchedFile(f"{url.partition('://')[0]}://{info.path}", info.size, read, folders)
+        name = f"{url.partition('://')[0]}://{info.path}"
+        return FetchedFile(name, info.size, partial(_read_remote, filesystem, info.path), folders)
 
     top = filesystem.get_file_info(path)
     if top.type == fs.FileType.NotFound:

@@ -1,5 +1,6 @@
 """`filters=`: skips files and row groups that cannot match, and then keeps exactly the rows that do."""
 
+import struct
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -15,21 +16,26 @@ from .headers import RowGroup
 from .schema import Conversion, Leaf, Physical
 from .terms import ACCEPTED, Order, Term
 
+_INTERVAL_BYTES = 12  # an interval has no order, and only its size tells it from other bytes here
+
 
 def _is_term(item: Any) -> bool:
     return isinstance(item, (tuple, list)) and len(item) == 3 and isinstance(item[1], str)
 
 
-def _bounds(statistics: Any, leaf: Leaf, order: int | None) -> tuple[Any, Any] | None:
-    """The least and greatest value as the column stores them. pyarrow hides those that old writers got wrong."""
-    if statistics is None or not statistics.has_min_max or leaf.physical == Physical.INT96:
+def _bound(stored: bytes, is_old: bool, leaf: Leaf, order: int | None) -> Any:
+    """A least or greatest value as a term has its literals, or None if it cannot be trusted."""
+    if leaf.physical in (Physical.BYTE_ARRAY, Physical.FIXED_LEN_BYTE_ARRAY):
+        if leaf.conversion == Conversion.FROM_BIG_END:
+            is_whole = stored and leaf.physical_width in (0, len(stored))
+            return int.from_bytes(stored, "big", signed=True) if is_whole and not is_old else None
+        return None if is_old or leaf.physical_width == _INTERVAL_BYTES else stored
+    is_unsigned = order == Order.BY_UNSIGNED
+    if leaf.physical == Physical.INT96 or len(stored) != (leaf.physical_width or 1) or (is_old and is_unsigned):
         return None
-    bounds: Any = (statistics.min_raw, statistics.max_raw)
-    if leaf.conversion == Conversion.FROM_BIG_END:
-        bounds = tuple(int.from_bytes(bound, "big", signed=True) for bound in bounds)
-    elif order == Order.BY_UNSIGNED:
-        bounds = tuple(int(bound) % 2 ** (8 * (leaf.physical_width or 1)) for bound in bounds)
-    return None if bounds[0] > bounds[1] else bounds
+    if order == Order.BY_FLOAT:
+        return struct.unpack("<f" if len(stored) == 4 else "<d", stored)[0]
+    return int.from_bytes(stored, "little", signed=not is_unsigned)
 
 
 class Filter:
@@ -79,11 +85,10 @@ class Filter:
         node = self._dataset.tree(group.footer).find(term.name)
         if node is None or node.leaf is None or node.field.type != term.type:
             return True
-        if group.footer.chunks["obstacle"][group.number, node.leaf.number]:
+        if not (stored := group.footer.bounds(group.number, node.leaf.number)):
             return True
-        statistics = group.footer.metadata.row_group(group.number).column(node.leaf.number).statistics
-        bounds = _bounds(statistics, node.leaf, term.order)
-        return bounds is None or term.may_hold(*bounds)
+        low, high = (_bound(value, stored[2], node.leaf, term.order) for value in stored[:2])
+        return low is None or high is None or low > high or term.may_hold(low, high)
 
     def apply(self, call: Call, table: Table, names: Sequence[Name], kept_columns: int) -> Table:
         """The passing rows of the table's first columns. `names` are those by which all were asked for. Waits."""

@@ -7,23 +7,34 @@
 // Why a chunk cannot be read. It is an error only if the chunk is asked for.
 ABI enum Obstacle { NO_OBSTACLE, ENCRYPTED, IN_ANOTHER_FILE, OUTSIDE_THE_FILE };
 
+// Where a chunk's least and greatest value lie in the footer. A start of 0 means that there is none.
+ABI struct Bounds {
+  u32 low_start;
+  u32 low_end;
+  u32 high_start;
+  u32 high_end;
+  i32 is_old;  // old writers compared all values as signed
+};
+
 class Footer {
  public:
   std::vector<Chunk> chunks;
   std::vector<i64> rows;
   std::vector<u8> without_rows;  // the same footer with no row groups, which pyarrow parses at once
+  std::vector<Bounds> bounds;
   bool ragged = false;
 
-  Footer(const u8* bytes, i64 size, u64 data_end) : in(bytes, size), data_end(data_end) {
+  Footer(const u8* bytes, i64 size, u64 data_end) : in(bytes, size), bytes(bytes), data_end(data_end) {
     in.structure(Thrift::STRUCT, [&](i64 id, int type) {
       const u8* start = in.at;
       if (id == 4) in.list(type, [&](int item) { read_row_group(item); });
+      else if (id == 7) in.list(type, [&](int item) { read_column_order(item); });
       else in.skip(type);
       keep_field(id, type, start);
       return true;
     });
     without_rows.push_back(Thrift::STOP);
-    if (ok()) set_limits();
+    if (ok()) set_limits(), choose_bounds();
   }
 
   bool ok() const { return in.ok() && !ragged; }
@@ -32,8 +43,35 @@ class Footer {
   // Old writers left the dictionary page, or its header, out of a chunk's size.
   static constexpr u64 HEADER_SLACK = 100;
   Thrift in;
+  const u8* bytes;
   u64 data_end;
   std::vector<u64> furthest_limits;
+  std::vector<Bounds> old_bounds;
+  std::vector<bool> has_known_order;  // for each column
+
+  void read_column_order(int type) {
+    has_known_order.push_back(false);
+    in.structure(type, [&](i64 id, int) { return has_known_order.back() = id == 1, false; });
+  }
+
+  void read_statistics(int type, Bounds& current, Bounds& old) {
+    in.structure(type, [&](i64 id, int type) {
+      if (type != Thrift::BINARY || (id != 1 && id != 2 && id != 5 && id != 6)) return false;
+      Bounds& own = id < 5 ? old : current;
+      bool is_high = id == 1 || id == 5;
+      (is_high ? own.high_start : own.low_start) = in.binary() - bytes;
+      (is_high ? own.high_end : own.low_end) = in.at - bytes;
+      return true;
+    });
+  }
+
+  // The newer bounds mean nothing unless the footer says how their column is ordered.
+  void choose_bounds() {
+    for (size_t at = 0; at < bounds.size(); at++) {
+      size_t column = at % (bounds.size() / rows.size());
+      if (column >= has_known_order.size() || !has_known_order[column] || !bounds[at].low_start) bounds[at] = old_bounds[at];
+    }
+  }
 
   void keep_field(i64 id, int type, const u8* start) {
     if (id < 1 || id > 7) return;  // later ones are about encryption, and `obstacle` covers that
@@ -58,6 +96,7 @@ class Footer {
 
   void read_chunk(int type) {
     Chunk chunk = {};
+    Bounds current = {}, old = {0, 0, 0, 0, true};
     i64 meta[12] = {};
     bool described = false;
     in.structure(type, [&](i64 id, int type) {
@@ -71,6 +110,7 @@ class Footer {
       if (id != 3) return false;
       described = true;
       in.structure(type, [&](i64 id, int type) {
+        if (id == 12) return read_statistics(type, current, old), true;
         bool wanted = (id >= 4 && id <= 7) || id == 9 || id == 11;
         if (wanted) meta[id] = in.integer(type);
         return wanted;
@@ -91,7 +131,7 @@ class Footer {
     }
     chunk.limit = chunk.start + stored;
     furthest_limits.push_back(chunk.limit + HEADER_SLACK + lesser(u64(data) - chunk.start, data_end));
-    chunks.push_back(chunk);
+    chunks.push_back(chunk), bounds.push_back(current), old_bounds.push_back(old);
   }
 
   // A chunk may run past its declared end by what old writers left out, but not into the next.
@@ -104,10 +144,10 @@ class Footer {
   }
 };
 
-// Gives the chunks, each row group's rows, and the footer without them. Or nothing, if it is damaged.
+// Gives the chunks, their bounds, each row group's rows, and the footer without them. Or nothing, if it is damaged.
 EXPORT i64 colops_read_footer(const u8* bytes, i64 size, u64 data_end) {
   return giving([&] {
     Footer footer(bytes, size, data_end);
-    if (footer.ok()) results.add(footer.chunks), results.add(footer.rows), results.add(footer.without_rows);
+    if (footer.ok()) results.add(footer.chunks), results.add(footer.bounds), results.add(footer.rows), results.add(footer.without_rows);
   });
 }

@@ -1,25 +1,19 @@
 """Reads a file's footer (see footer.h)."""
 
 import ctypes
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from ..errors import ParquetError
 from ..native import abi, library
 from .files import File
-
-CHUNK = abi.dtype("Chunk")
+from .tables import CHUNK
 
 _MAGIC, _ENCRYPTED_MAGIC = b"PAR1", b"PARE"
+_BOUNDS = abi.dtype("Bounds")
 _read_footer = library.function("read_footer", ctypes.c_void_p, ctypes.c_int64, ctypes.c_uint64)
-
-
-def stored_bytes(chunks: NDArray[Any]) -> int:
-    return int((chunks["limit"] - chunks["start"]).sum())
 
 
 class Footer:
@@ -27,10 +21,10 @@ class Footer:
         self.file = file
         self._bytes = np.frombuffer(self._read(), np.uint8)
         arguments = (self._bytes.ctypes.data, self._bytes.size, file.size - 8 - self._bytes.size)
-        tables = library.tables(_read_footer, arguments, CHUNK, np.int64, np.uint8)
+        tables = library.tables(_read_footer, arguments, CHUNK, _BOUNDS, np.int64, np.uint8)
         if not tables:
             raise self.error("the footer is damaged")
-        chunks, rows, without_rows = tables
+        chunks, self._bounds, rows, without_rows = tables
         self.rows: list[int] = rows.tolist()  # of each row group; the file's own total may be wrong
         self.chunks = chunks.reshape(len(rows), len(chunks) // max(len(rows), 1))
         self.without_rows = without_rows.tobytes()
@@ -55,17 +49,17 @@ class Footer:
             raise self.error(f"the footer is damaged: it claims {length} bytes, in a file of {size}")
         return self.file.read(size - 8 - length, length)
 
-    def parsed_by_pyarrow(self, footer: bytes) -> Any:
+    def bounds(self, row_group: int, leaf: int) -> tuple[bytes, bytes, bool] | None:
+        """A chunk's least and greatest value as stored, and whether they are of the old kind."""
+        low, low_end, high, high_end, is_old = self._bounds[row_group * self.chunks.shape[1] + leaf].tolist()
+        return (bytes(self._bytes[low:low_end]), bytes(self._bytes[high:high_end]), is_old) if low and high else None
+
+    def parsed_by_pyarrow(self) -> Any:
+        """The schema's part alone."""
         import pyarrow.parquet as pq
 
+        parts = [_MAGIC, self.without_rows, len(self.without_rows).to_bytes(4, "little"), _MAGIC]
         try:
-            return pq.ParquetFile(
-                pa.BufferReader(b"".join([_MAGIC, footer, len(footer).to_bytes(4, "little"), _MAGIC]))
-            )
+            return pq.ParquetFile(pa.BufferReader(b"".join(parts)))
         except (pa.ArrowException, OSError, ValueError) as error:
             raise self.error(f"the schema cannot be read: {error}") from error
-
-    @cached_property
-    def metadata(self) -> Any:
-        """pyarrow's view of the whole footer, for statistics. It is slow where there are many chunks."""
-        return self.parsed_by_pyarrow(self._bytes.tobytes()).metadata

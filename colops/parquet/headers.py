@@ -15,13 +15,12 @@ from ..native import abi, library
 from ..runtime.device import IN_MEMORY, Device
 from ..runtime.threads import for_each
 from .files import File
-from .footer import CHUNK, Footer
-from .inflate import Codec, routing
+from .footer import Footer
+from .inflate import routing
 from .schema import LEAF_FIELDS, Leaf, Node, Physical
+from .tables import CHUNK, PAGE, Codec, Encoding, whole
 
-PAGE = abi.dtype("Page")
-Encoding = abi.enum("Encoding")
-# The most files that one read holds open.
+# The most files in one batch, all of which are open while it loads.
 OPEN_FILES = 32
 
 _pointer, _integer = ctypes.c_void_p, ctypes.c_int64
@@ -173,12 +172,3 @@ class Walked:
                 raise ParquetError(f"{place}: the checksum is {found:#x}, but the header says {page['checksum']:#x}")
 
         for_each(verify, self.pages[self.pages["has_checksum"] != 0], library.THREADS)
-
-
-def whole(table: NDArray[Any]) -> NDArray[Any]:
-    """A table's structs as opaque items, which NumPy copies far faster than field by field."""
-    return table.view(f"V{table.itemsize}")
-
-
-def pick(chunks: NDArray[Any], numbers: NDArray[Any]) -> NDArray[Any]:
-    return whole(chunks)[numbers].view(chunks.dtype)

@@ -19,8 +19,8 @@ from ..runtime.memory import Buffer
 from ..runtime.status import new_status, read_failure
 from ..runtime.threads import for_each
 from . import nvcomp
+from .tables import Codec
 
-Codec = abi.enum("Codec")
 INFLATION = abi.dtype("Inflation")
 
 # With `decompress="auto"`, host threads take reads below this size and pages above this one. A warp needs several
@@ -33,6 +33,7 @@ LARGE_DICTIONARY_BYTES = 2**19
 # Takes host arrays, and gives the buffer in which they will lie end to end.
 Send = Callable[..., Buffer]
 
+_JOB_FIELDS = ["from", "to", "from_size", "to_size", "prefix", "codec", "place"]
 _ANY_SIZE = 2**31
 _SNAPPY, _OURS = int(Codec.SNAPPY), {int(codec) for codec in (Codec.SNAPPY, Codec.LZ4, Codec.LZ4_RAW)}
 _BLOCK_BYTES = abi.constant("SNAPPY_BLOCK_BYTES")
@@ -64,13 +65,15 @@ def _by_codec(jobs: NDArray[Any]) -> Iterator[tuple[int, NDArray[Any]]]:
         yield codec, jobs[bisect.bisect_left(codecs, codec) : bisect.bisect_right(codecs, codec)]
 
 
-def prepare_on_device(call: Call, jobs: NDArray[Any], send: Send) -> list[Callable[[], None]]:
+def prepare_on_device(
+    call: Call, jobs: NDArray[Any], send: Send, describe: Callable[[int], str]
+) -> list[Callable[[], None]]:
     """Sends the jobs, and returns what launches them."""
 
     def launcher(codec: int, own: NDArray[Any], table: Buffer) -> Callable[[], None]:
         if codec in _OURS:
             return lambda: _launch(call, codec, own, call.use(table))
-        return nvcomp.Batch(call, codec, own, table, send).launch
+        return partial(nvcomp.Batch(call, codec, own, table, send).launch, describe)
 
     return [launcher(codec, own, send(own)) for codec, own in _by_codec(jobs)]
 
@@ -95,11 +98,11 @@ def inflate_on_host(call: Call, jobs: NDArray[Any], describe: Callable[[int], st
                 raise failure.error(failure.message)
         else:
             threads = min(len(own), int(own["to_size"].sum()) // 2**18 + 1)
-            for_each(partial(_inflate_page, describe), own.tolist(), threads)
+            for_each(partial(_inflate_page, describe), own[_JOB_FIELDS].tolist(), threads)
 
 
 def _inflate_page(describe: Callable[[int], str], job: tuple[int, ...]) -> None:
-    source, target, stored, size, prefix, codec, place, *_ = job
+    source, target, stored, size, prefix, codec, place = job
     if prefix:
         ctypes.memmove(target, source, prefix)
     compressed, wanted = pa.foreign_buffer(source + prefix, stored - prefix), size - prefix

@@ -16,26 +16,16 @@ from ..runtime.cpu import CPU
 from ..runtime.device import IN_MEMORY, PIECE
 from ..runtime.memory import Buffer
 from ..runtime.threads import in_background
-from .headers import Walked, pick
+from .headers import Walked
 from .inflate import INFLATION, inflate_on_host, prepare_on_device
+from .tables import PAGE_PADDING, pick, scratch_bytes
 
-PAGE_PADDING = abi.constant("PAGE_PADDING")
-
+# Uploads and jobs for the device; then reads, jobs and uploads for the host.
 _LOAD_TABLES = (PIECE, INFLATION, PIECE, INFLATION, PIECE)
-_pack_piece = abi.packer("Piece").pack
+_KEPT, _pack_piece = abi.packer("Kept"), abi.packer("Piece").pack
 _pointer, _integer = ctypes.c_void_p, ctypes.c_int64
 _touch = library.function("touch", _pointer, _integer, _integer)
 _plan_load = library.function("plan_load", *(_pointer, _integer, _pointer) * 2, _pointer)
-
-
-def starts_of(sizes: NDArray[Any]) -> NDArray[np.uint64]:
-    """Where each item starts when they lie end to end along the first axis."""
-    return (np.cumsum(sizes, axis=0) - sizes).astype(np.uint64)
-
-
-def scratch_bytes(chunks: NDArray[Any]) -> NDArray[Any]:
-    """What each chunk needs only until it is decoded."""
-    return np.add(chunks["arriving_bytes"], chunks["inflated_bytes"])
 
 
 class KeptPages:
@@ -47,11 +37,11 @@ class KeptPages:
         having = [leaf for leaf, total in enumerate(totals) if total]
         self.buffers = call.allocate_many([totals[leaf] + PAGE_PADDING for leaf in having])
         self.heaps: list[Heap] = [NO_HEAP] * len(totals)
-        self.cursors = (ctypes.c_uint64 * (2 * len(totals)))()  # `Kept` structs
+        self.cursors = ctypes.create_string_buffer(_KEPT.size * len(totals))
         for leaf, buffer in zip(having, self.buffers, strict=True):
             address = reserve_addresses(buffer.size)
             self.heaps[leaf] = {address: buffer}
-            self.cursors[2 * leaf : 2 * leaf + 2] = [call.use(buffer), address]
+            _KEPT.pack_into(self.cursors, _KEPT.size * leaf, call.use(buffer), address)
 
 
 class Load:
@@ -73,7 +63,7 @@ class Load:
         places = (kept.cursors, len(kept.heaps), call.use(self.scratch), host.ctypes.data)
         arguments = (chunks.ctypes.data, len(chunks), walked.pages.ctypes.data, *places)
         uploads, device_jobs, *on_host = library.tables(_plan_load, arguments, *_LOAD_TABLES)
-        self._launches = prepare_on_device(call, device_jobs, self._send)
+        self._launches = prepare_on_device(call, device_jobs, self._send, walked.names)
         if on_host:
             self._under_way.enter_context(self._inflating(host, *on_host))
         pieces = np.frombuffer(b"".join([uploads.data, *itertools.starmap(_pack_piece, self._sent)]), PIECE)

@@ -2,7 +2,7 @@
 // goes on in further bytes, up to the first below 255. A block's last sequence has literals only.
 //
 // LZ4_RAW is one bare block. The older codec LZ4 is that too from some writers, and from others Hadoop's
-// frames: two big-endian 4-byte sizes, uncompressed and compressed, before each block.
+// frames: an uncompressed size, and then blocks until that is made, each after its own size. Sizes are big-endian.
 #include "matches.cuh"
 
 struct Lz4 {
@@ -32,14 +32,19 @@ struct Lz4 {
   }
 };
 
-// Calls block(from, size, made before, capacity) for each frame. False unless they fill both sides exactly.
-template <class F> INLINE bool each_hadoop_frame(const u8* from, i64 size, i64 capacity, F block) {
-  auto big_endian = [](const u8* at) { return i64(at[0]) << 24 | at[1] << 16 | at[2] << 8 | at[3]; };
+// block(from, size, made before, capacity) gives what it made, or -1. False unless the frames fill both sides exactly.
+template <class F> INLINE bool inflate_hadoop_frames(const u8* from, i64 size, i64 capacity, F block) {
   i64 at = 0, made = 0;
-  while (size - at >= 8) {
-    i64 inflated = big_endian(from + at), stored = big_endian(from + at + 4);
-    if (stored > size - at - 8 || inflated > capacity - made || !block(from + at + 8, stored, made, inflated)) return false;
-    at += 8 + stored, made += inflated;
+  auto next_size = [&] { return at += 4, i64(from[at - 4]) << 24 | from[at - 3] << 16 | from[at - 2] << 8 | from[at - 1]; };
+  while (size - at >= 4) {
+    i64 end = made + next_size();
+    if (end > capacity) return false;
+    while (made < end) {
+      i64 stored = size - at >= 4 ? next_size() : size;
+      i64 own = stored <= size - at ? block(from + at, stored, made, end - made) : -1;
+      if (own < 0) return false;
+      at += stored, made += own;
+    }
   }
   return at == size && made == capacity;
 }
@@ -50,9 +55,7 @@ KERNEL(inflate_lz4, InflateArgs) {
     auto block = [&](const u8* at, i64 stored, i64 made, i64 room) {
       return Matcher<Lz4>{scratch, at, at + stored, to + made, u32(room)}.run();
     };
-    if (args.jobs[warp].codec == LZ4_RAW || !each_hadoop_frame(from, size, capacity, [](const u8*, i64, i64, i64) { return true; }))
-      return block(from, size, 0, capacity);
-    auto whole = [&](const u8* at, i64 stored, i64 made, i64 room) { return block(at, stored, made, room) == room; };
-    return each_hadoop_frame(from, size, capacity, whole) ? capacity : -1;
+    bool is_framed = args.jobs[warp].codec == LZ4 && inflate_hadoop_frames(from, size, capacity, block);
+    return is_framed ? capacity : block(from, size, 0, capacity);
   });
 }

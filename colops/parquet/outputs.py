@@ -25,9 +25,9 @@ from ..rows.take import take
 from ..runtime.call import Call
 from ..runtime.faults import Places
 from ..runtime.memory import Buffer
-from .headers import Encoding, PageNames, Walked
-from .load import starts_of
+from .headers import PageNames, Walked
 from .schema import LIST_KINDS, Node
+from .tables import Encoding, starts_of
 
 _ANCESTOR = abi.dtype("Ancestor")
 

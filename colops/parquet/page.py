@@ -21,10 +21,8 @@ from ..runtime.call import Call
 from ..runtime.faults import Places
 from ..runtime.memory import Buffer
 from .decode import Decode
-from .footer import CHUNK
-from .headers import PAGE, Encoding
-from .load import PAGE_PADDING
 from .schema import PHYSICAL_WIDTHS, Conversion, Physical, conversion_of
+from .tables import CHUNK, PAGE, PAGE_PADDING, Encoding
 
 _can_decode = library.function("can_decode", ctypes.c_int64, ctypes.c_int64)
 _THE_PAGE = Places(lambda place: "the page", ParquetError)

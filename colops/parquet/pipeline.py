@@ -20,10 +20,10 @@ from ..runtime.faults import Places
 from ..runtime.memory import Buffer
 from ..runtime.status import new_status
 from .decode import Decode
-from .footer import stored_bytes
-from .headers import OPEN_FILES, Encoding, Walked, pick
-from .load import KeptPages, Load, scratch_bytes
+from .headers import OPEN_FILES, Walked
+from .load import KeptPages, Load
 from .outputs import Outputs
+from .tables import Encoding, pick, scratch_bytes, stored_bytes
 
 # Decompressing a batch takes as long as its longest job, so several must be under way at once. CUDA has
 # eight hardware queues, and with more streams than that one might queue behind the user's.
@@ -139,7 +139,7 @@ def read(call: Call, walked: Walked, progress: Callable[[int], Any] | None) -> R
     return outputs().finish(call, heaps)
 
 
-class Loaded:
+class ResidentPages:
     """All pages of some chunks, uncompressed on the device."""
 
     def __init__(self, call: Call, walked: Walked) -> None:

@@ -12,6 +12,7 @@ from ..layout.rows import Rows
 from ..runtime.call import Call
 from . import pipeline
 from .dataset import Dataset, Selection
+from .files import find_files
 from .headers import RowGroup
 from .reader import Decompress, Progress, Reader
 
@@ -29,22 +30,23 @@ def read_parquet(
     """Reads Parquet to a `Table` on the current device: the table that pyarrow's `read_table` gives.
 
     `source` is a path, a glob, a directory (with Hive partitions), a URL, bytes, a file object, or a
-    list of those. `columns` are names, or dotted paths into structs. `row_groups` are numbered across
-    the files, and come in the order asked. `filters` has pyarrow's tuple form, gives exact rows, and
-    may name columns that are not selected.
+    list of those; the first file gives the schema. `columns` are names, or dotted paths into structs.
+    `row_groups` are numbered across the files, and come in the order asked. `filters` has pyarrow's
+    tuple form, gives exact rows, and may name columns that are not selected.
 
-    `decompress` says where pages are decompressed. "host" is the safe choice for Zstd and Gzip files
-    that may be damaged. `verify_checksums=True` checks the CRC of each page that has one.
-    `progress=True` shows a tqdm bar.
+    `decompress` is "auto", "host" or "device", which still leaves the host any codec that the device
+    lacks. "host" is the safe choice for Zstd and Gzip files that may be damaged. `verify_checksums=True`
+    checks the CRC of each page that has one. `progress=True` shows a bar, and needs tqdm.
 
-    Damage in a footer or a page header is a `ParquetError` at once, and damage inside a page is one
-    at the next wait. Only `filters` and DELTA_BYTE_ARRAY pages make this call wait.
+    Damage that the host meets is a `ParquetError` at once: in a footer, in a page header, or in a page
+    that it decompresses. Other damage is one at the next wait. Only `filters` and DELTA_BYTE_ARRAY pages
+    make this call wait.
 
     >>> colops.read_parquet("trees.parquet", columns=["name"], filters=[("height", ">", 20)]).num_rows
     2
     """
     with Call("read_parquet") as call:
-        reader = Reader(Dataset(source), columns, filters, decompress, verify_checksums)
+        reader = Reader(Dataset(find_files(source)), columns, filters, decompress, verify_checksums)
         groups = reader.row_groups(row_groups)
         with reader.progress_bar(groups, progress) as advance:
             return reader.read(call, groups, advance)
@@ -59,7 +61,7 @@ class ParquetFile:
     """
 
     def __init__(self, source: Any) -> None:
-        self._dataset = Dataset(source)
+        self._dataset = Dataset(find_files(source))
         self._groups = self._dataset.row_groups()
 
     @property
@@ -123,6 +125,8 @@ class ParquetFile:
     ) -> Pages:
         """Puts pages on the device, decompressed but not decoded, for `decode_pages`. Does not wait.
 
+        The arguments and the errors are those of `read_parquet`.
+
         >>> colops.ParquetFile("trees.parquet").load_pages(row_groups=[1]).num_rows
         1
         """
@@ -130,14 +134,14 @@ class ParquetFile:
         groups = reader.row_groups(row_groups)
         selection = reader.select(groups)
         with Call("load_pages") as call:
-            loaded = [pipeline.Loaded(call, walked) for walked in reader.walk(call, selection)]
+            loaded = [pipeline.ResidentPages(call, walked) for walked in reader.walk(call, selection)]
             return Pages(selection, loaded, Rows.made(call, sum(group.rows for group in groups), []))
 
 
 class Pages:
     """What `ParquetFile.load_pages` gives. It can be decoded many times."""
 
-    def __init__(self, selection: Selection, loaded: list[pipeline.Loaded], rows: Rows) -> None:
+    def __init__(self, selection: Selection, loaded: list[pipeline.ResidentPages], rows: Rows) -> None:
         self._selection, self._loaded, self._rows = selection, loaded, rows
 
     @property

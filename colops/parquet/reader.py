@@ -10,9 +10,9 @@ from ..runtime.call import Call
 from . import pipeline
 from .dataset import Dataset, Name, Selection
 from .filters import Filter
-from .footer import stored_bytes
 from .headers import RowGroup, Walked
 from .schema import Conversion
+from .tables import stored_bytes
 
 Decompress = Literal["auto", "host", "device"]
 # Takes the stored bytes that have just been read.
@@ -35,6 +35,8 @@ class Reader:
                 self._names = [*asked, *more]
 
     def row_groups(self, chosen: Iterable[int] | None) -> list[RowGroup]:
+        if not isinstance(chosen, Iterable | None):
+            raise TypeError(f"row_groups must be a list of numbers, such as [{chosen!r}]")
         return self._filter.row_groups(chosen) if self._filter else self._dataset.row_groups(chosen)
 
     def select(self, groups: list[RowGroup]) -> Selection:

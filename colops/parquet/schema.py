@@ -24,6 +24,8 @@ LIST_KINDS = (Kind.LIST, Kind.FIXED_LIST)
 _GROUP_KINDS = (Kind.STRUCT, *LIST_KINDS)
 _WRAPPERS = (pa.uuid().id, pa.dictionary(pa.int8(), pa.null()).id)  # their id does not give their width
 _DEEPEST_LISTS = abi.constant("DEEPEST_LISTS")
+# Even a null takes this many bytes or items, so without a limit one damaged number could fill the device.
+_LARGEST_FIXED_SIZE = 2**24
 PHYSICAL_WIDTHS = {Physical.INT32: 4, Physical.INT64: 8, Physical.INT96: 12, Physical.FLOAT: 4, Physical.DOUBLE: 8}
 
 
@@ -84,7 +86,7 @@ class Tree:
     """A file's columns. Nodes are made when asked for, since a read may want 2 of 1,000."""
 
     def __init__(self, footer: Footer) -> None:
-        parsed = footer.parsed_by_pyarrow(footer.without_rows)
+        parsed = footer.parsed_by_pyarrow()
         self._file = footer.file.name
         self._columns: dict[int, Node] = {}
         self._stored = parsed.schema
@@ -131,6 +133,9 @@ class Tree:
     def _node(self, field: pa.Field, definition: int, repetition: int, leaves: Iterator[int]) -> Node:
         type = field.type
         kind, defined = kind_of(type), definition + field.nullable
+        size = width_of(type) if kind is Kind.FIXED else plain(type).list_size if kind is Kind.FIXED_LIST else 0
+        if size > _LARGEST_FIXED_SIZE:
+            raise self._error(f"{field.name!r} has a fixed size of {size:,}; the limit is {_LARGEST_FIXED_SIZE:,}")
         if kind not in _GROUP_KINDS:
             return Node(field, kind, defined, (), self._leaf(next(leaves), type, defined, repetition))
         repeats = kind in LIST_KINDS

@@ -17,6 +17,14 @@ class Thrift {
     return i64(zigzag >> 1) ^ -i64(zigzag & 1);
   }
 
+  // Gives where the bytes begin. They end at `at`.
+  const u8* binary() {
+    u64 size = varint();
+    const u8* start = at;
+    advance(size);
+    return start;
+  }
+
   // Calls field(id, type) for each field. It returns false to have the field skipped.
   template <class F> void structure(int type, F field) {
     if (type != STRUCT || ++depth > DEEPEST) return void(refuse());
@@ -42,7 +50,7 @@ class Thrift {
       case I16: case I32: case I64: return void(varint());
       case DOUBLE: return advance(8);
       case UUID: return advance(16);
-      case BINARY: return advance(varint());
+      case BINARY: return void(binary());
       case LIST: case SET: return list(type, [&](int item) { skip_item(item); });
       case STRUCT: return structure(type, [](i64, int) { return false; });
       case MAP: return skip_map();

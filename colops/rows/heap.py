@@ -31,21 +31,24 @@ _pack_segments = abi.packer("Segments").pack
 class Segments(NamedTuple):
     packed: bytes
     owner: Buffer | None
+    table: list[tuple[int, int]]
 
 
-def _segments(call: Call, places: dict[int, int]) -> Segments:
+def _segments(call: Call, places: dict[int, int], earlier: Segments | None = None) -> Segments:
     """From each segment's first address to where it really starts."""
     if call.context._recording:
         call.context._recording.depends_on_heaps = True
     table = sorted((first, (place - first) % 2**64) for first, place in places.items())
     if len(table) < 2:
-        return Segments(_pack_segments(0, 0, table[0][1] if table else 0), None)
-    uploaded = call.upload(np.array(table, np.uint64))
-    return Segments(_pack_segments(call.use(uploaded), len(table), 0), uploaded)
+        return Segments(_pack_segments(0, 0, table[0][1] if table else 0), None, table)
+    uploaded = earlier.owner if earlier and earlier.table == table else call.upload(np.array(table, np.uint64))
+    return Segments(_pack_segments(call.use(uploaded), len(table), 0), uploaded, table)
 
 
-def byte_segments(call: Call, heap: Heap) -> Segments:
-    return _segments(call, {first: call.use(data) for first, data in heap.items() if isinstance(data, Buffer)})
+def byte_segments(call: Call, heap: Heap, earlier: Segments | None = None) -> Segments:
+    """`earlier` saves an upload unless a segment has moved. The call must already follow the one that made it."""
+    places = {first: call.use(data) for first, data in heap.items() if isinstance(data, Buffer)}
+    return _segments(call, places, earlier)
 
 
 def joined_items(call: Call, heap: Heap) -> tuple[Rows, Segments]:
@@ -143,7 +146,10 @@ def dense_codes(call: Call, window: Window, rows: int) -> tuple[Buffer, Rows]:
 
 def dictionary_values(call: Call, column: Rows) -> Rows:
     """A dictionary column's rows as plain values."""
-    codes, entries = dense_codes(call, column.opened(call)[0], column.length)
+    return look_up(call, *dense_codes(call, column.opened(call)[0], column.length))
+
+
+def look_up(call: Call, codes: Buffer, entries: Rows) -> Rows:
     indices = Indices.in_buffer(call, codes, 8)  # as unsigned, -1 is outside
     return take(call, entries, indices, policy=0, null_rows=True)
 

@@ -53,8 +53,8 @@ def without_nulls(call: Call, window: Window, rows: int, fill: bytes | None) -> 
     items, per_row = levels[-1]
     storage, count = items.storage, rows * per_row
     values = items.values(count)
-    # Unfilled nulls become zeros where they lie, but never in memory that the user lent.
-    in_place = fill is None and not values.allocation.imported
+    # Unfilled nulls become zeros where they lie, but never where something else sees a value.
+    in_place = fill is None and not values.allocation.imported and not storage.is_mask
     for level, repeat in levels:
         if level.storage.validity is None or not count:
             continue

@@ -55,6 +55,8 @@ def scatter_in_place(call: Call, target: Rows, indices: Indices, values: Rows, *
 def claim_for_writing(call: Call, strips: Strips) -> None:
     """Orders the call after other streams' reads of these strips, and their later reads after it."""
     buffers = [b for storage in strips.storages for b in (storage.values, storage.validity) if b is not None]
+    if any(buffer.allocation.is_frozen for buffer in buffers):
+        raise ValueError("data that came by the Arrow device interface is read-only; scatter into a `compact` copy")
     for stream in set().union(*(buffer.allocation.streams() for buffer in buffers)):
         call.stream.follow(stream)
     moved = any(not s.writer or s.writer.status.stream is not call.stream for s in strips.storages)

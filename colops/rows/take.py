@@ -10,7 +10,7 @@ from ..runtime.call import Call
 from ..runtime.cpu import CPU
 from ..runtime.memory import Buffer
 from .indices import OUTSIDE_FAILS, TILE, Indices, warps_for
-from .take_packed import plan_for, sample, take_packed
+from .take_packed import PackedRoute
 
 _TAKE, _PACK_MASKS = abi.Kernel("take"), abi.Kernel("pack_masks")
 _MASKED_SPAN = abi.constant("MASKED_SPAN")
@@ -48,19 +48,12 @@ def take(
         base, outputs = 0, form.by_launch(place.outputs([call.use(block) for block in blocks]))
 
     checked, cache_bytes = indices.pack(source.length, policy), call.device.cache_bytes
-    plan = scratch = verdict = None
-    flag, is_large = 0, source.length * form.row_bytes > cache_bytes and not in_order
-    if (
-        is_large
-        and (plan := plan_for(form, source.length, count, cache_bytes))
-        and (scratch := call.allocate_if_free(plan.scratch_bytes))
-    ):
-        verdict = sample(call, checked, form)
-        flag = call.use(verdict)
+    is_large = source.length * form.row_bytes > cache_bytes and not in_order
+    packed = PackedRoute.if_it_may_pay(call, form, source.length, count, checked) if is_large else None
     # Strips that fit the cache are read one at a time, so that each stays there. Otherwise a warp moves
     # all of them, and the indices are read once.
-    together = flag or count * 8 > cache_bytes or call.device is CPU
-    may_mask = is_large and not flag and source.length <= 2 * count and count * 8 <= cache_bytes
+    together = packed or count * 8 > cache_bytes or call.device is CPU
+    may_mask = is_large and not packed and source.length <= 2 * count and count * 8 <= cache_bytes
     for number, (repeat, members) in enumerate(form.launches):
         size, masks = len(members), None
         if may_mask and form.mostly_nullable[number]:
@@ -73,8 +66,8 @@ def take(
             size,
             size if together else 1,
             kept is not None,
-            flag,
-            plan.members[number] if plan and flag else 0,
+            call.use(packed.verdict) if packed else 0,
+            packed.plan.members[number] if packed else 0,
             call.use(masks) if masks else 0,
             strips.packed[number],
             kept.packed[number] if kept else b"",
@@ -83,9 +76,8 @@ def take(
         if masks:
             call.launch(_PACK_MASKS, masks.size // _MASKED_SPAN, *arguments)
         call.launch(_TAKE, (count * repeat + TILE - 1) // TILE * (1 if together else size or 1), *arguments)
-    if plan and scratch and verdict:
-        targets = place.outputs([call.use(block) for block in blocks])
-        take_packed(call, plan, scratch, verdict, checked, count, strips, kept, targets)
+    if packed:
+        packed.launch(call, checked, count, strips, kept, place.outputs([call.use(block) for block in blocks]))
     return Rows.placed(call, count, place, blocks, heaps)
 
 

@@ -72,7 +72,7 @@ class Plan(NamedTuple):
 
 
 @lru_cache(maxsize=64)
-def plan_for(form: Form, rows: int, count: int, cache_bytes: int) -> Plan | None:
+def _plan(form: Form, rows: int, count: int, cache_bytes: int) -> Plan | None:
     if not (groups := [group for group in _groups(form) if _pays(form, group, rows, count, cache_bytes)]):
         return None
     masks_at = rows * max(group.row_bytes for group in groups)
@@ -82,34 +82,35 @@ def plan_for(form: Form, rows: int, count: int, cache_bytes: int) -> Plan | None
     return Plan(groups, members, masks_at, masks_at + rows * max(group.mask_bytes for group in groups))
 
 
-def sample(call: Call, indices: bytes, form: Form) -> Buffer:
-    """Gives the place of the kernel's verdict on whether the indices are scattered."""
-    verdict = call.allocate(4)
-    call.launch(_SAMPLE, 1, call.report, indices, call.device.cache_bytes // form.row_bytes, call.use(verdict))
-    return verdict
+class PackedRoute(NamedTuple):
+    """Both routes are queued. A kernel's verdict, on whether the indices are scattered, says which one runs."""
 
+    plan: Plan
+    scratch: Buffer
+    verdict: Buffer
 
-def take_packed(
-    call: Call,
-    plan: Plan,
-    scratch: Buffer,
-    verdict: Buffer,
-    indices: bytes,
-    count: int,
-    source: Strips,
-    fallback: Strips | None,
-    outputs: Sequence[bytes],
-) -> None:
-    rows, flag, packed_rows = source.length, call.use(verdict), call.use(scratch)
-    # Fewer warps end sooner if this route is not taken, but there must be enough to fill the device.
-    span = TILE * (4 if min(rows, count) > 4 * TILE * call.device.busy_warps else 1)
-    for members, row_bytes, mask_bytes in plan.groups:
-        arguments = (
-            *(call.report, indices, flag, packed_rows, packed_rows + plan.masks_at, row_bytes, mask_bytes),
-            *(len(members), fallback is not None, span),
-            b"".join(_pack_source(*source.addresses[number]) for number in members),
-            b"".join(_pack_source(*fallback.addresses[number]) for number in members) if fallback else b"",
-            b"".join(outputs[number] for number in members),
-        )
-        call.launch(_PACK, warps_for(rows, span), *arguments)
-        call.launch(_TAKE, warps_for(count, span), *arguments)
+    @staticmethod
+    def if_it_may_pay(call: Call, form: Form, rows: int, count: int, indices: bytes) -> "PackedRoute | None":
+        plan = _plan(form, rows, count, call.device.cache_bytes)
+        if not plan or not (scratch := call.allocate_if_free(plan.scratch_bytes)):
+            return None
+        verdict = call.allocate(4)
+        call.launch(_SAMPLE, 1, call.report, indices, call.device.cache_bytes // form.row_bytes, call.use(verdict))
+        return PackedRoute(plan, scratch, verdict)
+
+    def launch(
+        self, call: Call, indices: bytes, count: int, source: Strips, fallback: Strips | None, outputs: Sequence[bytes]
+    ) -> None:
+        plan, rows, flag, packed_rows = self.plan, source.length, call.use(self.verdict), call.use(self.scratch)
+        # Fewer warps end sooner if this route is not taken, but there must be enough to fill the device.
+        span = TILE * (4 if min(rows, count) > 4 * TILE * call.device.busy_warps else 1)
+        for members, row_bytes, mask_bytes in plan.groups:
+            arguments = (
+                *(call.report, indices, flag, packed_rows, packed_rows + plan.masks_at, row_bytes, mask_bytes),
+                *(len(members), fallback is not None, span),
+                b"".join(_pack_source(*source.addresses[number]) for number in members),
+                b"".join(_pack_source(*fallback.addresses[number]) for number in members) if fallback else b"",
+                b"".join(outputs[number] for number in members),
+            )
+            call.launch(_PACK, warps_for(rows, span), *arguments)
+            call.launch(_TAKE, warps_for(count, span), *arguments)

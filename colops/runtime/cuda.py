@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import os
+import sys
 import threading
 import weakref
 from collections import deque
@@ -54,7 +55,9 @@ class CudaStream(Stream):
     def __init__(self, device: Cuda, handle: Any) -> None:
         self.device = device
         self.handle = handle
-        self.pointer = handle.ptr
+        # The per-thread default stream is another on each thread. The legacy one is ordered with them all.
+        self._queue = cupy.cuda.Stream.null if handle.ptr == cupy.cuda.Stream.ptds.ptr else handle
+        self.pointer = self._queue.ptr
 
     def allocate(self, size: int) -> Allocation:
         device = self.device
@@ -62,7 +65,7 @@ class CudaStream(Stream):
             device.reclaim()
         try:
             # The pool files a block under the stream that is current when it is handed out.
-            if get_current_stream(device.number).ptr == self.pointer:
+            if get_current_stream(device.number).ptr == self.handle.ptr:
                 memory = _allocate(size or 1)
             else:
                 with self.handle:
@@ -95,16 +98,16 @@ class CudaStream(Stream):
             runtime.streamWaitEvent(self.pointer, event.ptr)
 
     def new_event(self) -> Any:
-        return self.handle.record(_event())
+        return self._queue.record(_event())
 
     def follow_event(self, event: int) -> None:
         runtime.streamWaitEvent(self.pointer, event)
 
     def wait(self) -> None:
-        self.handle.synchronize()
+        self._queue.synchronize()
 
     def is_idle(self) -> bool:
-        return bool(self.handle.done)
+        return bool(self._queue.done)
 
     @contextmanager
     def made_current(self) -> Iterator[None]:
@@ -156,12 +159,15 @@ class Cuda(Device):
         self.local = _PerThread(number)
         self.functions: dict[abi.Kernel, int] = {}
         self.draining: deque[tuple[list[Any], list[Any]]] = deque()
+        self._loaded: list[Any] = []
         self._modules: dict[Path, Any] = {}
         self._streams: weakref.WeakValueDictionary[int, CudaStream] = weakref.WeakValueDictionary()
         self._lock = threading.RLock()
 
     def compile(self, kernel: abi.Kernel) -> int:
-        self.functions[kernel] = self._module(kernel.path).get_function(kernel.name).kernel.ptr
+        function = self._module(kernel.path).get_function(kernel.name).kernel
+        self._loaded.append(function)  # or `cupy.clear_memo` would unload it
+        self.functions[kernel] = function.ptr
         return self.functions[kernel]
 
     def _module(self, path: Path) -> Any:
@@ -192,10 +198,18 @@ class Cuda(Device):
         with cupy.cuda.Device(self.number):
             return self.stream(cupy.cuda.Stream(non_blocking=True))
 
-    def stream_at(self, pointer: int) -> Stream:
-        # CuPy's own object keeps the stream alive, where a bare pointer cannot.
-        own = (handle for handle in (cupy.cuda.Stream.null, get_current_stream(self.number)) if handle.ptr == pointer)
-        return self.stream(next(own, None) or SimpleNamespace(__cuda_stream__=lambda: (0, pointer)))
+    def default_stream(self) -> Stream:
+        return self.stream(cupy.cuda.Stream.null)
+
+    def lasting_stream(self, pointer: int) -> Stream | None:
+        if pointer in (runtime.streamLegacy, runtime.streamPerThread):
+            return self.default_stream()
+        if get_current_stream(self.number).ptr == pointer:
+            return self.stream()
+        torch = sys.modules.get("torch")  # its streams come from a pool that is never freed
+        if torch and torch.cuda.is_initialized() and torch.cuda.current_stream(self.number).cuda_stream == pointer:
+            return self.stream(SimpleNamespace(__cuda_stream__=lambda: (0, pointer)))
+        return self._streams.get(pointer)
 
     def private_stream(self, number: int = 0) -> Stream:
         streams = self.local.private_streams

@@ -49,9 +49,12 @@ class Device(ABC):
         """One that does not wait for the default stream."""
         return self.stream()
 
-    def stream_at(self, pointer: int) -> Stream:
-        """Another library's stream, which must outlast the data that is used on it."""
+    def default_stream(self) -> Stream:
         return self.stream()
+
+    def lasting_stream(self, pointer: int) -> Stream | None:
+        """The stream that another library names, if it can be kept from being destroyed."""
+        return None
 
     @abstractmethod
     def private_stream(self, number: int = 0) -> Stream:

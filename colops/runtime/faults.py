@@ -25,6 +25,7 @@ _WORDS: dict[str, tuple[type[ColopsError], str]] = {
     "LEVELS_DISAGREE": (ParquetError, "{place}: the levels give {found} items where {limit} are expected"),
     "WRONG_ROW_COUNT": (ParquetError, "{place}: the levels give {found} rows, but the row group has {limit}"),
     "VALUES_END_EARLY": (ParquetError, "{place}: the page's {limit} bytes end before its values do"),
+    "WRONG_VALUES_SIZE": (ParquetError, "{place}: the page has {found} bytes of values, not {limit}"),
     "BAD_BIT_WIDTH": (ParquetError, "{place}: a bit width of {found} is above the limit of {limit}"),
     "BAD_DICTIONARY_INDEX": (ParquetError, "{place}: index {found} is outside a dictionary of {limit} values"),
     "BAD_VALUE_LENGTH": (ParquetError, "{place}: a value claims {found} bytes where {limit} fit"),

@@ -16,7 +16,7 @@ class Allocation:
     `stream`, which is safe only if no other stream has work pending on it. `Lease` covers the rest.
     """
 
-    __slots__ = ("memory", "address", "size", "stream", "lease", "imported", "is_movable")
+    __slots__ = ("memory", "address", "size", "stream", "lease", "imported", "is_frozen", "is_movable")
 
     def __init__(self, memory: Any, address: int, size: int, stream: Stream) -> None:
         self.memory = memory
@@ -25,6 +25,7 @@ class Allocation:
         self.stream = stream
         self.lease: Lease | None = None
         self.imported = False
+        self.is_frozen = False  # its owner forbids writing
         self.is_movable = False  # see spilling.py
 
     def used_on(self, stream: Stream) -> None:

@@ -3,7 +3,7 @@
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any, TypeVar
@@ -28,7 +28,10 @@ def _pool(process: int) -> ThreadPoolExecutor:
 @contextmanager
 def in_background(work: Callable[[], None]) -> Iterator[None]:
     """Runs `work` beside the block, or after it if no thread came free. It never outlasts the block."""
-    future = _pool(os.getpid()).submit(work)
+    try:
+        future = _pool(os.getpid()).submit(work)
+    except RuntimeError:  # the main thread has ended, and with it every pool
+        future = Future()
     try:
         yield
         if future.cancel():

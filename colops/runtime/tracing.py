@@ -1,15 +1,17 @@
 """NVTX ranges. Nothing is wrapped unless the `nvtx` package is present and a profiler is listening."""
 
 import importlib
-import importlib.util
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 Wrapped = TypeVar("Wrapped")
 
 _DOMAIN = "colops"
-_nvtx: Any = importlib.util.find_spec("nvtx") and importlib.import_module("nvtx")
-_is_listening = bool(_nvtx) and hasattr(_nvtx.get_domain(_DOMAIN), "handle")
+try:
+    _nvtx: Any = importlib.import_module("nvtx")
+except ImportError:
+    _nvtx = None
+_is_listening = hasattr(_nvtx, "get_domain") and hasattr(_nvtx.get_domain(_DOMAIN), "handle")
 
 
 def traced(function: Wrapped) -> Wrapped:

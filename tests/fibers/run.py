@@ -8,24 +8,24 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-SITE = ROOT / "build" / "fibers"
+SITE, FIBERS = ROOT / "build" / "fibers", Path(__file__).with_name("fibers.h")
 SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-fno-sanitize=nonnull-attribute"]
 
 
-def build():
+def build(site=SITE, compiler=("g++", "-include", FIBERS)):
+    """A copy of the package under `site`, with its library built by `compiler` under the sanitizers."""
     sources = runpy.run_path(str(ROOT / "colops/native/sources.py"))
-    for stale in {path for path in (SITE / "colops").rglob("*.*") if path.is_file() and path.suffix != ".so"}:
+    for stale in [path for path in (site / "colops").rglob("*.*") if path.is_file() and path.suffix != ".so"]:
         stale.unlink()
-    shutil.copytree(ROOT / "colops", SITE / "colops", dirs_exist_ok=True, ignore=shutil.ignore_patterns("*.so"))
-    header, fibers = SITE / "generated.h", Path(__file__).with_name("fibers.h")
-    library = SITE / "colops/native/libcolops.so"
+    shutil.copytree(ROOT / "colops", site / "colops", dirs_exist_ok=True, ignore=shutil.ignore_patterns("*.so"))
+    header, library = site / "generated.h", site / "colops/native/libcolops.so"
     text = sources["generated_header"]()
-    if library.exists() and header.read_text() == text and library.stat().st_mtime > fibers.stat().st_mtime:
+    if library.exists() and header.read_text() == text and library.stat().st_mtime > FIBERS.stat().st_mtime:
         return
     library.unlink(missing_ok=True)
     header.write_text(text)
-    flags = [*sources["HOST_FLAGS"], *SANITIZERS, "-O1", "-g1", "-shared", "-fPIC", "-I", SITE, "-include", fibers]
-    subprocess.run(["g++", *flags, ROOT / "colops/native/host.cpp", "-o", library], check=True)
+    flags = [*sources["HOST_FLAGS"], *SANITIZERS, "-O1", "-g1", "-shared", "-fPIC", "-I", site]
+    subprocess.run([*compiler, *flags, ROOT / "colops/native/host.cpp", "-o", library], check=True)
 
 
 def runtime_library(name):

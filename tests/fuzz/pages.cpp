@@ -127,7 +127,7 @@ class Read {
       node.capacity = slots = chunk.levels;
     }
     chunk.ancestors = ancestors.data(), chunk.ancestor_count = ancestors.size();
-    if (settings.flags & AS_CODES && !(chunk.encodings & ~(1 << RLE_DICTIONARY))) {
+    if (settings.flags & AS_CODES && chunk.width && !(chunk.encodings & ~(1 << RLE_DICTIONARY))) {
       chunk.dictionary = allocate(outputs, chunk.dictionary_size * chunk.width, junk);
       chunk.code_address = CODE_ADDRESS;
     }
@@ -218,6 +218,7 @@ void read_footer(const u8* data, i64 size) {
   constexpr u64 DATA_END = 1 << 20;
   colops_read_footer(data, size, DATA_END);
   for (const Chunk& chunk : table<Chunk>(0)) REQUIRE(chunk.start <= chunk.limit && chunk.limit <= DATA_END);
+  for (const Bounds& own : table<Bounds>(1)) REQUIRE(own.low_start <= own.low_end && own.low_end <= size && own.high_end <= size);
 }
 
 extern "C" int LLVMFuzzerTestOneInput(const u8* data, size_t size) {

@@ -34,7 +34,7 @@ def build(name):
             *sources.HOST_FLAGS,
             *fibers["SANITIZERS"],
             "-fsanitize=fuzzer",
-            "-O2",
+            "-O1",
             "-g1",
             "-w",
             "-I",
@@ -46,9 +46,12 @@ def build(name):
 
 
 def with_python():
-    """Atheris follows the Python, and the kernels that it reaches are the fiber build's."""
-    fibers["build"]()
-    return [sys.executable, "-P", TESTS / "fuzz/unpack.py"], fibers["environment"]()
+    """Atheris follows both the Python and the kernels that it reaches."""
+    import atheris
+
+    fibers["build"](FOLDER / "site", ["clang++", "-w", "-fsanitize=fuzzer-no-link"])
+    places = {"PYTHONPATH": str(FOLDER / "site"), "LD_PRELOAD": f"{atheris.path()}/asan_with_fuzzer.so"}
+    return [sys.executable, "-P", TESTS / "fuzz/unpack.py"], fibers["environment"]() | places
 
 
 def fuzz(target, name, program, options):
@@ -82,6 +85,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("targets", nargs="*", default=TARGETS, help=", ".join(TARGETS))
     parser.add_argument("--runs", type=int, default=10_000)
+    parser.add_argument("--builds", nargs="+", default=["1 lane", "32 lanes", "Python"])
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     options = parser.parse_args()
@@ -93,6 +97,7 @@ def main():
     # The footer's parser has no lanes.
     builds = {"unpack": ["Python"], "footer": ["1 lane"]}
     jobs = [(target, name) for target in options.targets for name in builds.get(target, ["1 lane", "32 lanes"])]
+    jobs = [job for job in jobs if job[1] in options.builds]
     with ThreadPoolExecutor(options.jobs) as pool:
         names = sorted({name for _, name in jobs})
         programs = dict(

@@ -9,6 +9,7 @@ from helpers import ALL_TYPES, random_array, random_table, to_parquet
 
 import colops
 from colops.parquet.dataset import Dataset, Selection
+from colops.parquet.files import find_files
 from colops.runtime.call import Call
 
 # As `TYPES` in pages.cpp.
@@ -55,7 +56,7 @@ def _written(values, number, shape, encoding, codec, **options):
     options |= {"store_decimal_as_integer": number in (5, 6), "use_deprecated_int96_timestamps": True}
     options |= {"compression": codec, "use_dictionary": not encoding, "column_encoding": encoding}
     data = to_parquet(pa.table([values], pa.schema([_field(TYPES[number], shape)])), **options)
-    dataset = Dataset(data)
+    dataset = Dataset(find_files(data))
     with Call("seed") as call:
         walked = Selection(dataset, None, dataset.row_groups()).runs[0].walk(call, "host")
     (chunk,), first, last = walked.chunks, walked.pages[0], walked.pages[-1]

@@ -1,0 +1,84 @@
+"""From the Arrow C device interface to storage."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import pyarrow as pa
+from pyarrow import types
+
+from ..layout.rows import Rows
+from ..layout.storage import Storage
+from ..layout.types import (
+    WITH_OFFSETS,
+    Kind,
+    fields_of,
+    has_wide_offsets,
+    is_list_view,
+    kind_of,
+    plain,
+    width_of,
+)
+from ..runtime.call import Call
+from ..runtime.cpu import CPU
+from .arrow_structs import ON_CUDA, children_of, struct_in
+from .borrowed import Borrowed, Lender
+
+
+class Offered:
+    """What `__arrow_c_device_array__` gave. Dropping it releases the buffers."""
+
+    def __init__(self, obj: Any) -> None:
+        self._schema, self._capsule = obj.__arrow_c_device_array__()
+        self.struct = struct_in(self._capsule)
+        self.field = pa.field(self)
+
+    def __arrow_c_schema__(self) -> Any:
+        return self._schema
+
+    def column(self, call: Call) -> Storage:
+        return self._lender(call).storage(self.field.type, _borrowed(self.field.type, self.struct.array))
+
+    def columns(self, call: Call) -> tuple[pa.Schema, Rows]:
+        type, lender = self.field.type, self._lender(call)
+        if not types.is_struct(type):
+            raise TypeError(f"a table is made from an Arrow array of structs, not of {type}")
+        top = _borrowed(type, self.struct.array)
+        if top.validity and self.struct.array.null_count > 0:
+            raise ValueError("a table cannot have rows that are null as a whole; use colops.column")
+        pairs = zip(type, top.children, strict=True)
+        storages = [lender.storage(field.type, child, top.offset, top.length) for field, child in pairs]
+        return pa.schema(type, self.field.metadata), Rows.made(call, top.length, storages)
+
+    def _lender(self, call: Call) -> Lender:
+        if self.struct.sync_event:
+            call.stream.follow_event(self.struct.sync_event[0])
+        # The producer frees on a stream that it does not name, so every use must be seen to its end.
+        return Lender(call, self._capsule, call.device.private_stream(), is_frozen=True)
+
+
+def offered_on_gpu(call: Call, obj: Any) -> Offered | None:
+    """None for what is better taken through the host."""
+    if call.device is CPU or not hasattr(obj, "__arrow_c_device_array__") or getattr(obj, "is_cpu", False):
+        return None
+    offered = Offered(obj)
+    if offered.struct.device_type != ON_CUDA:
+        return None
+    if offered.struct.device_id != call.device.number:
+        raise ValueError(f"this data is on cuda:{offered.struct.device_id}, but the context is on {call.device.name}")
+    return offered
+
+
+def _borrowed(type: pa.DataType, array: Any) -> Borrowed:
+    type, kind = plain(type), kind_of(type)
+    if type in WITH_OFFSETS or is_list_view(type):
+        raise TypeError(f"colops does not take {type} through the Arrow device interface; cast it to offsets first")
+    validity, values, data = [*array.buffers[: array.n_buffers], 0, 0, 0][:3]
+    width = width_of(type) if kind is Kind.FIXED else 0
+    if kind is Kind.DICTIONARY:
+        width = type.index_type.byte_width
+    elif kind in (Kind.BYTES, Kind.LIST):
+        width = 8 if has_wide_offsets(type) else 4
+    pairs = zip(fields_of(type), children_of(array), strict=True)
+    children = [_borrowed(field.type, child) for field, child in pairs]
+    return Borrowed(array.length, array.offset, validity if array.null_count else 0, values, width, children, data)

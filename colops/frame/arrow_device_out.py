@@ -1,0 +1,134 @@
+"""From storage to the Arrow C device interface."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import types
+
+from ..layout.rows import Rows
+from ..layout.storage import Storage, Window
+from ..layout.types import (
+    WITH_OFFSETS,
+    WITH_WIDE_OFFSETS,
+    Kind,
+    fields_of,
+    has_wide_offsets,
+    is_list_view,
+    kind_of,
+    plain,
+    width_of,
+    with_fields,
+)
+from ..rows.dense import Dense, narrowed, null_count, to_dense
+from ..rows.masks import bitmap_of
+from ..runtime.call import Call
+from ..runtime.cpu import CPU
+from ..runtime.memory import Buffer
+from .arrow_in import import_arrow
+from .arrow_structs import ON_CUDA, children_of, struct_in
+from .dictionaries import unified
+
+
+class _Exported(NamedTuple):
+    type: pa.DataType
+    length: int
+    nulls: int
+    buffers: list[Buffer | None]
+    children: list[_Exported]
+
+    def all_buffers(self) -> Iterator[Buffer]:
+        yield from filter(None, self.buffers)
+        for child in self.children:
+            yield from child.all_buffers()
+
+
+def export_capsules(call: Call, described: pa.Schema | pa.DataType, rows: Rows) -> tuple[Any, Any]:
+    """Waits, to raise errors and to count nulls. A table goes as an array of structs."""
+    windows = rows.opened(call)
+    call.wait()
+    is_table = isinstance(described, pa.Schema)
+    pairs = zip(described.types if is_table else [described], windows, strict=True)
+    columns = [_exported(call, type, to_dense(call, type, window, rows.length)) for type, window in pairs]
+    described = pa.schema(_fields(described, columns), described.metadata) if is_table else columns[0].type
+    top = _Exported(pa.struct(described), rows.length, 0, [None], columns) if is_table else columns[0]
+    event = call.stream.new_event() if kind_of(top.type) is not Kind.NULL else None  # which has no buffer to keep it
+    handle = ctypes.c_uint64(event.ptr if event else 0)
+    # pyarrow exports an empty array that keeps ours alive, and so supplies the capsule and its release.
+    zeros = pa.py_buffer(bytes(8))
+    keeper = pa.foreign_buffer(
+        zeros.address, zeros.size, (zeros, event, handle, list(map(call.lend, top.all_buffers())))
+    )
+    _, capsule = _empty(top, keeper).__arrow_c_device_array__()
+    struct = struct_in(capsule)
+    _fill(call, struct.array, top)
+    if call.device is not CPU:
+        struct.device_type, struct.device_id = ON_CUDA, call.device.number
+    if event:
+        struct.sync_event = ctypes.pointer(handle)
+    return described.__arrow_c_schema__(), capsule
+
+
+def _fields(fields: Sequence[pa.Field], arrays: list[_Exported]) -> list[pa.Field]:
+    pairs = zip(fields, arrays, strict=True)
+    return [field.with_type(array.type).with_nullable(field.nullable or array.nulls > 0) for field, array in pairs]
+
+
+def _exported(call: Call, given: pa.DataType, dense: Dense[Buffer]) -> _Exported:
+    """The type changes where views become offsets, and where offsets or codes must be wider."""
+    type, kind, values = plain(given), kind_of(given), dense.values
+    if kind is Kind.DICTIONARY:
+        return _exported_dictionary(call, type, dense)
+    children = [_exported(call, f.type, child) for f, child in zip(fields_of(type), dense.children, strict=True)]
+    if (fields := _fields(fields_of(type), children)) != fields_of(type):
+        type = with_fields(type, fields)
+    if kind is Kind.BOOL:
+        values = bitmap_of(call, Window(Storage(dense.length, 1, values)), dense.length)
+    elif kind in (Kind.BYTES, Kind.LIST) and values:
+        is_wide = has_wide_offsets(type) or (dense.data.size if dense.data else children[0].length) >= 2**31
+        if kind is Kind.BYTES:
+            type = WITH_OFFSETS.get(type, type)
+            type = WITH_WIDE_OFFSETS.get(type, type) if is_wide else type
+        elif is_wide or is_list_view(type):
+            type = (pa.large_list if is_wide else pa.list_)(fields[0])
+        values = values if is_wide else narrowed(call, values, 4)
+    buffers = [dense.validity, *([values] if width_of(type) or kind is Kind.FIXED else []), *filter(None, [dense.data])]
+    nulls = dense.length if kind is Kind.NULL else null_count(call, dense)
+    return _Exported(given if type == plain(given) else type, dense.length, nulls, buffers, children)
+
+
+def _exported_dictionary(call: Call, type: pa.DataType, dense: Dense[Buffer]) -> _Exported:
+    codes, distinct = unified(call, type, dense)
+    entries = to_dense(call, distinct.type, Window(import_arrow(call, distinct)), len(distinct))
+    values = _exported(call, distinct.type, entries)
+    index_type = type.index_type if len(distinct) <= np.iinfo(type.index_type.to_pandas_dtype()).max + 1 else pa.int64()
+    buffers = [codes.validity, codes.values and narrowed(call, codes.values, index_type.byte_width)]
+    type = pa.dictionary(index_type, values.type, type.ordered)
+    return _Exported(type, dense.length, null_count(call, codes), buffers, [values])
+
+
+def _empty(array: _Exported, keeper: pa.Buffer) -> pa.Array:
+    """It has the same tree. A consumer may keep any one child, so each holds the keeper."""
+    type, children = plain(array.type), [_empty(child, keeper) for child in array.children]
+    if types.is_null(type):
+        return pa.nulls(0)
+    buffers = [keeper] * len(array.buffers)
+    if types.is_dictionary(type):
+        type = pa.dictionary(type.index_type, children[0].type)
+        return pa.DictionaryArray.from_buffers(type, 0, buffers, children[0])
+    if children:
+        fields = [field.with_type(child.type) for field, child in zip(fields_of(type), children, strict=True)]
+        type = pa.list_(fields[0]) if types.is_map(type) else with_fields(type, fields)
+    return pa.Array.from_buffers(type, 0, buffers, children=children or None)
+
+
+def _fill(call: Call, struct: Any, array: _Exported) -> None:
+    struct.length, struct.null_count = array.length, array.nulls
+    for number, buffer in enumerate(array.buffers[: struct.n_buffers]):
+        struct.buffers[number] = call.use(buffer)
+    for inner, child in zip(children_of(struct), array.children, strict=True):
+        _fill(call, inner, child)

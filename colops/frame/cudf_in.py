@@ -1,0 +1,64 @@
+"""From cuDF's series and frames to storage. cuDF works on the default stream."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import pyarrow as pa
+from pyarrow import types
+
+from ..layout.storage import Storage
+from ..layout.types import Kind, fields_of, kind_of, plain, width_of
+from ..runtime.call import Call
+from .borrowed import Borrowed, Lender
+
+
+def is_from_cudf(obj: Any) -> bool:
+    return hasattr(type(obj), "to_pylibcudf")
+
+
+def columns_in(frame: Any) -> list[tuple[str, Any]]:
+    """A frame's series, and then the levels of its index that have names."""
+    levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    return [(str(name), frame[name]) for name in frame.columns] + [
+        (str(name), frame.index.get_level_values(name)) for name in levels
+    ]
+
+
+def import_series(call: Call, series: Any) -> tuple[pa.DataType, Storage]:
+    """A series or an index."""
+    type, array, owner = _described(series)
+    call.stream.follow(stream := call.device.default_stream())
+    storage = Lender(call, owner, stream).storage(type, array)
+    # cuDF's codes are unsigned, which pandas does not take.
+    return pa.dictionary(pa.int32(), type.value_type, type.ordered) if types.is_dictionary(type) else type, storage
+
+
+def _described(series: Any) -> tuple[pa.DataType, Borrowed, Any]:
+    column, dtype = series.to_pylibcudf()[0], series.dtype
+    if hasattr(dtype, "categories"):
+        values, entries, owner = _described(dtype.categories)
+        codes = column.type().to_arrow()
+        array = _borrowed(codes, column)._replace(children=[entries])
+        return pa.dictionary(codes, values, bool(dtype.ordered)), array, (column, owner)
+    # The column itself knows no precision, field name or time zone.
+    type = dtype.to_arrow() if hasattr(dtype, "to_arrow") else getattr(dtype, "pyarrow_dtype", None)
+    if type is None or not (types.is_nested(plain(type)) or types.is_decimal(type)):
+        zone = getattr(dtype if type is None else type, "tz", None)
+        type = pa.string() if column.type().id().name == "STRING" else column.type().to_arrow()
+        type = pa.timestamp(type.unit, zone) if zone else type
+    return type, _borrowed(type, column), column
+
+
+def _borrowed(type: pa.DataType, column: Any) -> Borrowed:
+    kind, children, data = kind_of(type), column.children(), column.data()
+    address, size = (0, 0) if data is None else (data.ptr, data.size)
+    head = (column.size(), column.offset(), column.null_mask().ptr if column.null_count() else 0)
+    if kind is Kind.STRUCT:
+        pairs = zip(fields_of(type), children, strict=True)
+        return Borrowed(*head, 0, 0, [_borrowed(field.type, child) for field, child in pairs])
+    if kind not in (Kind.BYTES, Kind.LIST):
+        return Borrowed(*head, address, width_of(type), [])
+    offsets = _borrowed(children[0].type().to_arrow(), children[0]) if children else Borrowed(0, 0, 0, 0, 4, [])
+    items = [_borrowed(field.type, child) for field, child in zip(fields_of(type), children[1:], strict=True)]
+    return Borrowed(*head, offsets.values + offsets.offset * offsets.width, offsets.width, items, address, size)

@@ -1,0 +1,22 @@
+"""A dictionary column with each entry once, for exports that stay on the device."""
+
+import pyarrow as pa
+
+from ..layout.rows import Rows
+from ..layout.types import plain
+from ..rows.dense import Dense, from_dense, to_dense
+from ..rows.heap import look_up
+from ..runtime.call import Call
+from ..runtime.memory import Buffer
+from .arrow_in import import_arrow
+from .arrow_out import distinct_entries, export_arrow
+
+
+def unified(call: Call, type: pa.DataType, dense: Dense[Buffer]) -> tuple[Dense[Buffer], pa.Array]:
+    """Each row's int64 code or null, and the entries. Only the entries go by the host. Waits."""
+    assert dense.values is not None
+    value_type, (joined,) = plain(type).value_type, dense.children
+    entries = Rows.made(call, joined.length, [from_dense(call, value_type, joined)])
+    distinct, places = distinct_entries(export_arrow(call, [value_type], entries)[0].combine_chunks())
+    renumbered = Rows.made(call, len(places), [import_arrow(call, pa.array(places, pa.int64(), mask=places < 0))])
+    return to_dense(call, pa.int64(), look_up(call, dense.values, renumbered).windows[0], dense.length), distinct
