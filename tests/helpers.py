@@ -2,6 +2,7 @@
 
 import datetime
 import decimal
+import gc
 import io
 import struct
 from contextlib import contextmanager
@@ -175,6 +176,7 @@ def held(stream):
     import cupy
     import cupyx
 
+    gc.collect()  # other tests' garbage may free device memory, which waits for every stream
     flags = cupyx.zeros_pinned(2, np.int32)
     with stream:
         cupy.RawKernel(SPIN, "spin")((1,), (1,), (np.uint64(flags.ctypes.data),))

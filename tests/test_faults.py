@@ -41,7 +41,7 @@ def read(path):
 def resources():
     colops.synchronize()
     gc.collect()
-    return sum(isinstance(found, Allocation) for found in gc.get_objects()), len(os.listdir("/proc/self/fd"))
+    return sum(issubclass(type(found), Allocation) for found in gc.get_objects()), len(os.listdir("/proc/self/fd"))
 
 
 @contextmanager

@@ -11,15 +11,17 @@ struct Results {
   std::vector<u8> bytes;
   i64 ranges[2 * MOST_TABLES], count = 0;
 
-  // It is good until the next table is added.
-  u8* add(i64 size) {
-    i64 start = divide_up<i64>(bytes.size(), 16) * 16;
-    bytes.resize(start + size);
-    ranges[2 * count] = start, ranges[2 * count++ + 1] = start + size;
-    return bytes.data() + start;
+  template <class T> void add(const std::vector<T>& table) {
+    bytes.resize(divide_up<i64>(bytes.size(), 16) * 16);
+    ranges[2 * count++] = bytes.size();
+    extend(table);
   }
 
-  template <class T> void add(const std::vector<T>& table) { std::copy(table.begin(), table.end(), (T*)add(table.size() * sizeof(T))); }
+  // Adds rows to the last table.
+  template <class T> void extend(const std::vector<T>& rows) {
+    bytes.insert(bytes.end(), (const u8*)rows.data(), (const u8*)(rows.data() + rows.size()));
+    ranges[2 * count - 1] = bytes.size();
+  }
 };
 
 inline thread_local Results results;

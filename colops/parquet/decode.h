@@ -59,16 +59,6 @@ inline i64 walk_bytes(const Chunk& chunk, const Page& page) {
   return is_chain(chunk, page) ? divide_up(stretch_bytes(page.size), i64(16)) * 16 : 0;
 }
 
-// The device memory that decoding needs for dictionaries, counts and stretches.
-EXPORT i64 colops_decode_workspace(const Chunk* chunks, i64 count, const Page* pages) {
-  i64 size = 0;
-  for (const Chunk* chunk = chunks; chunk < chunks + count; chunk++) {
-    size += dictionary_bytes(*chunk) + chunk->pages * count_bytes(*chunk);
-    for (i64 at = 0; at < chunk->pages; at++) size += walk_bytes(*chunk, pages[chunk->first_page + at]);
-  }
-  return size;
-}
-
 // Calls add(stage, page, parts) for all the work of a batch, with its pages numbered from 0.
 template <class Add> void each_work(const Chunk* chunks, i64 count, const Page* pages, RangeSizes ranges, Add add) {
   i32 number = 0;
@@ -86,23 +76,37 @@ template <class Add> void each_work(const Chunk* chunks, i64 count, const Page* 
   }
 }
 
-// Gives the batch's own tables of chunks, pages and work, end to end. Sets `sizes` to the number of its pages, and
-// then of the warps in each stage. Pages are split until there is work for about `busy_warps`.
-inline void plan_decode(const Chunk* given, i64 count, const Page* all_pages, u8* workspace, i64 busy_warps, i64 lanes, i64* sizes) {
-  constexpr int STAGES = DECODE_DELTA_BYTE_ARRAY + 1;
-  i64 levels = 0, page_count = 0, *warps = sizes + 1, next[STAGES + 1] = {};
-  for (i64 at = 0; at < count; at++) levels += given[at].levels, page_count += given[at].pages;
-  RangeSizes ranges(levels / busy_warps, lanes);
-  sizes[0] = page_count;
-  std::fill_n(warps, STAGES, 0);
-  each_work(given, count, all_pages, ranges, [&](Stage stage, i32, i32 parts) { warps[stage] += parts; });
-  for (int stage = 0; stage < STAGES; stage++) next[stage + 1] = next[stage] + warps[stage];
+ABI constexpr int STAGES = 12;
+static_assert(STAGES == DECODE_DELTA_BYTE_ARRAY + 1);
 
-  Chunk* chunks = (Chunk*)results.add(count * sizeof(Chunk) + page_count * sizeof(Page) + next[STAGES] * sizeof(Work));
+ABI struct DecodeSizes {
+  i64 workspace;  // device memory for dictionaries, counts and stretches
+  i64 pages;
+  i64 share;  // of the values, for one warp
+  i64 warps[STAGES];
+};
+
+// Pages are split until there is work for about `busy_warps`.
+EXPORT i64 colops_measure_decode(const Chunk* chunks, i64 count, const Page* pages, i64 lanes, i64 busy_warps, DecodeSizes* sizes) {
+  *sizes = {};
+  for (const Chunk* chunk = chunks; chunk < chunks + count; chunk++) {
+    sizes->share += chunk->levels, sizes->pages += chunk->pages;
+    sizes->workspace += dictionary_bytes(*chunk) + chunk->pages * count_bytes(*chunk);
+    for (i64 at = 0; at < chunk->pages; at++) sizes->workspace += walk_bytes(*chunk, pages[chunk->first_page + at]);
+  }
+  sizes->share /= busy_warps;
+  each_work(chunks, count, pages, {sizes->share, lanes}, [&](Stage stage, i32, i32 parts) { sizes->warps[stage] += parts; });
+  return 0;
+}
+
+// Writes the batch's own tables of chunks, pages and work, end to end from `chunks`.
+EXPORT i64 colops_plan_decode(const Chunk* given, i64 count, const Page* all_pages, i64 lanes, const DecodeSizes* sizes,
+                              u8* workspace, Chunk* chunks) {
   Page *pages = (Page*)std::copy_n(given, count, chunks), *page = pages;
-  Work* work = (Work*)(pages + page_count);
-  each_work(given, count, all_pages, ranges, [&](Stage stage, i32 number, i32 parts) {
-    for (i32 part = 0; part < parts; part++) work[next[stage]++] = {number, part, parts};
+  Work* next[STAGES] = {(Work*)(pages + sizes->pages)};
+  for (int stage = 1; stage < STAGES; stage++) next[stage] = next[stage - 1] + sizes->warps[stage - 1];
+  each_work(given, count, all_pages, {sizes->share, lanes}, [&](Stage stage, i32 number, i32 parts) {
+    for (i32 part = 0; part < parts; part++) *next[stage]++ = {number, part, parts};
   });
   auto take = [&](i64 size) { return (workspace += size) - size; };
   for (Chunk* chunk = chunks; chunk < chunks + count; chunk++) {
@@ -118,8 +122,5 @@ inline void plan_decode(const Chunk* given, i64 count, const Page* all_pages, u8
       page->stretches = (Stretch*)take(walk_bytes(*chunk, *page));
     }
   }
-}
-
-EXPORT i64 colops_plan_decode(const Chunk* chunks, i64 count, const Page* pages, u8* workspace, i64 busy_warps, i64 lanes, i64* sizes) {
-  return giving([&] { plan_decode(chunks, count, pages, workspace, busy_warps, lanes, sizes); });
+  return 0;
 }

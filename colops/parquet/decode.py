@@ -18,9 +18,10 @@ _MEASURE = abi.Kernel("measure_delta_byte_array")
 _pack_decode_args = abi.packer("DecodeArgs").pack
 
 _pointer, _integer = ctypes.c_void_p, ctypes.c_int64
-_workspace_bytes = library.function("decode_workspace", _pointer, _integer, _pointer)
-_plan_decode = library.function("plan_decode", _pointer, _integer, _pointer, _pointer, _integer, _integer, _pointer)
-_Sizes = _integer * (len(_STAGES) + 2)
+_BATCH = (_pointer, _integer, _pointer, _integer)  # chunks, their number, pages, lanes
+_measure_decode = library.function("measure_decode", *_BATCH, _integer, _pointer)
+_plan_decode = library.function("plan_decode", *_BATCH, _pointer, _pointer, _pointer)
+_Sizes = _integer * (abi.packer("DecodeSizes").size // 8)
 
 
 class Decode:
@@ -28,13 +29,14 @@ class Decode:
 
     def __init__(self, call: Call, chunks: NDArray[Any], pages: NDArray[Any]) -> None:
         self._call = call
-        given, sizes = (chunks.ctypes.data, len(chunks), pages.ctypes.data), _Sizes()
-        self._workspace = call.allocate(_workspace_bytes(*given))
-        arguments = (*given, call.use(self._workspace), call.device.busy_warps, call.device.lanes, sizes)
-        (self._tables,) = library.tables(_plan_decode, arguments, np.uint8)
-        page_count, *self._warps = sizes
+        batch, sizes = (chunks.ctypes.data, len(chunks), pages.ctypes.data, call.device.lanes), _Sizes()
+        _measure_decode(*batch, call.device.busy_warps, sizes)
+        workspace_bytes, page_count, _, *self._warps = sizes
         self._pages_at = chunks.nbytes
         self._work_at = self._pages_at + page_count * PAGE.itemsize
+        self._tables = np.empty(self._work_at + sum(self._warps) * _WORK.itemsize, np.uint8)
+        self._workspace = call.allocate(workspace_bytes)
+        _plan_decode(*batch, sizes, call.use(self._workspace), self._tables.ctypes.data)
         self._uploaded = call.upload(self._tables)
 
     def launch(self, heaps: list[Heap]) -> None:

@@ -263,8 +263,8 @@ inline void walk_pages(Chunk* chunks, i64 count, const Routing* routing, i64 thr
   std::vector<i64> starts = {0};
   for (const std::vector<Page>& own : found) starts.push_back(starts.back() + own.size());
   for (i64 at = 0; at < count; at++) chunks[at].first_page += starts[finders[at]];
-  Page* pages = (Page*)results.add(starts.back() * sizeof(Page));
-  for (const std::vector<Page>& own : found) pages = std::copy(own.begin(), own.end(), pages);
+  results.add(found[0]);
+  for (size_t thread = 1; thread < found.size(); thread++) results.extend(found[thread]);
 }
 
 // Gives all pages that hold values, and sets each chunk's range of them. Or gives nothing, and sets the first problem.

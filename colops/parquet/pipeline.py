@@ -83,8 +83,8 @@ class _PrivateStreams:
         self._call.use_all(self._shared)
         self._call.inherit(self._status, self._call.number)
 
-    def run(self, then: Callable[[Load], None]) -> None:
-        """Gives `then` each batch once its decompression is queued."""
+    def run(self, then: Callable[[Load], None], meanwhile: Callable[[], Any] = tuple) -> None:
+        """Gives `then` each batch once its decompression is queued. `meanwhile` runs while several first cross."""
         calls = self._others or [self.first]
         waiting = deque(Load(calls[n % len(calls)], self._walked, batch) for n, batch in enumerate(self._batches))
         started: deque[Load] = deque()
@@ -96,6 +96,8 @@ class _PrivateStreams:
 
         try:
             start(AHEAD)
+            if len(started) > 1:
+                meanwhile()
             while started:
                 started[0].finish()
                 start(AHEAD + 1)
@@ -130,7 +132,7 @@ def read(call: Call, walked: Walked, progress: Callable[[int], Any] | None) -> R
         if progress:
             progress(stored_bytes(pick(walked.chunks, load.numbers)))
 
-    streams.run(decode)
+    streams.run(decode, outputs)
     outputs()
     streams.join()
     if held:

@@ -60,8 +60,8 @@ class Lease:
 
     def __del__(self) -> None:
         # No CUDA call here: this runs on any thread, at any moment. The device reclaims it later.
-        held = self._held.pop(id(self))
-        if self.streams:
+        held = self._held.pop(id(self), None)  # an interrupt may have cut `__init__` short
+        if held and self.streams:
             self._retired.append(held)
 
 

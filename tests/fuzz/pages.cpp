@@ -141,11 +141,13 @@ class Read {
         colops_count_levels, colops_scan_pages,   colops_place_levels,      colops_survey_byte_arrays,
         colops_link_byte_arrays, colops_decode_plain, colops_decode_dictionary, colops_decode_rle,
         colops_decode_delta_binary_packed, colops_decode_delta_length_byte_array, colops_decode_byte_stream_split};
-    i64 sizes[2 + DECODE_DELTA_BYTE_ARRAY], *warps = sizes + 1;
-    u8* workspace = allocate(held, colops_decode_workspace(&chunk, 1, pages.data()), junk);
-    colops_plan_decode(&chunk, 1, pages.data(), workspace, splits ? MOST_LEVELS : 1, splits ? 32 : 1, sizes);
-    Chunk* chunks = (Chunk*)held.emplace_back(table<u8>(0)).data();
-    DecodeArgs args = {report, chunks, (Page*)(chunks + 1), (Work*)((Page*)(chunks + 1) + sizes[0])};
+    DecodeSizes sizes;
+    i64 lanes = splits ? 32 : 1, *warps = sizes.warps, work = 0;
+    colops_measure_decode(&chunk, 1, pages.data(), lanes, splits ? MOST_LEVELS : 1, &sizes);
+    for (i64 own : sizes.warps) work += own;
+    Chunk* chunks = (Chunk*)allocate(held, sizeof(Chunk) + sizes.pages * sizeof(Page) + work * sizeof(Work), junk);
+    colops_plan_decode(&chunk, 1, pages.data(), lanes, &sizes, allocate(held, sizes.workspace, junk), chunks);
+    DecodeArgs args = {report, chunks, (Page*)(chunks + 1), (Work*)((Page*)(chunks + 1) + sizes.pages)};
     for (Kernel kernel : kernels) kernel(&args, 0, *warps), args.work += *warps++;
 
     std::vector<Spelling> spellings(*warps);
