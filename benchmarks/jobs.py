@@ -88,7 +88,7 @@ def change_log() -> Case:
     return Case(partial(upsert.job, colops.table(table), colops.table(log)), is_right, {"cudf": for_cudf})
 
 
-def lookups(threads: int, count: int = 400) -> Case:
+def lookups(threads: int, count: int = 160) -> Case:
     """From keys on the host to Arrow tables there."""
     path, key, features = files.tpch("orders"), feature_lookup.KEY, feature_lookup.FEATURES
     requests, pool = feature_lookup.make_requests(files.scale(), count), ThreadPoolExecutor(threads)

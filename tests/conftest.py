@@ -1,9 +1,11 @@
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 import colops
+from colops.runtime.cpu import CpuStream
 from colops.runtime.discovery import cuda_module, find_device
 
 sys.path.append(str(Path(__file__).parents[1]))  # for examples/; last, so that it never decides which colops runs
@@ -42,8 +44,27 @@ def pytest_generate_tests(metafunc):
     metafunc.parametrize("context", devices, indirect=True)
 
 
+@pytest.fixture
+def junk(request, monkeypatch):
+    """New memory is filled with `junk.byte`, so that no test passes by finding zeros there."""
+    setting = SimpleNamespace(byte=0xA5)
+
+    def with_junk(allocate):
+        def allocate_junk(stream, size):
+            allocation = allocate(stream, size)
+            stream.fill(allocation.address, setting.byte, min(size, 2**26))
+            return allocation
+
+        return allocate_junk
+
+    if not request.config.getoption("--no-pool"):  # it would hide everything from initcheck
+        for kind in [CpuStream, *([cuda_module().CudaStream] if cuda_module() else [])]:
+            monkeypatch.setattr(kind, "allocate", with_junk(kind.allocate))
+    return setting
+
+
 @pytest.fixture(autouse=True)
-def context(request):
+def context(request, junk):
     """Every test runs inside a context on each device, and fails if it leaves an error unread."""
     with colops.Context(request.param) as entered:
         yield entered

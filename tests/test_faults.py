@@ -1,4 +1,7 @@
-"""A read that is cut off at any point leaks nothing, leaves no thread at work, and the next one works."""
+"""A read that is cut off at any point leaks nothing, leaves no thread at work, and the next one works.
+
+Nor does what memory held before reach any result.
+"""
 
 import gc
 import inspect
@@ -14,7 +17,7 @@ from random import Random
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from helpers import assert_same, random_table
+from helpers import ALL_TYPES, NESTED_TYPES, assert_same, random_table, to_parquet
 
 import colops
 from colops.parquet import headers, pipeline
@@ -232,3 +235,30 @@ threading.Thread(target=late).start()
 @pytest.mark.large
 def test_a_read_after_the_main_thread_has_ended(large_path):
     assert run(AFTER_MAIN, large_path).split() == ["400000"]
+
+
+@pytest.mark.parametrize("rows", [1, 45, 300])
+def test_no_byte_of_a_result_depends_on_what_its_memory_held(junk, rows):
+    arrow = random_table(Random(rows), ALL_TYPES, rows)
+    stored = random_table(
+        Random(rows), [pa.bool_(), pa.string(), pa.binary(3), *NESTED_TYPES[:2], *NESTED_TYPES[4:7]], rows
+    )
+    files = [to_parquet(stored, use_dictionary=coded, row_group_size=200) for coded in (False, True)]
+
+    def results():
+        table = colops.table(arrow)
+        gathered = colops.gather(table, [None, rows, *range(rows)], out_of_bounds="null")
+        yield from (table, gathered, colops.scatter(table, [0], gathered[:1]), colops.concat([table[1:], gathered]))
+        yield from (colops.compact(gathered[1:]), colops.filter(table, [True] * rows), *colops.split(gathered, [1]))
+        yield from map(colops.read_parquet, files)
+        yield colops.table({"row": colops.KeyIndex(range(rows)).find(range(-2, 9))})
+
+    def every_byte():
+        for result in results():
+            yield bytes(colops.pack(result).data.tolist())
+            chunks = (chunk for column in result.to_arrow().columns for chunk in column.chunks)
+            yield [buffer.to_pybytes() for chunk in chunks for buffer in chunk.buffers() if buffer]
+
+    first = list(every_byte())
+    junk.byte = 0x5A
+    assert list(every_byte()) == first

@@ -27,8 +27,8 @@ INFLATION = abi.dtype("Inflation")
 # times as long for a page as a core does, and wins only when there are many. Snappy's pages are many blocks.
 SMALL_READ_BYTES = 2**25
 GIANT_PAGE_BYTES = 2**22
-# A full dictionary is often its chunk's one large page, and takes nvCOMP several times as long as all the others.
-LARGE_DICTIONARY_BYTES = 2**19
+# nvCOMP needs up to 60 ms for a dictionary of 1 MiB of numbers, and 5 ms for the other pages of its chunk.
+LARGE_DICTIONARY_BYTES = 2**18
 
 # Takes host arrays, and gives the buffer in which they will lie end to end.
 Send = Callable[..., Buffer]

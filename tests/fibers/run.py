@@ -12,7 +12,7 @@ SITE, FIBERS = ROOT / "build" / "fibers", Path(__file__).with_name("fibers.h")
 SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-fno-sanitize=nonnull-attribute"]
 
 
-def build(site=SITE, compiler=("g++", "-include", FIBERS)):
+def build(site=SITE, compiler="g++", options=("-include", FIBERS)):
     """A copy of the package under `site`, with its library built by `compiler` under the sanitizers."""
     sources = runpy.run_path(str(ROOT / "colops/native/sources.py"))
     for stale in [path for path in (site / "colops").rglob("*.*") if path.is_file() and path.suffix != ".so"]:
@@ -25,7 +25,7 @@ def build(site=SITE, compiler=("g++", "-include", FIBERS)):
     library.unlink(missing_ok=True)
     header.write_text(text)
     flags = [*sources["HOST_FLAGS"], *SANITIZERS, "-O1", "-g1", "-shared", "-fPIC", "-I", site]
-    subprocess.run([*compiler, *flags, ROOT / "colops/native/host.cpp", "-o", library], check=True)
+    subprocess.run([compiler, *flags, *options, ROOT / "colops/native/host.cpp", "-o", library], check=True)
 
 
 def runtime_library(name):

@@ -49,7 +49,7 @@ def with_python():
     """Atheris follows both the Python and the kernels that it reaches."""
     import atheris
 
-    fibers["build"](FOLDER / "site", ["clang++", "-w", "-fsanitize=fuzzer-no-link", "-fno-rtti"])
+    fibers["build"](FOLDER / "site", "clang++", ["-w", "-fsanitize=fuzzer-no-link", "-fno-sanitize=function,vptr"])
     places = {"PYTHONPATH": str(FOLDER / "site"), "LD_PRELOAD": f"{atheris.path()}/asan_with_fuzzer.so"}
     return [sys.executable, "-P", TESTS / "fuzz/unpack.py"], fibers["environment"]() | places
 
