@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -64,6 +64,12 @@ def _wide(path: Path) -> None:
     pq.write_table(table, path, row_group_size=50_000)
 
 
+def _grid(path: Path, rows: int = 500, groups: int = 100, columns: int = 100) -> None:
+    """Many small chunks, in which any cost that grows faster than their number would show."""
+    values = np.random.default_rng(0).integers(0, 100, rows * groups)
+    pq.write_table(pa.table({f"c{number}": values for number in range(columns)}), path, row_group_size=rows)
+
+
 MAKERS: dict[str, Callable[[Path], None]] = {
     "snappy": lambda path: pq.write_table(_lineitem(), path),
     "uncompressed": lambda path: pq.write_table(_lineitem(), path, compression="none"),
@@ -74,6 +80,10 @@ MAKERS: dict[str, Callable[[Path], None]] = {
     "embeddings": _embeddings,
     "giant_pages": _giant_pages,
     "wide": _wide,
+    "grid": _grid,
+    "grid_rows_x10": partial(_grid, rows=5000),
+    "grid_groups_x10": partial(_grid, groups=1000),
+    "grid_columns_x10": partial(_grid, columns=1000),
 }
 
 

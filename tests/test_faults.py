@@ -20,7 +20,7 @@ import pytest
 from helpers import ALL_TYPES, NESTED_TYPES, assert_same, random_table, to_parquet
 
 import colops
-from colops.parquet import headers, pipeline
+from colops.parquet import batches, headers
 from colops.runtime.discovery import find_device
 from colops.runtime.memory import Allocation
 
@@ -30,7 +30,7 @@ CODECS = {"c0": "snappy", "c1": "brotli", "c2.list.element": "none", "c3": "lz4"
 @pytest.fixture
 def path(tmp_path, monkeypatch):
     """Several batches, with pages for the device and for host threads, and a wait."""
-    monkeypatch.setattr(pipeline, "BATCH_BYTES", 1500)
+    monkeypatch.setattr(batches, "BATCH_BYTES", 1500)
     table = random_table(Random(0), [pa.string(), pa.int64(), pa.list_(pa.int32()), pa.binary()], 60)
     options = {"use_dictionary": ["c0"], "column_encoding": {"c3": "DELTA_BYTE_ARRAY"}, "compression": CODECS}
     pq.write_table(table, tmp_path / "a.parquet", row_group_size=30, **options)
@@ -146,7 +146,7 @@ def large_path(tmp_path):
 @pytest.mark.large
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 def test_real_signals_while_native_threads_work(large_path, monkeypatch):
-    monkeypatch.setattr(pipeline, "BATCH_BYTES", 2**21)
+    monkeypatch.setattr(batches, "BATCH_BYTES", 2**21)
     expected, random, interrupted = pq.read_table(large_path), Random(0), 0
     colops.read_parquet(large_path, decompress="host")
     before = signal.signal(signal.SIGALRM, signal.default_int_handler)

@@ -10,7 +10,8 @@ import pytest
 from helpers import FLAT_TYPES, assert_same, pyarrow_reads, random_table, random_type, rows_of, to_parquet
 
 import colops
-from colops.parquet import pipeline
+from colops.parquet import batches, nvcomp, pipeline
+from colops.runtime.discovery import find_device
 
 STORABLE = tuple(type for type in FLAT_TYPES if not pa.types.is_interval(type))
 COMMON = (
@@ -138,7 +139,7 @@ def test_categories_keep_their_order_and_the_unused_ones():
 
 
 def test_many_batches(monkeypatch):
-    monkeypatch.setattr(pipeline, "BATCH_BYTES", 3000)
+    monkeypatch.setattr(batches, "BATCH_BYTES", 3000)
     types = [pa.string(), pa.int64(), pa.list_(pa.struct([("a", pa.list_(pa.int8())), ("b", pa.string())]))]
     table = random_table(Random(0), types, 600)
     data = to_parquet(table, row_group_size=100, use_dictionary=False, column_encoding={"c0": "DELTA_BYTE_ARRAY"})
@@ -146,6 +147,23 @@ def test_many_batches(monkeypatch):
     pages = colops.ParquetFile(data).load_pages(decompress="host")
     for _ in range(2):
         assert_same(colops.decode_pages(pages), pyarrow_reads(data))
+
+
+@pytest.mark.parametrize("held_bytes", [9000, 2**31])
+@pytest.mark.parametrize("codec", ["lz4", "zstd"])
+def test_large_dictionaries_of_numbers_go_ahead(context, monkeypatch, codec, held_bytes):
+    for name, value in {"BATCH_BYTES": 6000, "LONG_JOB_BYTES": 900, "HELD_BYTES": held_bytes}.items():
+        monkeypatch.setattr(batches, name, value)
+    monkeypatch.setattr(find_device(context.device), "lanes", 32)
+    table = random_table(Random(0), [pa.int64(), pa.string(), pa.list_(pa.int32()), pa.bool_()], 1200)
+    data = to_parquet(table, row_group_size=300, compression=codec, max_rows_per_page=100)
+    planned = []
+    monkeypatch.setattr(
+        pipeline, "batches_of", lambda *given: planned.extend(made := batches.batches_of(*given)) or made
+    )
+    check(data, decompress="device")
+    assert planned[0].is_slow or (codec == "zstd" and (context.device == "cpu" or not nvcomp.reads(6)))
+    assert_same(colops.decode_pages(colops.ParquetFile(data).load_pages(decompress="device")), pyarrow_reads(data))
 
 
 def compressible(random, size):

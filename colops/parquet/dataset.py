@@ -6,7 +6,6 @@ import contextlib
 import itertools
 import operator
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 from urllib.parse import unquote
 
@@ -21,6 +20,7 @@ from ..rows.indices import ALL_ZERO, Indices
 from ..rows.join import join
 from ..rows.take import take
 from ..runtime.call import Call
+from ..runtime.threads import FETCH_THREADS, for_each
 from .files import FetchedFile, File
 from .footer import Footer
 from .headers import RowGroup, Walked
@@ -79,9 +79,8 @@ class Dataset:
     def row_groups(self, chosen: Iterable[int] | None = None, files: Sequence[int] | None = None) -> list[RowGroup]:
         """Those of `files`, or the chosen ones in that order, numbered across all files."""
         files = range(len(self.files)) if files is None or chosen is not None else files
-        if remote := [number for number in files if isinstance(self.files[number], FetchedFile)][1:]:
-            with ThreadPoolExecutor() as pool:
-                list(pool.map(self.footer, remote))
+        if remote := [number for number in files if isinstance(self.files[number], FetchedFile)]:
+            for_each(self.footer, remote, FETCH_THREADS)
         groups = [RowGroup(self.footer(f), number, f) for f in files for number in range(len(self.footer(f).rows))]
         if chosen is None:
             return groups

@@ -9,7 +9,6 @@ import os
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
 from typing import Any
@@ -20,8 +19,8 @@ from numpy.typing import NDArray
 
 from ..errors import ParquetError
 from ..runtime.device import IN_MEMORY
+from ..runtime.threads import FETCH_THREADS, for_each
 
-_FETCH_THREADS = 8
 _FETCH_BYTES = 2**25  # adjacent chunks are fetched together up to this size
 
 
@@ -105,8 +104,13 @@ class FetchedFile(File):
                 ranges[-1][1] = max(limit, ranges[-1][1])
             else:
                 ranges.append([start, limit])
-        with ThreadPoolExecutor(_FETCH_THREADS) as pool:
-            fetched = list(pool.map(lambda r: np.frombuffer(self.read(r[0], r[1] - r[0]), np.uint8), ranges))
+        fetched: list[Any] = [None] * len(ranges)
+
+        def fetch(number: int) -> None:
+            start, limit = ranges[number]
+            fetched[number] = np.frombuffer(self.read(start, limit - start), np.uint8)
+
+        for_each(fetch, range(len(ranges)), FETCH_THREADS)
         if ranges:
             starts = np.array([start for start, _ in ranges], np.uint64)
             shifts = np.array([data.ctypes.data for data in fetched], np.uint64) - starts

@@ -37,9 +37,8 @@ ABI struct HeaderProblem {
 
 // Where pages are decompressed, by the bytes that they make.
 ABI struct Routing {
-  i64 data_limits[8];  // for each codec; larger pages go to the host
-  i64 dictionary_limits[8];  // the same, for dictionaries of fixed width
-  i64 whole_limit;  // larger Snappy pages are shared between warps
+  i64 device_limits[8];  // for each codec; larger pages go to the host
+  i64 whole_limit;       // larger Snappy pages are shared between warps
 };
 
 inline bool is_dictionary_coded(int encoding) { return encoding == PLAIN_DICTIONARY || encoding == RLE_DICTIONARY; }
@@ -216,9 +215,7 @@ class ChunkWalk {
     constexpr i64 TRUSTED_BYTES = 1 << 26;  // writers get a chunk's total wrong, so it is asked only past this
     if (to > from * greatest_ratio() || (to > TRUSTED_BYTES && to > chunk->declared_bytes))
       return fail(IMPOSSIBLE_SIZE, page.size, page.stored_size);
-    bool lists_numbers = page.kind == DICTIONARY_PAGE && chunk->physical != BYTE_ARRAY;
-    const i64* limits = lists_numbers ? routing.dictionary_limits : routing.data_limits;
-    bool on_device = to <= limits[chunk->codec] && suits_device(page.source + prefix, from, to);
+    bool on_device = to <= routing.device_limits[chunk->codec] && suits_device(page.source + prefix, from, to);
     page.route = !on_device ? ON_HOST : chunk->codec == SNAPPY && to > routing.whole_limit ? IN_BLOCKS : ON_DEVICE;
     return true;
   }

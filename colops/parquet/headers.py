@@ -171,4 +171,4 @@ class Walked:
                 place = self.names(int(page["place"]))
                 raise ParquetError(f"{place}: the checksum is {found:#x}, but the header says {page['checksum']:#x}")
 
-        for_each(verify, self.pages[self.pages["has_checksum"] != 0], library.THREADS)
+        for_each(verify, self.pages[self.pages["has_checksum"] != 0])

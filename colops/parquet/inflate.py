@@ -11,7 +11,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from ..errors import ParquetError
-from ..native import abi
+from ..native import abi, library
 from ..runtime.call import Call
 from ..runtime.cpu import CPU
 from ..runtime.device import Device
@@ -27,8 +27,6 @@ INFLATION = abi.dtype("Inflation")
 # times as long for a page as a core does, and wins only when there are many. Snappy's pages are many blocks.
 SMALL_READ_BYTES = 2**25
 GIANT_PAGE_BYTES = 2**22
-# nvCOMP needs up to 60 ms for a dictionary of 1 MiB of numbers, and 5 ms for the other pages of its chunk.
-LARGE_DICTIONARY_BYTES = 2**18
 
 # Takes host arrays, and gives the buffer in which they will lie end to end.
 Send = Callable[..., Buffer]
@@ -45,17 +43,17 @@ _LZ4, _SURVEY, _LINK, _BLOCKS, _RETRY = (
 
 def routing(device: Device, chunks: NDArray[Any], decompress: str) -> bytes:
     """The `Routing` struct (see headers.h)."""
-    limits = np.zeros((2, len(Codec)), np.int64)  # for data pages and for dictionaries
+    limits = np.zeros(len(Codec), np.int64)
     for codec in set(chunks["codec"].tolist()) if decompress != "host" else ():
         if codec not in _OURS and (device is CPU or not nvcomp.reads(codec)):
             continue
         if decompress == "device" or device is CPU or codec == _SNAPPY:
-            limits[:, codec] = _ANY_SIZE
+            limits[codec] = _ANY_SIZE
         elif chunks["declared_bytes"].sum() >= SMALL_READ_BYTES:
-            limits[:, codec] = GIANT_PAGE_BYTES, GIANT_PAGE_BYTES if codec in _OURS else LARGE_DICTIONARY_BYTES
+            limits[codec] = GIANT_PAGE_BYTES
     # Finding the blocks costs a core half as much as decompressing them, so it must have others idle.
     whole_limit = GIANT_PAGE_BYTES if device is CPU else _BLOCK_BYTES
-    return abi.packer("Routing").pack(limits[0].tobytes(), limits[1].tobytes(), whole_limit)
+    return abi.packer("Routing").pack(limits.tobytes(), whole_limit)
 
 
 def _by_codec(jobs: NDArray[Any]) -> Iterator[tuple[int, NDArray[Any]]]:
@@ -97,7 +95,7 @@ def inflate_on_host(call: Call, jobs: NDArray[Any], describe: Callable[[int], st
             if failure := read_failure(status):
                 raise failure.error(failure.message)
         else:
-            threads = min(len(own), int(own["to_size"].sum()) // 2**18 + 1)
+            threads = min(library.THREADS, int(own["to_size"].sum()) // 2**18 + 1)
             for_each(partial(_inflate_page, describe), own[_JOB_FIELDS].tolist(), threads)
 
 

@@ -16,9 +16,10 @@ from ..runtime.cpu import CPU
 from ..runtime.device import IN_MEMORY, PIECE
 from ..runtime.memory import Buffer
 from ..runtime.threads import in_background
+from .batches import Batch
 from .headers import Walked
 from .inflate import INFLATION, inflate_on_host, prepare_on_device
-from .tables import PAGE_PADDING, pick, scratch_bytes
+from .tables import PAGE_PADDING, scratch_bytes
 
 # Uploads and jobs for the device; then reads, jobs and uploads for the host.
 _LOAD_TABLES = (PIECE, INFLATION, PIECE, INFLATION, PIECE)
@@ -47,15 +48,15 @@ class KeptPages:
 class Load:
     """One batch on a private stream. Other threads copy it from `start` on, and `finish` queues its decompression."""
 
-    def __init__(self, call: Call, walked: Walked, numbers: NDArray[Any]) -> None:
-        self.call, self.numbers = call, numbers
+    def __init__(self, call: Call, walked: Walked, batch: Batch) -> None:
+        self.call, self.batch = call, batch
         self._walked = walked
         self._held: list[NDArray[Any]] = []  # what the copies read
         self._sent: list[tuple[int, ...]] = []
         self._under_way = ExitStack()
 
     def start(self, kept: KeptPages) -> None:
-        call, walked, chunks = self.call, self._walked, pick(self._walked.chunks, self.numbers)
+        call, walked, chunks = self.call, self._walked, self.batch.chunks
         self.scratch = call.allocate(int(scratch_bytes(chunks).sum()) + PAGE_PADDING)
         host = np.empty(int(chunks["host_bytes"].sum()), np.uint8)
         self._held.append(host)

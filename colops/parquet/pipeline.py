@@ -5,13 +5,13 @@ A batch's scratch is allocated on its stream and dropped at once, so the next ba
 here waits for the user's stream: it joins at the end, by events.
 """
 
+import itertools
 from collections import deque
 from collections.abc import Callable, Iterable
 from functools import cache
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..errors import ParquetError
 from ..layout.rows import Rows
@@ -19,35 +19,18 @@ from ..runtime.call import Call
 from ..runtime.faults import Places
 from ..runtime.memory import Buffer
 from ..runtime.status import new_status
+from .batches import batches_of
 from .decode import Decode
-from .headers import OPEN_FILES, Walked
+from .headers import Walked
 from .load import KeptPages, Load
 from .outputs import Outputs
-from .tables import Encoding, pick, scratch_bytes, stored_bytes
+from .tables import pick, scratch_bytes, stored_bytes
 
 # Decompressing a batch takes as long as its longest job, so several must be under way at once. CUDA has
 # eight hardware queues, and with more streams than that one might queue behind the user's.
 STREAMS = 6
 # Batches that are being uploaded while this thread works on one.
 AHEAD = 2
-# All streams' batches make up the scratch. Those with long jobs are larger, so that few wait for a stream.
-BATCH_BYTES = 192 * 2**20
-LONG_JOB_BYTES, LONG_BATCH_FACTOR = 2**18, 2
-
-
-def _batches(call: Call, walked: Walked, numbers: NDArray[Any]) -> list[NDArray[Any]]:
-    """Splits chunk numbers. Long jobs go first, so that the end of a read does not wait for one."""
-    if not len(numbers):
-        return []
-    chunks, limit = walked.chunks, call.fit_to_limit(BATCH_BYTES)
-    sizes = scratch_bytes(chunks) + chunks["kept_bytes"] + chunks["dictionary_size"] * chunks["width"]
-    if sizes[numbers].sum() <= limit and len(walked.files) <= OPEN_FILES:
-        return [numbers]
-    sizes[chunks["longest_job"] > LONG_JOB_BYTES] //= call.fit_to_limit(LONG_BATCH_FACTOR * limit) // limit
-    file_groups = walked.file_numbers // OPEN_FILES
-    order = numbers[np.lexsort((-np.frexp(chunks["longest_job"][numbers])[1], file_groups[numbers]))]
-    batch_numbers = (np.cumsum(sizes[order]) - sizes[order]) // limit
-    return np.split(order, np.flatnonzero(np.diff(batch_numbers) | np.diff(file_groups[order])) + 1)
 
 
 class _PrivateStreams:
@@ -57,9 +40,10 @@ class _PrivateStreams:
     only if there is no other: a copy queued behind a kernel holds its staging slot until that has ended.
     """
 
-    def __init__(self, call: Call, walked: Walked, batches: list[NDArray[Any]]) -> None:
+    def __init__(self, call: Call, walked: Walked) -> None:
         call.name_places(Places(walked.names, ParquetError))
-        self._call, self._walked, self._batches = call, walked, batches
+        self._call, self._walked = call, walked
+        self._batches = batches = batches_of(call, walked)
         self._status = new_status(call.device.private_stream())
         self.first = call.on(self._status.stream, self._status)
         numbers = range(1, min(len(batches), STREAMS) + 1) if len(batches) > 1 else ()
@@ -85,8 +69,9 @@ class _PrivateStreams:
 
     def run(self, then: Callable[[Load], None], meanwhile: Callable[[], Any] = tuple) -> None:
         """Gives `then` each batch once its decompression is queued. `meanwhile` runs while several first cross."""
-        calls = self._others or [self.first]
-        waiting = deque(Load(calls[n % len(calls)], self._walked, batch) for n, batch in enumerate(self._batches))
+        alone = sum(batch.is_slow for batch in self._batches)  # those come first
+        calls = itertools.chain(self._others[:alone], itertools.cycle(self._others[alone:] or [self.first]))
+        waiting = deque(Load(call, self._walked, batch) for batch, call in zip(self._batches, calls, strict=False))
         started: deque[Load] = deque()
 
         def start(count: int) -> None:
@@ -109,13 +94,9 @@ class _PrivateStreams:
 
 
 def read(call: Call, walked: Walked, progress: Callable[[int], Any] | None) -> Rows:
-    # DELTA_BYTE_ARRAY needs a wait, so its chunks stay on the device and are all decoded last.
-    waits = walked.chunks["encodings"] >> int(Encoding.DELTA_BYTE_ARRAY) & 1
-    late = waits.nonzero()[0]
-    batches = _batches(call, walked, (waits == 0).nonzero()[0]) + _batches(call, walked, late)
-    streams = _PrivateStreams(call, walked, batches)
+    streams = _PrivateStreams(call, walked)
     heaps = streams.kept.heaps
-    held: list[Buffer | None] = []
+    held: list[Load] = []
 
     @cache
     def outputs() -> Outputs:
@@ -125,18 +106,20 @@ def read(call: Call, walked: Walked, progress: Callable[[int], Any] | None) -> R
         return made
 
     def decode(load: Load) -> None:
-        if waits[load.numbers[0]]:
-            held.append(load.scratch)
+        numbers = load.batch.chunks["number"]
+        if load.batch.is_held:
+            held.append(load)
         else:
-            Decode(load.call, pick(outputs().chunks, load.numbers), walked.pages).launch(heaps)
-        if progress:
-            progress(stored_bytes(pick(walked.chunks, load.numbers)))
+            Decode(load.call, pick(outputs().chunks, numbers), walked.pages).launch(heaps)
+        if progress and not load.batch.is_slow:  # whose chunks come again
+            progress(stored_bytes(load.batch.chunks))
 
     streams.run(decode, outputs)
     outputs()
     streams.join()
     if held:
-        call.use_all(held)
+        call.use_all(load.scratch for load in held)
+        late = np.unique(np.concatenate([load.batch.chunks["number"] for load in held]))
         Decode(call, pick(outputs().chunks, late), walked.pages).launch(heaps)
     return outputs().finish(call, heaps)
 
@@ -147,7 +130,7 @@ class ResidentPages:
     def __init__(self, call: Call, walked: Walked) -> None:
         self._walked = walked
         call.require_room(int((scratch_bytes(walked.chunks) + walked.chunks["kept_bytes"]).sum()), "the pages")
-        streams = _PrivateStreams(call, walked, _batches(call, walked, np.arange(len(walked.chunks))))
+        streams = _PrivateStreams(call, walked)
         self._heaps, self.buffers = streams.kept.heaps, list(streams.kept.buffers)
         streams.run(lambda load: self.buffers.append(load.scratch))
         streams.join()

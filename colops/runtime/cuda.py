@@ -9,7 +9,6 @@ import threading
 import weakref
 from collections import deque
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -24,6 +23,7 @@ from numpy.typing import NDArray
 from ..native import abi, library, sources
 from .device import Device, Stream
 from .memory import Allocation
+from .threads import for_each
 
 # More than this gains nothing on a 48 GB/s bus, and each thread costs two pinned slots.
 _COPY_THREADS = min(library.THREADS, 16)
@@ -180,8 +180,7 @@ class Cuda(Device):
 
     def prepare(self, kernels: Iterable[abi.Kernel]) -> None:
         if len(paths := {k.path for k in kernels if k not in self.functions} - self._modules.keys()) > 1:
-            with ThreadPoolExecutor() as pool:
-                list(pool.map(self._module, paths))
+            for_each(self._module, paths)
 
     def stream(self, handle: Any = None) -> Stream:
         self.local.event  # noqa: B018 (binds this thread)

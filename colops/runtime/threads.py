@@ -1,16 +1,22 @@
-"""Python threads, for host work in other libraries that release the GIL."""
+"""Python threads, for host work in other libraries that release the GIL.
+
+`concurrent.futures` will not do: Ctrl-C can leave one of its locks held, and the next call then hangs.
+"""
 
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
+from queue import SimpleQueue
 from typing import Any, TypeVar
 
 from ..native import library
 
 Item = TypeVar("Item")
+
+FETCH_THREADS = 8  # for work that waits on a network, however few the cores
 
 
 def fork_safe(lock: Any) -> Any:
@@ -19,33 +25,60 @@ def fork_safe(lock: Any) -> Any:
     return lock
 
 
+class _Task:
+    """Whichever thread comes first does the work, and any other waits for that."""
+
+    def __init__(self, work: Callable[[], None]) -> None:
+        self._work = [work]
+        self._running = threading.Lock()
+        self.errors: list[BaseException] = []
+
+    def run(self) -> None:
+        with self._running:
+            try:
+                if self._work:
+                    self._work.pop()()
+            except BaseException as error:
+                self.errors.append(error)
+
+    def cancel(self) -> None:
+        with self._running:
+            self._work.clear()
+            self.errors.clear()
+
+
 @cache
-def _pool(process: int) -> ThreadPoolExecutor:
-    """A forked child needs its own."""
-    return ThreadPoolExecutor(library.THREADS, "colops")
+def _queue(process: int) -> SimpleQueue[_Task]:
+    """A forked child needs threads of its own."""
+    queue: SimpleQueue[_Task] = SimpleQueue()
+
+    def serve() -> None:
+        while True:
+            queue.get().run()
+
+    with suppress(RuntimeError):  # none can start while Python exits, and callers then do the work
+        for _ in range(max(library.THREADS, FETCH_THREADS)):
+            threading.Thread(target=serve, name="colops", daemon=True).start()
+    return queue
 
 
 @contextmanager
 def in_background(work: Callable[[], None]) -> Iterator[None]:
     """Runs `work` beside the block, or after it if no thread came free. It never outlasts the block."""
+    task = _Task(work)
     try:
-        future = _pool(os.getpid()).submit(work)
-    except RuntimeError:  # the main thread has ended, and with it every pool
-        future = Future()
-    try:
+        _queue(os.getpid()).put(task)
         yield
-        if future.cancel():
-            work()
-        else:
-            future.result()
+        task.run()
+        if task.errors:
+            raise task.errors.pop()
     finally:
-        if not future.cancel():
-            wait([future])
+        task.cancel()
 
 
-def for_each(function: Callable[[Item], None], items: Iterable[Item], threads: int) -> None:
+def for_each(function: Callable[[Item], Any], items: Iterable[Item], threads: int = library.THREADS) -> None:
     """The first error stops the rest."""
-    queue = iter(list(items))
+    queue = iter(listed := list(items))
 
     def drain() -> None:
         try:
@@ -55,6 +88,6 @@ def for_each(function: Callable[[Item], None], items: Iterable[Item], threads: i
             deque(queue, 0)
 
     with ExitStack() as helpers:
-        for _ in range(min(threads, library.THREADS) - 1):
+        for _ in range(min(threads, len(listed)) - 1):
             helpers.enter_context(in_background(drain))
         drain()

@@ -57,8 +57,8 @@ class Read {
 
   Read(const Settings& settings, const Buffer& stored, bool splits) : splits(splits), junk(splits ? 0xa5 : 0x3c) {
     describe(settings, stored);
-    Routing routing = {{}, {}, splits ? 0 : MOST_BYTES};
-    for (Codec codec : {SNAPPY, LZ4, LZ4_RAW}) routing.data_limits[codec] = routing.dictionary_limits[codec] = MOST_BYTES;
+    Routing routing = {{}, splits ? 0 : MOST_BYTES};
+    for (Codec codec : {SNAPPY, LZ4, LZ4_RAW}) routing.device_limits[codec] = MOST_BYTES;
     HeaderProblem problem = {};
     colops_walk_pages(&chunk, 1, &routing, 1, &problem);
     pages = table<Page>(0);
