@@ -1,11 +1,12 @@
 # Each target sets up what it needs in .venv. It takes Python 3.11 or later and a C++17 compiler.
 PYTHON ?= python3
+RUNS ?= 5000
 BIN := .venv/bin
 SOURCES := $(shell find colops -name '*.cu' -o -name '*.cuh' -o -name '*.h' -o -name '*.cpp')
 # The extra that suits the NVIDIA driver, if there is one.
 CUDA := $(shell nvidia-smi 2>/dev/null | sed -nE 's/.*CUDA Version: 12\..*/cuda12/p; s/.*CUDA Version: 1[3-9]\..*/cuda13/p')
 
-.PHONY: build demo test lint fibers nvrtc benchmarks
+.PHONY: build demo test lint fibers fuzz docs nvrtc benchmarks
 
 build: .venv/built
 
@@ -23,6 +24,13 @@ lint: build .venv/dev
 fibers: build .venv/test
 	$(BIN)/python tests/fibers/run.py -q
 
+fuzz: build .venv/test .venv/fuzz
+	$(BIN)/python tests/fuzz/run.py --runs $(RUNS)
+	CUDA_VISIBLE_DEVICES= $(BIN)/python tests/fuzz/files.py
+
+docs: build .venv/docs
+	$(BIN)/mkdocs build -q
+
 nvrtc: build
 	$(BIN)/pip install -q -e '.[$(or $(CUDA),cuda13)]'
 	$(BIN)/python tests/compile_kernels.py
@@ -37,6 +45,6 @@ $(BIN)/python:
 	$(BIN)/pip install -q -e '.[demo$(CUDA:%=,%)]'
 	@touch $@
 
-.venv/test .venv/dev: pyproject.toml | $(BIN)/python
+.venv/test .venv/dev .venv/docs .venv/fuzz: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install -q -e '.[$(@F)]'
 	@touch $@

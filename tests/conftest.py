@@ -67,7 +67,11 @@ def junk(request, monkeypatch):
 def context(request, junk):
     """Every test runs inside a context on each device, and fails if it leaves an error unread."""
     with colops.Context(request.param) as entered:
+        cuda = cuda_module() and cuda_module().cupy.cuda
+        allocator = cuda and cuda.get_allocator()
         yield entered
+        if cuda:
+            cuda.set_allocator(allocator)  # importing cuDF puts in one that waits at every free
 
 
 @pytest.fixture

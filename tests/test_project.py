@@ -3,19 +3,20 @@
 import ast
 import doctest
 import gc
-import inspect
 import subprocess
 import sys
 from importlib.util import find_spec
 from pathlib import Path
 from random import Random
 
+import public_names
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from helpers import NESTED_TYPES, random_table, to_parquet
 
 import colops
+from benchmarks import chart
 from colops.native import abi, sources
 from colops.runtime import discovery
 from colops.runtime.memory import Allocation
@@ -23,18 +24,24 @@ from colops.runtime.memory import Allocation
 LAYERS = ["errors", "native", "runtime", "layout", "rows", "frame", "copying", "parquet"]
 
 
-def public_members():
-    for name in colops.__all__:
-        yield name, (member := getattr(colops, name))
-        if inspect.isclass(member) and not issubclass(member, Exception):
-            yield from ((f"{name}.{inner}", getattr(member, inner)) for inner in dir(member) if inner[0] != "_")
+@pytest.mark.host
+def test_public_names_and_signatures_are_as_recorded():
+    pytest.importorskip("distributed")
+    assert public_names.listing().splitlines() == public_names.RECORD.read_text(encoding="utf-8").splitlines()
+
+
+@pytest.mark.host
+def test_the_chart_shows_the_table():
+    assert chart.chart() == (chart.DOCS / "reading.svg").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize(
-    ("name", "member"), list(public_members()), ids=lambda value: value if isinstance(value, str) else ""
+    ("name", "member"),
+    list(public_names.public_members(["colops"])),
+    ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_docstrings_exist_and_their_examples_run(name, member, context, tmp_path, monkeypatch):
-    assert member.__doc__
+    assert ">>>" in member.__doc__
     if name == "Table.to_cudf" and (context.device == "cpu" or not find_spec("cudf")):
         pytest.skip("needs cuDF and a GPU")
     monkeypatch.chdir(tmp_path)
@@ -55,7 +62,7 @@ def test_imports_point_downwards():
 @pytest.mark.host
 @pytest.mark.large
 def test_importing_loads_neither_cupy_nor_cudf():
-    program = "import sys, colops; assert not {'cupy', 'cudf', 'pandas'} & set(sys.modules)"
+    program = "import sys, colops; assert not {'cupy', 'cudf', 'pandas', 'dask'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", program], check=True)
 
 

@@ -34,6 +34,9 @@ class Packed:
 
     `Packed(metadata, data)` takes the two back from wherever they were sent, with `data` as bytes or
     an array. Pickling one copies its data to the host, and so waits.
+
+    >>> colops.pack(colops.table({"a": [1, 2]}))
+    <colops.Packed of 64 bytes>
     """
 
     def __init__(self, metadata: bytes, data: Any) -> None:

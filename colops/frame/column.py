@@ -36,7 +36,11 @@ class Column(Frame):
 
     @property
     def type(self) -> pa.DataType:
-        """The pyarrow type that came in, whatever the layout inside."""
+        """The pyarrow type that came in, whatever the layout inside.
+
+        >>> colops.column(["ash"]).type
+        DataType(string)
+        """
         return self._type
 
     @property

@@ -69,12 +69,20 @@ class Frame:  # not an ABC, whose `isinstance` is slow
 
     @property
     def device(self) -> str:
-        """Where the data is: "cpu" or "cuda:N"."""
+        """Where the data is: "cpu" or "cuda:N".
+
+        >>> colops.column([1]).device == colops.current_context().device
+        True
+        """
         return self._rows.device.name
 
     @property
     def nbytes(self) -> int:
-        """The bytes of device memory that this keeps alive, shared ones included."""
+        """The bytes of device memory that this keeps alive, shared ones included.
+
+        >>> colops.column([1, 2])[:1].nbytes
+        16
+        """
         return self._rows.nbytes()
 
     def to(self, device: str) -> Self:

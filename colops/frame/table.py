@@ -53,17 +53,29 @@ class Table(Frame):
 
     @property
     def schema(self) -> pa.Schema:
-        """The pyarrow schema, with its metadata."""
+        """The pyarrow schema, with its metadata.
+
+        >>> colops.table({"a": [1, 2]}).schema
+        a: int64
+        """
         return self._schema
 
     @property
     def column_names(self) -> list[str]:
-        """The names, in order."""
+        """The names, in order.
+
+        >>> colops.table({"a": [1, 2]}).column_names
+        ['a']
+        """
         return list(self._schema.names)
 
     @property
     def num_rows(self) -> int:
-        """The same as `len`."""
+        """The same as `len`.
+
+        >>> colops.table({"a": [1, 2]}).num_rows
+        2
+        """
         return self._rows.length
 
     @property

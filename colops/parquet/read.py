@@ -66,17 +66,29 @@ class ParquetFile:
 
     @property
     def schema(self) -> pa.Schema:
-        """The first file's, and then any partition columns."""
+        """The first file's, and then any partition columns.
+
+        >>> colops.ParquetFile("trees.parquet").schema.names
+        ['name', 'height']
+        """
         return self._dataset.schema
 
     @property
     def num_rows(self) -> int:
-        """In all files."""
+        """In all files.
+
+        >>> colops.ParquetFile("trees.parquet").num_rows
+        3
+        """
         return sum(group.rows for group in self._groups)
 
     @property
     def num_row_groups(self) -> int:
-        """In all files."""
+        """In all files.
+
+        >>> colops.ParquetFile("trees.parquet").num_row_groups
+        2
+        """
         return len(self._groups)
 
     def __repr__(self) -> str:
@@ -139,19 +151,32 @@ class ParquetFile:
 
 
 class Pages:
-    """What `ParquetFile.load_pages` gives. It can be decoded many times."""
+    """What `ParquetFile.load_pages` gives. It can be decoded many times.
+
+    >>> pages = colops.ParquetFile("trees.parquet").load_pages()
+    >>> [len(colops.decode_pages(pages)) for _ in range(2)]
+    [3, 3]
+    """
 
     def __init__(self, selection: Selection, loaded: list[pipeline.ResidentPages], rows: Rows) -> None:
         self._selection, self._loaded, self._rows = selection, loaded, rows
 
     @property
     def num_rows(self) -> int:
-        """The rows that decoding gives."""
+        """The rows that decoding gives.
+
+        >>> colops.ParquetFile("trees.parquet").load_pages().num_rows
+        3
+        """
         return self._rows.length
 
     @property
     def nbytes(self) -> int:
-        """The bytes of device memory that the pages take."""
+        """The bytes of device memory that the pages take.
+
+        >>> colops.ParquetFile("trees.parquet").load_pages().nbytes > 0
+        True
+        """
         return sum(buffer.size for part in self._loaded for buffer in part.buffers)
 
     def __repr__(self) -> str:

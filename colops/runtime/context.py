@@ -96,12 +96,20 @@ class Context:
 
     @property
     def device(self) -> str:
-        """The device's name: "cpu" or "cuda:N"."""
+        """The device's name: "cpu" or "cuda:N".
+
+        >>> colops.Context("cpu").device
+        'cpu'
+        """
         return self._stream.device.name
 
     @property
     def stream(self) -> Any:
-        """The CuPy stream, or None on `cpu`."""
+        """The CuPy stream, or None on `cpu`.
+
+        >>> colops.Context("cpu").stream is None
+        True
+        """
         return getattr(self._stream, "handle", None)
 
     @property
@@ -131,7 +139,13 @@ class Context:
 
     @traced
     def synchronize(self) -> None:
-        """Waits once for the stream, and raises the earliest error that a kernel reported."""
+        """Waits once for the stream, and raises the earliest error that a kernel reported.
+
+        >>> context = colops.Context("cpu")
+        >>> context.synchronize()
+        >>> context.stats.waits
+        1
+        """
         self._check_may_wait("synchronize")
         span = self._span or self._open_span()
         self.stats.waits += 1

@@ -1,0 +1,35 @@
+"""MkDocs's hook for the pages that are made from elsewhere: the README, CONTRIBUTING.md and the docstrings."""
+
+import inspect
+import re
+import sys
+from pathlib import Path
+
+from mkdocs.structure.files import File
+
+ROOT = Path(__file__).parents[1]
+sys.path.append(str(ROOT / "tests"))
+
+from public_names import public_members, signature_of  # noqa: E402
+
+
+def reference():
+    lines = ["# API reference"]
+    for name, member in public_members():
+        text = re.sub(r"^>>> .*?(?=\n\n|\Z)", r"```pycon\n\g<0>\n```", inspect.getdoc(member), flags=re.M | re.S)
+        depth = "###" if "." in name.removeprefix("dask.") else "##"
+        lines += [f"{depth} {name}", f"```python\n{name}{signature_of(member)}\n```", text]
+    return "\n\n".join(lines)
+
+
+def moved(name):
+    text = (
+        (ROOT / name).read_text(encoding="utf-8").replace("](docs/", "](").replace("](CONTRIBUTING", "](contributing")
+    )
+    return text.replace("[Apache 2.0](LICENSE)", "Apache 2.0")
+
+
+def on_files(files, config):
+    pages = {"index.md": moved("README.md"), "contributing.md": moved("CONTRIBUTING.md"), "reference.md": reference()}
+    for name, content in pages.items():
+        files.append(File.generated(config, name, content=content))
