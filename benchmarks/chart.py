@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 DOCS = Path(__file__).parents[1] / "docs"
-LABEL, BAR, ROW = 330, 420, 34  # pixels
+LABEL, BAR, ROW = 350, 420, 34  # pixels
 COLOURS = {"colops": "#1a7f5a", "pylibcudf": "#9aa0a6"}
 
 
