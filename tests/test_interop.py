@@ -116,8 +116,9 @@ def test_an_import_follows_the_producers_event_without_waiting(xp):
 
 def test_dlpack_shares_a_columns_memory(xp):
     column = colops.column([[0, 1], [2, 3], [4, 5]], pa.list_(pa.float64(), 2))
-    xp.from_dlpack(column[1:])[0, 1] = -1
-    assert column.to_numpy().tolist() == [[0, 1], [2, -1], [4, 5]]
+    shared = xp.from_dlpack(column[1:])
+    column.to_array()[1, 1] = -1
+    assert shared.tolist() == [[2, -1], [4, 5]]
     xp.from_dlpack(colops.column([1, None]))
     with pytest.raises(colops.NullValueError):
         colops.synchronize()

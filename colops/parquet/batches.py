@@ -22,7 +22,7 @@ _DELTA_BYTE_ARRAY = int(Encoding.DELTA_BYTE_ARRAY)
 
 
 class Batch(NamedTuple):
-    chunks: NDArray[Any]  # a copy, which may have only some of each one's pages
+    chunks: NDArray[Any]  # each may have only some of its pages
     is_held: bool  # it stays on the device, and is decoded when all batches have loaded
     is_slow: bool = False  # no other may queue behind it
 
@@ -66,7 +66,8 @@ def _with_slow_dictionaries(call: Call, walked: Walked) -> NDArray[Any]:
     may = (chunks["longest_job"] > LONG_JOB_BYTES) & (chunks["physical"] != int(Physical.BYTE_ARRAY))
     numbers = np.flatnonzero(may & (walked.file_numbers >= len(walked.files) - OPEN_FILES) & (call.device.lanes > 1))
     first = pick(walked.pages, chunks["first_page"][numbers])
-    numbers = numbers[(first["kind"] == _DICTIONARY_PAGE) & (first["route"] == _ON_DEVICE)]
+    is_long = (first["route"] == _ON_DEVICE) & (first["size"] > LONG_JOB_BYTES)
+    numbers = numbers[is_long & (first["kind"] == _DICTIONARY_PAGE)]
     return numbers[np.cumsum(scratch_bytes(chunks)[numbers]) <= call.fit_to_limit(HELD_BYTES)]
 
 
