@@ -6,8 +6,6 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
-import numpy as np
-
 import colops
 
 CASES: dict[str, Callable[[], "Case"]] = {}
@@ -30,7 +28,7 @@ def on_gpu() -> bool:
 
 @cache
 def array_module() -> Any:
-    return __import__("cupy") if on_gpu() else np
+    return colops.current_context().array_module
 
 
 def scaled(size: int) -> int:

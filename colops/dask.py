@@ -158,10 +158,10 @@ def gather(source: Partitions, indices: Any, *, out_of_bounds: Literal["raise", 
     if not isinstance(indices, Partitions):
         indices = Partitions([dask.delayed(indices, traverse=False)])
     lengths = source.lengths or dask.delayed(list)([dask.delayed(len)(part) for part in source.parts])
+    known: Any = source.lengths or [None] * len(source.parts)
     results = []
     for own in indices.parts:
         order, *requests = _later(_route, own, lengths, out_of_bounds, outputs=len(source.parts) + 1)
-        known: Any = source.lengths or [None] * len(requests)
         pieces = [_later(_piece, *arguments) for arguments in zip(source.parts, known, requests, strict=True)]
         results.append(_later(_assemble, pieces, order))
     return Partitions(results, indices.lengths)

@@ -62,7 +62,7 @@ class Frame:  # not an ABC, whose `isinstance` is slow
             if len(asked) != len(own):
                 raise ValueError(f"{len(asked)} columns were asked for, but the table has {len(own)}")
         with self._call("__arrow_c_device_array__") as call:
-            return export_capsules(call, self._schema_or_type, self._rows)
+            return export_capsules(call, own, self._rows)
 
     def __len__(self) -> int:
         return self._rows.length

@@ -71,7 +71,7 @@ def make_column(call: Call, obj: Any, type: pa.DataType | None = None) -> Column
             return obj
         given, wanted = number_dtype(obj.type), number_dtype(type)
         if given is not None and wanted is not None and given != wanted and _is_harmless(given, wanted):
-            return _converted(call, obj, given, type)
+            return _converted(call, obj, given, wanted, type)
         if (merged := merge(type, obj.type)) is None:
             raise TypeError(f"a Column of {obj.type} cannot be converted to {type}")
         return Column(merged, obj._rows)
@@ -93,8 +93,8 @@ def _made(call: Call, type: pa.DataType, storage: Storage) -> Column:
     return Column(type, Rows.made(call, storage.length, [storage]))
 
 
-def _converted(call: Call, source: Column, given: np.dtype[Any], type: pa.DataType) -> Column:
-    (window,), rows, wanted = source._rows.opened(call), len(source), np.dtype(plain(type).to_pandas_dtype())
+def _converted(call: Call, source: Column, given: np.dtype[Any], wanted: np.dtype[Any], type: pa.DataType) -> Column:
+    (window,), rows = source._rows.opened(call), len(source)
     if changes_precision(given, wanted):
         values = convert_floats(call, window.values(rows), call.allocate(rows * type.byte_width))
     else:

@@ -36,16 +36,14 @@ def _make_table(call: Call, obj: Any) -> Table:
     if isinstance(obj, Table):
         return obj
     if isinstance(obj, Mapping):
-        return Table(pa.schema([]), Rows.made(call, 0, [])).with_columns(obj)
+        return _from_columns(call, 0, obj)
     if is_from_cudf(obj) and hasattr(obj, "columns"):
-        return Table(pa.schema([]), Rows.made(call, len(obj), [])).with_columns(dict(columns_in(obj)))
+        return _from_columns(call, len(obj), dict(columns_in(obj)))
     if offered := offered_on_gpu(call, obj):
         return Table(*offered.columns(call))
     if isinstance(obj, list) and all(isinstance(row, Mapping) for row in obj):
         names = dict.fromkeys(name for row in obj for name in row)
-        return Table(pa.schema([]), Rows.made(call, len(obj), [])).with_columns(
-            {name: [row.get(name) for row in obj] for name in names}
-        )
+        return _from_columns(call, len(obj), {name: [row.get(name) for row in obj] for name in names})
     if isinstance(obj, (pa.Table, pa.RecordBatch)):
         arrow = obj
     elif any(hasattr(obj, f"__arrow_c_{kind}__") for kind in ("stream", "array", "device_array")):
@@ -57,3 +55,7 @@ def _make_table(call: Call, obj: Any) -> Table:
         storages.append(import_arrow(call, part))
         call.let_go()  # so that a table larger than the memory limit can come in
     return Table(arrow.schema, Rows.made(call, arrow.num_rows, storages))
+
+
+def _from_columns(call: Call, rows: int, columns: Mapping[str, Any]) -> Table:
+    return Table(pa.schema([]), Rows.made(call, rows, [])).with_columns(columns)

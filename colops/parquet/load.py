@@ -59,7 +59,6 @@ class Load:
         call, walked, chunks = self.call, self._walked, self.batch.chunks
         self.scratch = call.allocate(int(scratch_bytes(chunks).sum()) + PAGE_PADDING)
         host = np.empty(int(chunks["host_bytes"].sum()), np.uint8)
-        self._held.append(host)
         walked.open(chunks, self._under_way)
         places = (kept.cursors, len(kept.heaps), call.use(self.scratch), host.ctypes.data)
         arguments = (chunks.ctypes.data, len(chunks), walked.pages.ctypes.data, *places)

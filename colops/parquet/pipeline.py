@@ -26,6 +26,8 @@ from .load import KeptPages, Load
 from .outputs import Outputs
 from .tables import pick, scratch_bytes, stored_bytes
 
+# Takes the stored bytes that have just been read.
+Progress = Callable[[int], Any] | None
 # Decompressing a batch takes as long as its longest job, so several must be under way at once. CUDA has
 # eight hardware queues, and with more streams than that one might queue behind the user's.
 STREAMS = 6
@@ -93,7 +95,7 @@ class _PrivateStreams:
             raise
 
 
-def read(call: Call, walked: Walked, progress: Callable[[int], Any] | None) -> Rows:
+def read(call: Call, walked: Walked, progress: Progress) -> Rows:
     streams = _PrivateStreams(call, walked)
     heaps = streams.kept.heaps
     held: list[Load] = []

@@ -14,7 +14,8 @@ from . import pipeline
 from .dataset import Dataset, Selection
 from .files import find_files
 from .headers import RowGroup
-from .reader import Decompress, Progress, Reader
+from .pipeline import Progress
+from .reader import Decompress, Reader
 
 
 def read_parquet(

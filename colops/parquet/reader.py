@@ -1,7 +1,7 @@
 """`Reader`: the options of a read, checked once and applied to any row groups."""
 
 import operator
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, Literal
 
@@ -11,12 +11,11 @@ from . import pipeline
 from .dataset import Dataset, Name, Selection
 from .filters import Filter
 from .headers import RowGroup, Walked
+from .pipeline import Progress
 from .schema import Conversion
 from .tables import stored_bytes
 
 Decompress = Literal["auto", "host", "device"]
-# Takes the stored bytes that have just been read.
-Progress = Callable[[int], Any] | None
 
 
 class Reader:
