@@ -18,6 +18,7 @@ from . import serializers
 from .copying.compact import compact
 from .copying.concat import concat
 from .copying.gather import gather as gather_here
+from .copying.gather import policy_of
 from .copying.inputs import index_column
 from .errors import OutOfBoundsError
 from .frame.column import Column
@@ -151,8 +152,7 @@ def gather(source: Partitions, indices: Any, *, out_of_bounds: Literal["raise", 
     >>> colops.dask.gather(heights, [-1, 0]).compute(scheduler="sync").to_numpy()
     array([40, 35])
     """
-    if out_of_bounds not in ("raise", "null"):
-        raise ValueError(f'out_of_bounds is "raise" or "null", not {out_of_bounds!r}')
+    outside_fails = bool(policy_of(out_of_bounds))
     if not isinstance(source, Partitions):
         raise TypeError(f"the source must be Partitions, not a {type(source).__name__}")
     if not isinstance(indices, Partitions):
@@ -161,21 +161,21 @@ def gather(source: Partitions, indices: Any, *, out_of_bounds: Literal["raise", 
     known: Any = source.lengths or [None] * len(source.parts)
     results = []
     for own in indices.parts:
-        order, *requests = _later(_route, own, lengths, out_of_bounds, outputs=len(source.parts) + 1)
+        order, *requests = _later(_route, own, lengths, outside_fails, outputs=len(source.parts) + 1)
         pieces = [_later(_piece, *arguments) for arguments in zip(source.parts, known, requests, strict=True)]
         results.append(_later(_assemble, pieces, order))
     return Partitions(results, indices.lengths)
 
 
-def _route(indices: Any, lengths: list[int], out_of_bounds: str) -> list[Column]:
+def _route(indices: Any, lengths: list[int], outside_fails: bool) -> list[Column]:
     """Where each row will be among the pieces, and then the rows that each part is to give."""
     xp, (*starts, total) = current_context().array_module, itertools.accumulate(lengths, initial=0)
     with Call("gather") as call:
-        given = index_column(call, indices, total, out_of_bounds == "raise")
+        given = index_column(call, indices, total, outside_fails)
     numbers, present = given.to_array(fill_null=0), given.is_valid()
     rows = numbers.astype(np.int64)
     found = present & (rows < total) & (rows >= (-total if numbers.dtype.kind == "i" else 0))
-    if out_of_bounds == "raise" and (outside := present & ~found).any():
+    if outside_fails and (outside := present & ~found).any():
         row = int(outside.argmax())
         raise OutOfBoundsError(f"index {numbers[row]} in row {row} of a part is outside [-{total}, {total})")
     rows = xp.where(rows < 0, rows + total, rows)

@@ -11,7 +11,11 @@ from .inputs import bare_array, read_indices, row_bytes_of
 
 Source = TypeVar("Source")
 
-_POLICIES = {"raise": OUTSIDE_FAILS, "null": 0}
+
+def policy_of(out_of_bounds: str) -> int:
+    if out_of_bounds not in ("raise", "null"):
+        raise ValueError(f'out_of_bounds is "raise" or "null", not {out_of_bounds!r}')
+    return OUTSIDE_FAILS if out_of_bounds == "raise" else 0
 
 
 def gather(source: Source, indices: Any, *, out_of_bounds: Literal["raise", "null"] = "raise") -> Source:
@@ -27,9 +31,7 @@ def gather(source: Source, indices: Any, *, out_of_bounds: Literal["raise", "nul
     >>> colops.gather(colops.column(["ash", "elm"]), [-1, None, 0]).to_arrow().to_pylist()
     ['elm', None, 'ash']
     """
-    policy = _POLICIES.get(out_of_bounds)
-    if policy is None:
-        raise ValueError(f'out_of_bounds is "raise" or "null", not {out_of_bounds!r}')
+    policy = policy_of(out_of_bounds)
     with Call("gather") as call:
         if not isinstance(source, Frame):
             array = source if call.device.owns(source) and _is_plain(source) else bare_array(source, "source")

@@ -11,7 +11,7 @@ from pyarrow import types
 
 from ..layout.rows import Rows
 from ..layout.storage import Window
-from ..layout.types import Kind, fields_of, kind_of, plain
+from ..layout.types import Kind, fields_of, is_text, kind_of, plain
 from ..rows.dense import Dense, from_dense, narrowed, null_count, to_dense
 from ..rows.ranges import Ranges
 from ..runtime.call import Call
@@ -20,7 +20,6 @@ from ..runtime.memory import Buffer
 from .dictionaries import unified
 
 _MOST_ROWS = 2**31 - 1
-_TEXT = (pa.string(), pa.large_string(), pa.string_view())
 _AS_THEY_ARE = (
     *(types.is_boolean, types.is_integer, types.is_float32, types.is_float64, types.is_timestamp, types.is_duration),
     *(types.is_decimal32, types.is_decimal64, types.is_decimal128),
@@ -33,21 +32,20 @@ def export_frame(call: Call, schema: pa.Schema, rows: Rows) -> Any:
         raise ValueError('cuDF needs data on a GPU; move it with .to("cuda")')
     if len(set(schema.names)) < len(schema):
         raise ValueError("cuDF needs a different name for each column")
-    cudf, windows = importlib.import_module("cudf"), rows.opened(call)
+    cudf, plc = importlib.import_module("cudf"), importlib.import_module("pylibcudf")
+    windows = rows.opened(call)
     call.wait()
     columns = {}
     for field, window in zip(schema, windows, strict=True):
-        export = _Export(call, field.name)
-        dtype, column = export.top(plain(field.type), window, rows.length)
+        dtype, column = _Export(call, field.name, cudf, plc).top(plain(field.type), window, rows.length)
         # No public constructor takes a dtype without a copy.
         columns[field.name] = cudf.core.column.ColumnBase.create(column, dtype)
     return cudf.DataFrame._from_data(columns, index=cudf.RangeIndex(rows.length))
 
 
 class _Export:
-    def __init__(self, call: Call, name: str) -> None:
-        self._call, self._name = call, name
-        self._cudf, self._plc = importlib.import_module("cudf"), importlib.import_module("pylibcudf")
+    def __init__(self, call: Call, name: str, cudf: Any, plc: Any) -> None:
+        self._call, self._name, self._cudf, self._plc = call, name, cudf, plc
 
     def top(self, type: pa.DataType, window: Window, rows: int) -> tuple[Any, Any]:
         """The cuDF dtype and the pylibcudf column."""
@@ -69,7 +67,7 @@ class _Export:
             return pa.struct([(field.name, self._nearest(field.type)) for field in type])
         if kind in (Kind.LIST, Kind.FIXED_LIST):
             return pa.list_(self._nearest(fields_of(type)[0].type))
-        if type in _TEXT or kind is Kind.NULL:
+        if is_text(type) or kind is Kind.NULL:
             return pa.string()
         if types.is_date(type):
             return pa.timestamp("s")

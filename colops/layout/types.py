@@ -62,6 +62,10 @@ def _classify(type: pa.DataType) -> Kind:
     raise TypeError(f"colops has no layout for the type {type}")
 
 
+def is_text(type: pa.DataType) -> bool:
+    return type.id in _TEXT
+
+
 def is_ticks(type: pa.DataType) -> bool:
     """A date, time, timestamp or duration: one signed integer."""
     return bool(types.is_temporal(type) and not types.is_interval(type))

@@ -110,8 +110,23 @@ INLINE void atomic_or(u32* at, u32 value) { __atomic_fetch_or(at, value, __ATOMI
 
 #endif
 
+// Copies [from, end) into scratch in aligned units, so `from` lands at byte `from % 16` of the window.
+INLINE void fetch_window(u128* window, const u8* from, const u8* end) {
+  const u8* start = from - u64(from) % 16;
+  sync();
+  each(divide_up(int(end - start), 16), [&](int k) { fetch(window + k, (const u128*)start + k); });
+  await_fetches();
+}
+
 // The word whose n lowest bits are set, for n from 0 to 32.
 INLINE u32 low_bits(int n) { return u32((1ull << n) - 1); }
+
+// An integer of 1, 2, 4 or 8 bytes, extended to 64 bits.
+INLINE i64 load_integer(const u8* at, int width, bool is_signed) {
+  u64 bits = width == 8 ? load((const u64*)at) : width == 4 ? load((const u32*)at) : width == 2 ? load((const u16*)at) : load(at);
+  int spare = is_signed ? 64 - 8 * width : 0;
+  return i64(bits << spare) >> spare;
+}
 
 // A bit address is eight times a byte address plus a bit number, so a sliced bitmap is one value.
 // Bitmaps are whole aligned 32-bit words. As a column's validity, address 0 means "no nulls".

@@ -33,9 +33,9 @@ INLINE Outcome compare_bytes(const u8* a, i64 a_size, const u8* b, i64 b_size) {
 }
 
 INLINE Outcome compare_integers(const u8* value, int width, bool is_signed, const u64* literal) {
-  int top = divide_up(width, 8) - 1, spare = 64 - 8 * lesser(width, 8);
-  u64 word = width == 1 ? *value : width == 2 ? *(const u16*)value : width == 4 ? *(const u32*)value : ((const u64*)value)[top];
-  Outcome outcome = is_signed ? outcome_of(i64(word << spare) >> spare, i64(literal[top])) : outcome_of(word, literal[top]);
+  int top = divide_up(width, 8) - 1;
+  i64 word = load_integer(value + 8 * top, lesser(width, 8), is_signed);
+  Outcome outcome = is_signed ? outcome_of(word, i64(literal[top])) : outcome_of(u64(word), literal[top]);
   while (outcome == SAME && top--) outcome = outcome_of(((const u64*)value)[top], literal[top]);
   return outcome;
 }
@@ -56,9 +56,8 @@ INLINE Outcome compare_with(const CompareArgs& args, const u8* value, i64 number
 }
 
 KERNEL(compare, CompareArgs) {
-  i64 first = warp * COMPARE_SPAN;
-  each(lesser(args.rows - first, i64(COMPARE_SPAN)), [&](i64 k) {
-    i64 row = first + k;
+  each(share_of(args.rows, warp, COMPARE_SPAN), [&](int k) {
+    i64 row = warp * COMPARE_SPAN + k;
     Outcome outcome = is_valid(args.validity, row) ? BELOW : IS_NULL;
     for (i64 low = 0, high = args.literal_count; low < high && outcome & (BELOW | ABOVE);) {
       i64 middle = (low + high) / 2;

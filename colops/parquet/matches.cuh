@@ -123,9 +123,7 @@ template <class Format> struct Matcher {
   INLINE void move_window() {
     window_start = in - u64(in) % 16;
     window_end = window_start + lesser(i64(in_end - window_start), i64(MatchScratch::WINDOW_BYTES));
-    sync();
-    each(divide_up(int(window_end - window_start), 16), [&](int k) { fetch(scratch.window + k, (const u128*)window_start + k); });
-    await_fetches();
+    fetch_window(scratch.window, in, window_end);
   }
 
   // Where this lane's sequence starts: lane k follows k jumps from byte 0. TILE means nowhere.

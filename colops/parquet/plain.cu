@@ -47,12 +47,10 @@ struct SizeWalk {
   i32 window_start = 0, window_end = 0;
 
   INLINE void move_window() {
-    const u8* from = job.data + next - u64(job.data + next) % 16;
-    int size = lesser(i64(job.end - from), i64(PlainScratch::WINDOW_BYTES));
-    sync();
-    each(divide_up(size, 16), [&](int k) { fetch(scratch.window + k, (const u128*)from + k); });
-    await_fetches();
-    window_start = from - job.data, window_end = window_start + size;
+    const u8* from = job.data + next;
+    window_start = next - u64(from) % 16;
+    window_end = lesser(job.size(), i64(window_start) + PlainScratch::WINDOW_BYTES);
+    fetch_window(scratch.window, from, job.data + window_end);
   }
 
   INLINE u32 size_at_next() const {

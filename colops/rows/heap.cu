@@ -115,7 +115,7 @@ INLINE i64 row_holding(const i64* offsets, i64 low, i64 high, i64 item) {
 
 // For each item of the lists laid end to end, its row among the heap's joined items.
 KERNEL(list_positions, ListPositionsArgs) {
-  i64 first = warp * ITEM_SPAN, n = lesser(args.items - first, i64(ITEM_SPAN));
+  i64 first = warp * ITEM_SPAN, n = share_of(args.items, warp, ITEM_SPAN);
   i64 row = row_holding(args.offsets, 0, args.rows, first);
   i64 high = row_holding(args.offsets, row, args.rows, first + n - 1) + 1;
   each(n, [&](i64 k) {
@@ -193,7 +193,7 @@ ABI struct FixedPositionsArgs {
 // For lists padded to one width: each item's row among the heap's joined items, plus one, or 0 for none.
 KERNEL(fixed_positions, FixedPositionsArgs) {
   i64 first = warp * ITEM_SPAN;
-  each(lesser(args.rows * args.width - first, i64(ITEM_SPAN)), [&](i64 k) {
+  each(share_of(args.rows * args.width, warp, ITEM_SPAN), [&](int k) {
     i64 row = (first + k) / args.width, item = first + k - row * args.width;
     u128 list = is_valid(args.validity, row) ? load(args.views + row) : u128();
     i64 size = items_in(list);

@@ -32,10 +32,8 @@ ABI struct KeyArgs {
 INLINE u128 key_at(const Keys& keys, i64 row) {
   const u8* at = keys.values + row * keys.width;
   if (keys.kind == STRING_KEYS) return load((const u128*)at);
-  int spare = 64 - 8 * keys.width;
-  u64 bits = keys.width == 8 ? load((const u64*)at) : keys.width == 4 ? load((const u32*)at) : keys.width == 2 ? load((const u16*)at) : load(at);
-  i64 extended = i64(bits << spare) >> spare;
-  return keys.kind == SIGNED_KEYS ? u128{u64(extended), extended < 0} : u128{bits, 0};
+  i64 bits = load_integer(at, keys.width, keys.kind == SIGNED_KEYS);
+  return {u64(bits), keys.kind == SIGNED_KEYS && bits < 0};
 }
 
 INLINE bool is_in_heap(const Keys& keys, u128 key) { return keys.kind == STRING_KEYS && size_of(key) > INLINE_BYTES; }
@@ -87,7 +85,7 @@ template <class T> INLINE void index_key(const KeyArgs& args, i64 row) {
 }
 
 KERNEL(index_keys, KeyArgs) {
-  each(int(lesser(args.indexed.rows - warp * TILE, i64(TILE))), [&](int k) {
+  each(share_of(args.indexed.rows, warp, TILE), [&](int k) {
     // The rows to keep go first, so that the others find nothing to change.
     i64 row = args.keeps_first ? warp * TILE + k : args.indexed.rows - 1 - (warp * TILE + k);
     if (!is_valid(args.indexed.validity, row)) return;
@@ -106,7 +104,7 @@ ABI constexpr int FIND_SPAN = 32;
 
 KERNEL(find_keys, KeyArgs) {
   i64 first = warp * FIND_SPAN;
-  u32 word = vote(lesser(args.sought.rows - first, i64(FIND_SPAN)), [&](int k) {
+  u32 word = vote(share_of(args.sought.rows, warp, FIND_SPAN), [&](int k) {
     u64 rank = 0;
     if (is_valid(args.sought.validity, first + k))
       rank = args.slot_width == 4 ? rank_of_key<u32>(args, first + k) : rank_of_key<u64>(args, first + k);

@@ -45,11 +45,7 @@ KERNEL(resize_integers, IntegersArgs) {
   each(share_of(args.count, warp, NUMBER_SPAN), [&](int k) {
     i64 row = first + k;
     const u8* from = args.from + row * args.from_width;
-    i64 value = 0;
-    int width = lesser(args.from_width, 8), spare = args.is_unsigned ? 0 : 64 - 8 * width;
-    with_unit(width, [&](auto zero) {
-      if constexpr (sizeof(zero) <= 8) value = i64(u64(load((const decltype(zero)*)from)) << spare) >> spare;
-    });
+    i64 value = load_integer(from, lesser(args.from_width, 8), !args.is_unsigned);
     bool fits = true, in_bounds = !args.bound || (value < 0 ? -u64(value) : u64(value)) < args.bound;
     for (int word = 1; word < args.from_width / 8; word++) fits &= load((const i64*)from + word) == value >> 63;
     if (!(fits && in_bounds) && is_valid(args.validity, row))

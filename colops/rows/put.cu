@@ -104,7 +104,7 @@ INLINE bool wins(const PutArgs& args, i64 row, i64 position) {
 KERNEL(put, PutArgs) {
   if (args.unless_failed && has_failed(args.report)) return;
   i64 first = warp * TILE;
-  int n = lesser(args.indices.count * args.repeat - first, i64(TILE));
+  int n = share_of(args.indices.count * args.repeat, warp, TILE);
   Repeated at(first, args.repeat);
   each(n, [&](int k) {
     i64 table_row = row_at(args.report, args.indices, at.index(k));

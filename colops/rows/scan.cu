@@ -11,14 +11,14 @@ ABI struct ScanArgs {
 
 KERNEL(sum_spans, ScanArgs) {
   const i64* counts = args.counts + warp * SCAN_SPAN;
-  i64 total = sum<i64>(lesser(args.size - warp * SCAN_SPAN, i64(SCAN_SPAN)), [&](int k) { return counts[k]; });
+  i64 total = sum<i64>(share_of(args.size, warp, SCAN_SPAN), [&](int k) { return counts[k]; });
   once([&] { args.spans[warp] = total; });
 }
 
 // Leaves the total after the last count.
 KERNEL(scan_spans, ScanArgs) {
   i64* counts = args.counts + warp * SCAN_SPAN;
-  int n = lesser(args.size - warp * SCAN_SPAN, i64(SCAN_SPAN));
+  int n = share_of(args.size, warp, SCAN_SPAN);
   i64 end = scan(
       n, args.spans ? args.spans[warp] : 0, [&](int k) { return counts[k]; },
       [&](int k, i64 before, i64) { counts[k] = before; });

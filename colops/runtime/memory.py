@@ -24,8 +24,8 @@ class Allocation:
         self.size = size
         self.stream = stream
         self.lease: Lease | None = None
-        self.imported = False
-        self.is_frozen = False  # its owner forbids writing
+        self.imported = False  # others see its bytes, so only a scatter in place may change them
+        self.is_frozen = False  # its owner forbids that too
         self.is_movable = False  # see spilling.py
 
     def used_on(self, stream: Stream) -> None:
