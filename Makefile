@@ -6,7 +6,7 @@ SOURCES := $(shell find colops -name '*.cu' -o -name '*.cuh' -o -name '*.h' -o -
 # The extra that suits the NVIDIA driver, if there is one.
 CUDA := $(shell nvidia-smi 2>/dev/null | sed -nE 's/.*CUDA Version: 12\..*/cuda12/p; s/.*CUDA Version: 1[3-9]\..*/cuda13/p')
 
-.PHONY: build demo test lint fibers fuzz docs nvrtc benchmarks
+.PHONY: build demo test lint fibers fuzz sanitize docs nvrtc benchmarks
 
 build: .venv/built
 
@@ -27,6 +27,9 @@ fibers: build .venv/test
 fuzz: build .venv/test .venv/fuzz
 	$(BIN)/python tests/fuzz/run.py --runs $(RUNS)
 	CUDA_VISIBLE_DEVICES= $(BIN)/python tests/fuzz/files.py
+
+sanitize: build .venv/test
+	$(BIN)/python tests/sanitizer/run.py
 
 docs: build .venv/docs
 	$(BIN)/mkdocs build -q

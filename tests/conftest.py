@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 import colops
+from colops.native import sources
 from colops.runtime.cpu import CpuStream
 from colops.runtime.discovery import cuda_module, find_device
 
@@ -15,9 +16,12 @@ pytest.register_assert_rewrite("helpers")
 def pytest_addoption(parser):
     parser.addoption("--devices", help="a comma-separated list; the default is every device present")
     parser.addoption("--no-pool", action="store_true", help="allocate each GPU buffer alone, for compute-sanitizer")
+    parser.addoption("--exact-loads", action="store_true", help="build GPU kernels for initcheck (see memory.cuh)")
 
 
 def pytest_configure(config):
+    if config.getoption("--exact-loads"):
+        sources.NVRTC_FLAGS += ("-DEXACT_LOADS=true", "-lineinfo")
     if config.getoption("--no-pool"):
         import cupy
 

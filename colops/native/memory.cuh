@@ -6,6 +6,18 @@ struct alignas(16) u128 {
   u64 low, high;
 };
 
+// Kernels load whole aligned words and mask what they do not want. compute-sanitizer's initcheck cannot tell that from
+// a fault, so the tests can build them to load only the wanted bytes.
+#ifndef EXACT_LOADS
+#define EXACT_LOADS false
+#endif
+
+INLINE u64 load_bytes(const u8* from, int n) {
+  u64 word = 0;
+  for (int k = 0; k < n; k++) word |= u64(from[k]) << 8 * k;
+  return word;
+}
+
 #ifdef __CUDACC__
 
 // `load` needs natural alignment, and memory that the running kernel does not write.
@@ -20,11 +32,13 @@ template <class T> INLINE void store(T* to, T value) { *to = value; }
 
 // Touches only the aligned words that hold a wanted byte, and so never leaves an allocation.
 INLINE u32 load_unaligned32(const u8* from) {
+  if (EXACT_LOADS) return load_bytes(from, 4);
   const u32* word = (const u32*)(u64(from) & ~3ull);
   u32 shift = u32(u64(from)) % 4 * 8;
   return __funnelshift_r(word[0], shift ? word[1] : 0, shift);
 }
 INLINE u64 load_unaligned64(const u8* from) {
+  if (EXACT_LOADS) return load_bytes(from, 8);
   const u64* word = (const u64*)(u64(from) & ~7ull);
   u32 shift = u32(u64(from)) % 8 * 8;
   return shift ? word[0] >> shift | word[1] << (64 - shift) : word[0];
@@ -114,7 +128,8 @@ INLINE void atomic_or(u32* at, u32 value) { __atomic_fetch_or(at, value, __ATOMI
 INLINE void fetch_window(u128* window, const u8* from, const u8* end) {
   const u8* start = from - u64(from) % 16;
   sync();
-  each(divide_up(int(end - start), 16), [&](int k) { fetch(window + k, (const u128*)start + k); });
+  if (EXACT_LOADS) each(int(end - from), [&](int k) { ((u8*)window)[from - start + k] = from[k]; });
+  else each(divide_up(int(end - start), 16), [&](int k) { fetch(window + k, (const u128*)start + k); });
   await_fetches();
 }
 

@@ -5,6 +5,7 @@
 // `width` bits, at most 32, from bit number `bit` on. It may touch 7 bytes more: see PAGE_PADDING.
 INLINE u32 packed_value(const u8* bytes, u64 bit, int width) {
   const u8* at = bytes + bit / 8;
+  if (EXACT_LOADS) return u32(load_bytes(at, divide_up(int(bit % 8) + width, 8)) >> bit % 8) & low_bits(width);
 #ifdef __CUDACC__
   const u32* word = (const u32*)(u64(at) & ~3ull);
   return __funnelshift_r(load(word), load(word + 1), u32(u64(at)) % 4 * 8 + bit % 8) & low_bits(width);

@@ -1,0 +1,38 @@
+"""Runs the kernel tests on a GPU under compute-sanitizer. Arguments that are not its own go to pytest."""
+
+import argparse
+import subprocess
+import sys
+from pathlib import Path
+
+FOLDER = Path(__file__).resolve().parent
+TESTS = (
+    *("gather", "scatter", "filter_concat", "frame", "key_index", "packing", "decode_page"),
+    *("parquet_writers", "parquet_damage", "parquet_shared_pages", "parquet_filters"),
+)
+# Each tool's own options, and pytest's.
+TOOLS = {
+    "memcheck": ([], []),
+    "racecheck": ([], []),
+    "initcheck": (["--suppressions", FOLDER / "initcheck.xml"], ["--exact-loads"]),
+}
+
+
+def passes(tool, more):
+    own, for_pytest = TOOLS[tool]
+    sanitizer = ["compute-sanitizer", "--tool", tool, "--target-processes", "all", "--error-exitcode", "1", *own]
+    pytest = [sys.executable, "-m", "pytest", "-q", "--devices=cuda", "--no-pool", "-m", "not large", *for_pytest]
+    files = [FOLDER.parent / f"test_{name}.py" for name in TESTS]
+    return subprocess.run([*sanitizer, *pytest, *files, *more]).returncode == 0
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--tools", nargs="+", choices=TOOLS, default=TOOLS)
+    options, more = parser.parse_known_args()
+    if failed := [tool for tool in options.tools if not passes(tool, more)]:
+        sys.exit(f"Failed: {', '.join(failed)}")
+
+
+if __name__ == "__main__":
+    main()
