@@ -131,3 +131,23 @@ def test_kernels_outlast_cupys_own_cache(xp):
     column = colops.gather(colops.column([1, 2]), [1, 0])
     xp.clear_memo()
     assert rows_of(colops.gather(column, [1, 0])) == [1, 2]
+
+
+def test_a_stream_chosen_with_use_stays_current(xp):
+    def run():
+        stream = xp.cuda.Stream(non_blocking=True).use()
+        steps = (
+            lambda: colops.gather(colops.column([1, 2]), [1]),
+            lambda: colops.read_parquet(to_parquet(pa.table({"n": [1]}))),
+            lambda: colops.column([1]).to("cpu"),
+            lambda: xp.from_dlpack(colops.column([1])),
+            lambda: colops.capture(lambda rows: colops.gather(rows, rows), xp.zeros(1, int)),
+            lambda: colops.Context("cuda", "new").__enter__().__exit__(None, None, None),
+            colops.synchronize,
+        )
+        for step in steps:
+            step()
+            assert xp.cuda.get_current_stream() is stream
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(run).result()

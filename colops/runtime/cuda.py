@@ -65,11 +65,14 @@ class CudaStream(Stream):
             device.reclaim()
         try:
             # The pool files a block under the stream that is current when it is handed out.
-            if get_current_stream(device.number).ptr == self.handle.ptr:
+            if (current := get_current_stream(device.number)).ptr == self.handle.ptr:
                 memory = _allocate(size or 1)
             else:
-                with self.handle:
+                try:
+                    self.handle.use()
                     memory = _allocate(size or 1)
+                finally:
+                    current.use()
         except MemoryError:
             if not device.draining:
                 raise
@@ -111,8 +114,13 @@ class CudaStream(Stream):
 
     @contextmanager
     def made_current(self) -> Iterator[None]:
-        with cupy.cuda.Device(self.device.number), self.handle:
-            yield
+        with cupy.cuda.Device(self.device.number):
+            before = get_current_stream()
+            try:
+                with self.handle:
+                    yield
+            finally:
+                before.use()  # leaving a stream goes back to that of the last `with`, and forgets any `use()` since
 
 
 class _PerThread(threading.local):

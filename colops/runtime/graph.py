@@ -50,7 +50,7 @@ class Recording:
         def allocate_and_keep(size: int) -> Any:
             if cupy.cuda.get_current_stream().ptr != stream.pointer:
                 return allocate(size)
-            with outer.handle:
+            with outer.made_current():
                 memory = allocate(size)
             self.kept.append(Allocation(memory, memory.ptr, size, outer))
             return memory
