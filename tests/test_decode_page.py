@@ -129,3 +129,14 @@ def test_mistakes_that_the_host_can_see():
     ):
         with pytest.raises(TypeError):
             call(**options)
+
+
+def test_a_dictionary_with_a_null_is_refused():
+    def first_of(entries):
+        options = {"type": pa.int64(), "encoding": "RLE_DICTIONARY", "num_values": 1, "dictionary": entries}
+        return rows_of(colops.decode_page(b"\1" + repeats(1, 0), **options))
+
+    entries = colops.column([7, None, 9])
+    assert first_of(entries[2:]) == [9]
+    with pytest.raises(colops.NullValueError, match="row 1 of the dictionary is null"):
+        first_of(entries)

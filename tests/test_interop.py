@@ -1,7 +1,9 @@
 """Other libraries, each by the real one. Those that `make test` does not install are tested where they are present."""
 
+import ctypes
 import gc
 import os
+import struct
 import subprocess
 import sys
 import weakref
@@ -24,6 +26,17 @@ TREES = pa.table({"name": ["ash", None, "a tree with a long name"], "height": [3
 class OnlyDevice:
     def __init__(self, obj):
         self.__arrow_c_device_array__ = obj.__arrow_c_device_array__
+
+
+class Offer:
+    """An export whose struct a test can change before it is taken."""
+
+    def __init__(self, obj):
+        self.capsules = obj.__arrow_c_device_array__()
+        self.struct = arrow_structs.struct_in(self.capsules[1])
+
+    def __arrow_c_device_array__(self, requested_schema=None):
+        return self.capsules
 
 
 def borrow(obj):
@@ -101,9 +114,8 @@ def test_a_failed_result_is_not_exported():
 def test_an_import_follows_the_producers_event_without_waiting(xp):
     numbers, producer = xp.zeros(1000, "int64"), xp.cuda.Stream(non_blocking=True)
     for hold in (False, True):  # the first round warms up
-        capsules = colops.column(numbers).__arrow_c_device_array__()
-        offer = type("Offer", (), {"__arrow_c_device_array__": lambda self, capsules=capsules: capsules})()
-        event = arrow_structs.struct_in(capsules[1]).sync_event[0]
+        offer = Offer(colops.column(numbers))
+        event = offer.struct.sync_event[0]
         with held(producer) if hold else producer:
             with producer:
                 numbers += 1
@@ -233,3 +245,35 @@ def test_what_the_protocols_say_to_refuse(xp):
     for column in (colops.column(["a"]), colops.column(xp.arange(2), valid=[True, True])):
         with pytest.raises(BufferError):
             column.__dlpack__(copy=False)
+
+
+def test_a_table_whose_null_rows_were_not_counted():
+    def take(rows):
+        offer = Offer(colops.column([{"a": 1}, {"a": 2}, None]))
+        offer.struct.array.null_count, offer.struct.array.length = -1, rows
+        with Call("test") as call:
+            return colops.Table(*arrow_device_in.Offered(offer).columns(call))
+
+    assert rows_of(take(2)) == [{"a": 1}, {"a": 2}]
+    with pytest.raises(colops.NullValueError, match="row 2 is null as a whole"):
+        take(3).to_arrow()
+
+
+@pytest.mark.host
+def test_a_capsule_that_was_taken_already_is_refused():
+    offer = Offer(pa.array([1, 2]))
+    pa.array(offer)
+    with pytest.raises(ValueError, match="released"):
+        borrow(offer)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("kind", [arrow_structs.PINNED, arrow_structs.MANAGED], ids=["pinned", "managed"])
+def test_other_memory_that_a_gpu_can_read_is_shared(xp, kind):
+    memory = xp.cuda.alloc_pinned_memory(24) if kind == arrow_structs.PINNED else xp.cuda.malloc_managed(24)
+    ctypes.memmove(memory.ptr, struct.pack("3q", 5, 6, 7), 24)
+    offer = Offer(colops.column([0, 0, 0]))
+    offer.struct.device_type, offer.struct.device_id, offer.struct.array.buffers[1] = kind, -1, memory.ptr
+    column = colops.column(offer)
+    assert rows_of(column) == [5, 6, 7] and rows_of(colops.gather(column, [2, 0])) == [7, 5]
+    assert column.to_array().tolist() == [5, 6, 7]

@@ -7,6 +7,7 @@ from typing import Any
 import pyarrow as pa
 from pyarrow import types
 
+from ..errors import NullValueError
 from ..layout.rows import Rows
 from ..layout.storage import Storage
 from ..layout.types import (
@@ -19,9 +20,11 @@ from ..layout.types import (
     plain,
     width_of,
 )
+from ..rows.masks import refuse_nulls
 from ..runtime.call import Call
 from ..runtime.cpu import CPU
-from .arrow_structs import ON_CUDA, children_of, struct_in
+from ..runtime.faults import Fault
+from .arrow_structs import MANAGED, ON_CUDA, PINNED, children_of, struct_in
 from .borrowed import Borrowed, Lender
 
 
@@ -31,6 +34,8 @@ class Offered:
     def __init__(self, obj: Any) -> None:
         self._schema, self._capsule = obj.__arrow_c_device_array__()
         self.struct = struct_in(self._capsule)
+        if not self.struct.array.release:
+            raise ValueError("this Arrow array has been released; a capsule can be taken only once")
         self.field = pa.field(self)
 
     def __arrow_c_schema__(self) -> Any:
@@ -44,8 +49,10 @@ class Offered:
         if not types.is_struct(type):
             raise TypeError(f"a table is made from an Arrow array of structs, not of {type}")
         top = _borrowed(type, self.struct.array)
-        if top.validity and self.struct.array.null_count > 0:
-            raise ValueError("a table cannot have rows that are null as a whole; use colops.column")
+        if self.struct.array.null_count > 0:
+            raise NullValueError("a table cannot have rows that are null as a whole; use colops.column")
+        if top.validity:  # the producer has not counted its nulls
+            refuse_nulls(call, lender.bit(top.validity, top.offset), top.length, Fault.NULL_ROW)
         pairs = zip(type, top.children, strict=True)
         storages = [lender.storage(field.type, child, top.offset, top.length) for field, child in pairs]
         return pa.schema(type, self.field.metadata), Rows.made(call, top.length, storages)
@@ -62,9 +69,9 @@ def offered_on_gpu(call: Call, obj: Any) -> Offered | None:
     if call.device is CPU or not hasattr(obj, "__arrow_c_device_array__") or getattr(obj, "is_cpu", False):
         return None
     offered = Offered(obj)
-    if offered.struct.device_type != ON_CUDA:
+    if offered.struct.device_type not in (ON_CUDA, PINNED, MANAGED):
         return None
-    if offered.struct.device_id != call.device.number:
+    if offered.struct.device_type == ON_CUDA and offered.struct.device_id != call.device.number:
         raise ValueError(f"this data is on cuda:{offered.struct.device_id}, but the context is on {call.device.name}")
     return offered
 

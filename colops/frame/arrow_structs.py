@@ -3,7 +3,7 @@
 import ctypes
 from typing import Any
 
-ON_CUDA = 2
+ON_CUDA, PINNED, MANAGED = 2, 3, 13  # the kinds of memory that kernels can read
 
 
 class _Array(ctypes.Structure):

@@ -58,9 +58,9 @@ class Lender:
         if array.validity:  # a copy, since a scatter in place would make its owner's count of nulls wrong
             dense.validity = self._call.allocate(bitmap_bytes(rows))
             with Ranges(self._call) as ranges:
-                ranges.copy_bitmap(self._bit(array.validity, first), self._call.use(dense.validity), rows)
+                ranges.copy_bitmap(self.bit(array.validity, first), self._call.use(dense.validity), rows)
         if kind is Kind.BOOL and not array.width:
-            dense.values = bools_of(self._call, self._bit(array.values, first), rows)
+            dense.values = bools_of(self._call, self.bit(array.values, first), rows)
         elif width_of(type):
             dense.values = self._values(type, array, first, rows + (kind in (Kind.BYTES, Kind.LIST)) if rows else 0)
         if kind is Kind.BYTES:
@@ -72,7 +72,7 @@ class Lender:
             dense.children.append(self._dense(field.type, child, *part))
         return dense
 
-    def _bit(self, address: int, bit: int) -> int:
+    def bit(self, address: int, bit: int) -> int:
         self._shared(address, 1)  # keeps the owner until this stream has read it
         return address * 8 + bit
 

@@ -14,11 +14,10 @@ from ..layout.rows import Rows, validity_address, values_address
 from ..layout.storage import NO_HEAP, Heap, Storage, bitmap_bytes, reserve_addresses
 from ..layout.types import Kind, kind_of, merge, plain, width_of
 from ..native import library
-from ..rows.indices import COUNTING, NULL_FAILS, Indices
+from ..rows.masks import refuse_nulls
 from ..rows.ranges import Ranges
-from ..rows.take import take
 from ..runtime.call import Call
-from ..runtime.faults import Places
+from ..runtime.faults import Fault, Places
 from ..runtime.memory import Buffer
 from .decode import Decode
 from .schema import PHYSICAL_WIDTHS, Conversion, Physical, conversion_of
@@ -126,7 +125,5 @@ def _entries(call: Call, dictionary: Column, type: pa.DataType) -> Any:
     if merge(type, dictionary.type) is None:
         raise TypeError(f"the dictionary holds {dictionary.type}, but the page holds {type}")
     (window,) = dictionary._rows.opened(call)
-    if validity := validity_address(call, window):  # the format has no null entries, so one is an error
-        indices = Indices.implied(len(dictionary), COUNTING, validity)
-        take(call, dictionary._rows.select([]), indices, policy=NULL_FAILS)
+    refuse_nulls(call, validity_address(call, window), len(dictionary), Fault.NULL_ENTRY)
     return window

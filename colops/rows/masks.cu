@@ -68,10 +68,10 @@ ABI struct FillArgs {
   i64 per_row;
   i64 count;
   const u8* from;
-  u8* to;  // may be `from`
+  u8* to;  // may be `from`; with both null, this only checks
   u64 fill;
   i32 width;
-  i32 null_fails;
+  i32 fault;  // what a null is, if anything
 };
 
 KERNEL(fill_nulls, FillArgs) {
@@ -87,7 +87,8 @@ KERNEL(fill_nulls, FillArgs) {
     each(n, [&](int k) {
       i64 at = first + k;
       bool valid = !has_nulls || test_bit(args.validity + (args.per_bit == 1 ? at : at / args.per_bit));
-      if (!valid && args.null_fails) fail(args.report, NULL_VALUE, at / args.per_row);
+      if (!valid && args.fault) fail(args.report, Fault(args.fault), at / args.per_row);
+      if (!args.to) return;
       if (!valid) ((T*)args.to)[at] = T(args.fill);
       else if (args.to != args.from) ((T*)args.to)[at] = ((const T*)args.from)[at];
     });

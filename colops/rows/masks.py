@@ -4,6 +4,7 @@ from ..layout.rows import validity_address, values_address
 from ..layout.storage import Window, bitmap_bytes
 from ..native import abi
 from ..runtime.call import Call
+from ..runtime.faults import Fault
 from ..runtime.memory import Buffer
 from .indices import Indices, warps_for
 from .scan import allocate_counts, scan
@@ -47,6 +48,12 @@ def true_positions(call: Call, bools: Window, rows: int) -> Indices:
     return Indices.in_buffer(call, positions, width)
 
 
+def refuse_nulls(call: Call, validity: int, rows: int, fault: int) -> None:
+    """A null is `fault` at the next wait."""
+    if validity:
+        call.launch(_FILL, warps_for(rows, _SPAN), call.report, validity, 1, 1, rows, 0, 0, 0, 1, fault)
+
+
 def without_nulls(call: Call, window: Window, rows: int, fill: bytes | None) -> Buffer:
     """The values of a number column, or of fixed-size lists of numbers. A null fails unless filled."""
     levels = list(window.walk())
@@ -55,6 +62,7 @@ def without_nulls(call: Call, window: Window, rows: int, fill: bytes | None) -> 
     values = items.values(count)
     # Unfilled nulls become zeros where they lie, but never where something else sees a value.
     in_place = fill is None and not values.allocation.imported and not storage.is_mask
+    fault = Fault.NULL_VALUE if fill is None else Fault.NO_FAULT
     for level, repeat in levels:
         if level.storage.validity is None or not count:
             continue
@@ -63,7 +71,7 @@ def without_nulls(call: Call, window: Window, rows: int, fill: bytes | None) -> 
             _FILL,
             warps_for(count, _SPAN),
             *(call.report, validity_address(call, level), per_row // repeat, per_row, count),
-            *(call.use(values), call.use(result), int.from_bytes(fill or b"", "little"), storage.width, fill is None),
+            *(call.use(values), call.use(result), int.from_bytes(fill or b"", "little"), storage.width, fault),
         )
         values, in_place = result, True
     return values

@@ -7,12 +7,16 @@ from typing import NamedTuple
 from ..errors import ColopsError, DataError, NullValueError, OutOfBoundsError, ParquetError
 from ..native import abi
 
+Fault = abi.enum("Fault")
+
 _OUTSIDE = "in {place} is outside [-{limit}, {limit})"
 _WORDS: dict[str, tuple[type[ColopsError], str]] = {
     "INDEX_OUTSIDE": (OutOfBoundsError, "index {found} " + _OUTSIDE),
     "UNSIGNED_INDEX_OUTSIDE": (OutOfBoundsError, "index {unsigned} " + _OUTSIDE),
     "NULL_INDEX": (NullValueError, "{place} would be null, which an array cannot hold; use a Column"),
     "NULL_VALUE": (NullValueError, "{place} is null, which an array cannot hold; fill it, or use a Column"),
+    "NULL_ROW": (NullValueError, "{place} is null as a whole, which a table cannot hold; use colops.column"),
+    "NULL_ENTRY": (NullValueError, "{place} of the dictionary is null, which Parquet does not allow"),
     "BAD_OFFSETS": (DataError, "the offsets of {place} reach {found}: out of order, or outside [0, {limit}]"),
     "BAD_CODE": (DataError, "dictionary code {found} in {place} is outside [0, {limit})"),
     "VALUE_TOO_LONG": (DataError, "{place} has {found} bytes; the limit for one value is {limit}"),
@@ -56,7 +60,7 @@ class Site(NamedTuple):
 
 
 def describe(site: Site, fault: int, place: int, found: int, limit: int) -> tuple[type[ColopsError], str]:
-    error, words = _WORDS[abi.enum("Fault")(fault).name]
+    error, words = _WORDS[Fault(fault).name]
     where = f"row {place}"
     if site.places:
         where, error = site.places.describe(place), site.places.error
