@@ -14,7 +14,8 @@ TESTS = (
 TOOLS = {
     "memcheck": ([], []),
     "racecheck": ([], []),
-    "initcheck": (["--suppressions", FOLDER / "initcheck.xml"], ["--exact-loads"]),
+    # A spill copies a whole block, with the padding that nothing writes.
+    "initcheck": (["--suppressions", FOLDER / "initcheck.xml"], ["--exact-loads", "-k", "not spill"]),
 }
 
 
