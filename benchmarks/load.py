@@ -102,13 +102,33 @@ def threads_with_errors(seconds: float, report: Callable[[str], None]) -> None:
             job.result()
 
 
+def passing_threads(count: int, report: Callable[[str], None]) -> None:
+    """As a server might have it: each request gets a new thread and a new stream."""
+    sink = io.BytesIO()
+    pq.write_table(ARROW, sink)
+    shared = colops.table(ARROW)
+
+    def serve(row: int) -> pa.Table:
+        with colops.Context(stream="new"):
+            return colops.gather(colops.concat([shared, colops.read_parquet(sink.getvalue())]), [ROWS + row]).to_arrow()
+
+    for number in range(1, count + 1):
+        with ThreadPoolExecutor(1) as pool:
+            if pool.submit(serve, number % ROWS).result() != ARROW.slice(number % ROWS, 1):
+                raise AssertionError("a result is wrong")
+        if number % (count // READINGS) == 0:
+            report(f"{number:,} threads")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--calls", type=int, default=1_000_000)
     parser.add_argument("--seconds", type=float, default=180)
+    parser.add_argument("--threads", type=int, default=500)
     options = parser.parse_args()
     pinned = PinnedBytes() if on_gpu() else None
-    for load, amount in ((calls_with_no_wait, options.calls), (threads_with_errors, options.seconds)):
+    loads = {calls_with_no_wait: options.calls, threads_with_errors: options.seconds, passing_threads: options.threads}
+    for load, amount in loads.items():
         if amount:
             load(amount, lambda done: print(f"{done}: {reading(pinned)}", flush=True))
     print(f"On {colops.current_context().device}, every result and error was right.")

@@ -1,7 +1,11 @@
 """Proves stream order on a GPU by holding a stream with a spinning kernel."""
 
 import itertools
+import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from types import SimpleNamespace
 
 import numpy as np
 import pyarrow as pa
@@ -151,3 +155,74 @@ def test_a_stream_chosen_with_use_stays_current(xp):
 
     with ThreadPoolExecutor(1) as pool:
         pool.submit(run).result()
+
+
+def test_threads_that_come_and_go_use_the_same_streams(xp):
+    """The pool files freed blocks by stream, so it would otherwise grow with each thread."""
+    shared, used = colops.column([1, 2]), set()
+
+    def work():
+        with colops.Context("cuda", "new") as context:
+            assert rows_of(colops.gather(shared, [1])) == [2]
+            used.update((context.stream.ptr, context._stream.device.private_stream().pointer))
+
+    for _ in range(20):
+        (thread := threading.Thread(target=work)).start()
+        thread.join()
+    assert 2 <= len(used) <= 4
+
+
+def test_a_new_stream_is_neither_in_use_nor_busy(xp):
+    kept, busy = (colops.Context("cuda", "new").stream for _ in range(2))
+    taken = {kept.ptr, busy.ptr}
+    with held(xp.cuda.Stream.from_external(SimpleNamespace(__cuda_stream__=lambda ptr=busy.ptr: (0, ptr)))):
+        del busy
+        assert colops.Context("cuda", "new").stream.ptr not in taken
+
+
+def test_a_table_does_not_keep_every_stream_that_used_it(xp):
+    def run():
+        shared, streams = colops.column([1, 2]), weakref.WeakSet()
+        with xp.cuda.Stream(non_blocking=True):
+            colops.gather(shared, [9])
+        for _ in range(200):
+            with xp.cuda.Stream(non_blocking=True) as stream:
+                streams.add(stream)
+                assert rows_of(colops.gather(shared, [1])) == [2]
+        assert len(streams) < 40
+        with pytest.raises(IndexError, match="index 9"):
+            colops.synchronize()
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(run).result()
+
+
+@pytest.mark.parametrize("as_array", [False, True], ids=["by a call", "by an array"])
+def test_a_stream_whose_context_is_gone_still_holds_what_it_reads(xp, as_array):
+    slow, rows = xp.cuda.Stream(non_blocking=True), xp.arange(1000)
+    for hold in (False, True):  # the first round warms up
+        column, copy = colops.column(np.arange(1000)), xp.zeros(1000, int)
+        colops.synchronize()
+
+        def use_elsewhere(column):
+            for _ in range(20):
+                with colops.Context("cuda", "new"):
+                    colops.gather(column, rows)
+
+        if as_array:
+            with colops.Context("cuda", slow):
+                array = column.to_array()
+            use_elsewhere(column)
+        with held(slow) if hold else nullcontext():
+            if as_array:
+                with slow:
+                    xp.add(array, 0, out=copy)
+                del array
+            else:
+                with colops.Context("cuda", slow)._entered():
+                    colops.scatter(copy, rows, column.to_array(), inplace=True)
+                use_elsewhere(column)
+            del column
+            junk = [colops.column(np.full(1000, -1)) for _ in range(8)]
+        slow.synchronize()
+        assert copy.tolist() == list(range(1000)) and len(junk) == 8

@@ -41,9 +41,7 @@ def dlpack_device(device: Device) -> tuple[int, int]:
 
 
 def dlpack_capsule(call: Call, numbers: tuple[Buffer, Any, Any], stream: int | None, options: dict[str, Any]) -> Any:
-    array = call.array(*numbers)
-    if consumer := call.device.lasting_stream(_LEGACY_STREAM if stream is None else stream):
-        numbers[0].allocation.used_on(consumer)
+    array = call.array(*numbers, call.device.lasting_stream(_LEGACY_STREAM if stream is None else stream))
     with call.stream.made_current():
         return array.__dlpack__(stream=stream, **options)
 

@@ -120,6 +120,5 @@ class _Export:
     def _lent(self, buffer: Buffer | None) -> Any:
         if buffer is None:
             return None
-        array = self._call.array(buffer, (buffer.size,), "uint8")
-        buffer.allocation.used_on(self._call.device.default_stream())
+        array = self._call.array(buffer, (buffer.size,), "uint8", self._call.device.default_stream())
         return self._plc.gpumemoryview(array)

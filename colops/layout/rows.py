@@ -9,8 +9,8 @@ from typing import Any
 
 from ..native import abi
 from ..runtime.call import Call
-from ..runtime.device import Device, Stream
-from ..runtime.memory import Buffer
+from ..runtime.device import Device
+from ..runtime.memory import FEW_STREAMS, Buffer, Trail
 from ..runtime.status import Marks
 from ..runtime.threads import fork_safe
 from .form import Form, Placement, Strip, form_of
@@ -95,7 +95,7 @@ class Rows:
         self.marks = marks
         self._windows = windows
         self._unbuilt: tuple[Placement, list[Buffer], Sequence[Heap] | None] | None = None
-        self._strips: dict[Stream, Strips] = {}
+        self._strips: dict[Trail, Strips] = {}
 
     @staticmethod
     def made(call: Call, length: int, storages: Sequence[Storage]) -> Rows:
@@ -145,9 +145,11 @@ class Rows:
             if span is not call.span and number > span.good_through:
                 call.follow(self.marks)
                 break
-        strips = self._strips.get(call.stream)
+        strips = self._strips.get(call.stream.trail)
         if strips is None or strips.version != _version or (strips.movable and not strips.hold(call)):
-            strips = self._strips[call.stream] = Strips(call, self)
+            if len(self._strips) >= FEW_STREAMS:
+                self._strips = {trail: kept for trail, kept in self._strips.copy().items() if trail.stream()}
+            strips = self._strips[call.stream.trail] = Strips(call, self)
             if call.context._recording:
                 call.context._recording.read.append(strips)
         for storage in strips.written_elsewhere:

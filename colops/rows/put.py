@@ -57,8 +57,8 @@ def claim_for_writing(call: Call, strips: Strips) -> None:
     buffers = [b for storage in strips.storages for b in (storage.values, storage.validity) if b is not None]
     if any(buffer.allocation.is_frozen for buffer in buffers):
         raise ValueError("data that came by the Arrow device interface is read-only; scatter into a `compact` copy")
-    for stream in set().union(*(buffer.allocation.streams() for buffer in buffers)):
-        call.stream.follow(stream)
+    for trail in set().union(*(buffer.allocation.trails() for buffer in buffers)):
+        call.stream.follow(trail)
     moved = any(not s.writer or s.writer.status.stream is not call.stream for s in strips.storages)
     for storage in strips.storages:
         storage.writer = call.span

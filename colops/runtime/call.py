@@ -255,8 +255,11 @@ class Call:
         """Downloads one 64-bit integer."""
         return int(self.download([buffer])[0].view(np.int64)[0])
 
-    def array(self, buffer: Buffer, shape: tuple[int, ...], dtype: Any) -> Any:
-        """Hands a buffer out as one of the device's own arrays."""
+    def array(self, buffer: Buffer, shape: tuple[int, ...], dtype: Any, consumer: Stream | None = None) -> Any:
+        """Hands a buffer out as one of the device's own arrays, for work on this stream and on `consumer`."""
         self.require_good_inputs()
         self.use(buffer)
-        return self.device.array(buffer.allocation, self.lend(buffer), buffer.offset, shape, dtype)
+        if consumer:
+            buffer.allocation.used_on(consumer)
+        owners = (self.lend(buffer), self.stream, consumer)  # more work may come on either while the array lives
+        return self.device.array(buffer.allocation, owners, buffer.offset, shape, dtype)

@@ -17,8 +17,9 @@ import numpy as np
 from .cpu import CPU
 from .device import Device
 from .discovery import cuda_module, default_device, find_device
+from .memory import FEW_STREAMS
 from .spilling import Budget, unlimited_budget
-from .status import UNREAD, HostDeviceVector, Span, new_status
+from .status import UNREAD, HostDeviceVector, Span, new_status, read_failure
 from .tracing import traced
 
 if TYPE_CHECKING:
@@ -149,14 +150,13 @@ class Context:
         self._check_may_wait("synchronize")
         span = self._span or self._open_span()
         self.stats.waits += 1
-        inherits = bool(span.followed)
         failure = span.settle()
         self._span = None
         UNREAD.spans.pop(span, None)
         if failure:
             # Other streams may still read the old status, so it is replaced rather than cleared.
             self._status = None
-            if inherits:
+            if failure.origin != failure.call:
                 UNREAD.raised_elsewhere.add(failure.origin)
             raise failure.error(failure.message)
 
@@ -183,6 +183,11 @@ class Context:
         if self._refuses_waits:
             raise RuntimeError(f"{operation} must wait for the device, which a captured function cannot do")
 
+    def _may_have_failed(self) -> bool:
+        """Does not wait for any work."""
+        with self._stream.made_current():
+            return bool(self._span and (not self._stream.is_idle() or read_failure(self._span.status)))
+
     def _open_span(self) -> Span:
         if self._status is None:
             self._status = new_status(self._stream)
@@ -205,8 +210,10 @@ def _new_default(key: tuple[int, int] | None, device: str | None) -> Context:
     """Each stream gets a status of its own, so that following the user never makes one wait for another."""
     context = Context(device)
     context.stats = _thread.stats
-    kept = {other: old for other, old in _thread.defaults.items() if old._span or old.eager}
+    kept = _thread.defaults
     context.eager = any(old.eager for old in kept.values())
+    if len(kept) >= FEW_STREAMS:
+        kept = {other: old for other, old in kept.items() if old._may_have_failed()}
     _thread.defaults = kept | {key: context}
     return context
 

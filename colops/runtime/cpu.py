@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from ..native import abi, library
 from .device import Device, Stream
-from .memory import Allocation
+from .memory import Allocation, Trail
 
 _run = library.function("run", ctypes.c_void_p, ctypes.c_char_p, *[ctypes.c_int64] * 3)
 _kernel_address = cache(library.address)
@@ -24,6 +24,7 @@ class CpuStream(Stream):
 
     def __init__(self, device: Device) -> None:
         self.device = device
+        self.trail = Trail(self, None)
 
     def allocate(self, size: int) -> Allocation:
         memory = np.empty(size or 1, np.uint8)
@@ -39,7 +40,7 @@ class CpuStream(Stream):
     def copy_and_wait(self, pinned: int, address: int, size: int) -> None:
         ctypes.memmove(pinned, address, size)
 
-    def follow(self, other: Stream) -> None:
+    def follow(self, other: Stream | Trail) -> None:
         """Nothing is ever pending."""
 
     def wait(self) -> None:

@@ -22,7 +22,7 @@ from numpy.typing import NDArray
 
 from ..native import abi, library, sources
 from .device import Device, Stream
-from .memory import Allocation
+from .memory import Allocation, Trail
 from .threads import for_each
 
 # More than this gains nothing on a 48 GB/s bus, and each thread costs two pinned slots.
@@ -52,12 +52,14 @@ def _event() -> Any:
 class CudaStream(Stream):
     device: Cuda
 
-    def __init__(self, device: Cuda, handle: Any) -> None:
+    def __init__(self, device: Cuda, handle: Any, queue: Any = None) -> None:
+        """`queue` is the same stream as `handle`, for where `handle` itself must not be kept."""
         self.device = device
         self.handle = handle
         # The per-thread default stream is another on each thread. The legacy one is ordered with them all.
-        self._queue = cupy.cuda.Stream.null if handle.ptr == cupy.cuda.Stream.ptds.ptr else handle
+        self._queue = cupy.cuda.Stream.null if handle.ptr == cupy.cuda.Stream.ptds.ptr else queue or handle
         self.pointer = self._queue.ptr
+        self.trail = Trail(self, self._queue)
 
     def allocate(self, size: int) -> Allocation:
         device = self.device
@@ -94,8 +96,8 @@ class CudaStream(Stream):
         if self.device.retired or self.device.draining:
             self.device.reclaim()
 
-    def follow(self, other: Stream) -> None:
-        if other is not self:
+    def follow(self, other: Stream | Trail) -> None:
+        if other.pointer != self.pointer:
             event = self.device.local.event
             runtime.eventRecord(event.ptr, other.pointer)
             runtime.streamWaitEvent(self.pointer, event.ptr)
@@ -170,6 +172,7 @@ class Cuda(Device):
         self._loaded: list[Any] = []
         self._modules: dict[Path, Any] = {}
         self._streams: weakref.WeakValueDictionary[int, CudaStream] = weakref.WeakValueDictionary()
+        self._spare_streams: list[Any] = []
         self._lock = threading.RLock()
 
     def compile(self, kernel: abi.Kernel) -> int:
@@ -202,8 +205,16 @@ class Cuda(Device):
             return self._streams.setdefault(handle.ptr, CudaStream(self, handle))
 
     def new_stream(self) -> Stream:
-        with cupy.cuda.Device(self.number):
-            return self.stream(cupy.cuda.Stream(non_blocking=True))
+        """The pool keeps freed blocks under their stream, even a destroyed one. So a dropped one is used again."""
+        with self._lock, cupy.cuda.Device(self.number):
+            if idle := next((spare for spare in self._spare_streams[::-1] if spare.done), None):
+                self._spare_streams.remove(idle)
+            queue = idle or cupy.cuda.Stream(non_blocking=True)
+            handle = cupy.cuda.Stream.from_external(queue)
+            handle.device_id = self.number
+            weakref.finalize(handle, self._spare_streams.append, queue).atexit = False
+            self._streams[handle.ptr] = stream = CudaStream(self, handle, queue)
+            return stream
 
     def default_stream(self) -> Stream:
         return self.stream(cupy.cuda.Stream.null)
@@ -234,8 +245,8 @@ class Cuda(Device):
         with self._lock:
             if self.retired:
                 leases = [self.retired.popleft() for _ in range(len(self.retired))]
-                streams: set[Any] = set().union(*(streams for _, streams in leases))
-                if events := [stream.new_event() for stream in streams if not stream.is_idle()]:
+                trails: set[Trail] = set().union(*(trails for _, trails in leases))
+                if events := [trail.queue.record(_event()) for trail in trails if not trail.queue.done]:
                     self.draining.append((events, leases))
             while wait and self.draining:
                 for event in self.draining[0][0]:

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..native import abi, library
-from .memory import Allocation
+from .memory import Allocation, Trail
 
 PIECE = abi.dtype("Piece")
 IN_MEMORY = -1
@@ -39,7 +39,7 @@ class Device(ABC):
     cache_bytes: int  # how much randomly read data stays in the last cache level
 
     def __init__(self) -> None:
-        self.retired: deque[tuple[Any, set[Stream]]] = deque()
+        self.retired: deque[tuple[Any, set[Trail]]] = deque()
 
     @abstractmethod
     def stream(self, handle: Any = None) -> Stream:
@@ -109,6 +109,7 @@ class Stream(ABC):
 
     device: Device
     pointer: int
+    trail: Trail
 
     @abstractmethod
     def allocate(self, size: int) -> Allocation: ...
@@ -124,7 +125,7 @@ class Stream(ABC):
         """Copies to pinned host memory, and waits for that and all work before it."""
 
     @abstractmethod
-    def follow(self, other: Stream) -> None:
+    def follow(self, other: Stream | Trail) -> None:
         """Orders later work here after what `other` has queued, without the host waiting."""
 
     def new_event(self) -> Any:

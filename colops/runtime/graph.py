@@ -11,7 +11,7 @@ from .call import Call
 from .context import Context
 from .cuda import Cuda, CudaStream
 from .device import Stream
-from .memory import Allocation
+from .memory import Allocation, Trail
 from .status import EVERY_CALL, UNREAD, Marks, join_marks, new_status
 
 
@@ -22,8 +22,8 @@ class _RecordingStream(CudaStream):
         super().__init__(device, cupy.cuda.Stream(non_blocking=True))
         self._outer = outer
 
-    def follow(self, other: Stream) -> None:
-        if other is not self:
+    def follow(self, other: Stream | Trail) -> None:
+        if other.pointer != self.pointer:
             self._outer.follow(other)
 
 

@@ -2,11 +2,33 @@
 
 from __future__ import annotations
 
+import weakref
 from collections import deque
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
     from .device import Stream
+
+
+# A long-lived table may meet a new stream for each request. Past this many, the ended ones are forgotten.
+FEW_STREAMS = 8
+
+
+class Trail:
+    """What data keeps of a stream that used it: enough to wait for that work, but not the `Stream` itself.
+
+    So a `Stream` lives only while something can still queue work through it.
+    """
+
+    __slots__ = ("stream", "pointer", "queue")
+
+    def __init__(self, stream: Stream, queue: Any) -> None:
+        self.stream = weakref.ref(stream)
+        self.pointer = stream.pointer
+        self.queue = queue  # the CuPy stream
+
+    def has_ended(self) -> bool:
+        return self.stream() is None and self.queue.done
 
 
 class Allocation:
@@ -29,39 +51,44 @@ class Allocation:
         self.is_movable = False  # see spilling.py
 
     def used_on(self, stream: Stream) -> None:
-        if stream is not self.stream:
-            if self.lease is None:
-                self.lease = Lease(self.memory, stream.device.retired)
-            self.lease.streams.add(stream)
+        if stream is self.stream:
+            return
+        if self.lease is None:
+            lease = Lease(self.memory, stream.device.retired)
+            self.lease = self.lease or lease  # another thread may have come first
+        trails = self.lease.trails
+        if len(trails) >= FEW_STREAMS and stream.trail not in trails:
+            trails -= {trail for trail in trails.copy() if trail.has_ended()}
+        trails.add(stream.trail)
 
     def release(self) -> None:
         """Frees the block at once. No stream may have work pending on it."""
         if self.lease:
-            self.lease.streams.clear()
+            self.lease.trails.clear()
         self.memory = self.lease = None
 
-    def streams(self) -> set[Stream]:
-        """All that may have work pending on it."""
-        return {self.stream} | (self.lease.streams if self.lease else set())
+    def trails(self) -> set[Trail]:
+        """Of all streams that may have work pending on it."""
+        return {self.stream.trail} | (self.lease.trails if self.lease else set())
 
 
 class Lease:
     """Keeps a dropped block out of the pool until the other streams that used it have caught up."""
 
-    __slots__ = ("streams", "_retired")
+    __slots__ = ("trails", "_retired")
 
     # Held from here, so that the collector cannot destroy a stream along with a lease that names it.
-    _held: dict[int, tuple[Any, set[Stream]]] = {}
+    _held: dict[int, tuple[Any, set[Trail]]] = {}
 
-    def __init__(self, memory: Any, retired: deque[tuple[Any, set[Stream]]]) -> None:
-        self.streams: set[Stream] = set()
+    def __init__(self, memory: Any, retired: deque[tuple[Any, set[Trail]]]) -> None:
+        self.trails: set[Trail] = set()
         self._retired = retired
-        self._held[id(self)] = (memory, self.streams)
+        self._held[id(self)] = (memory, self.trails)
 
     def __del__(self) -> None:
         # No CUDA call here: this runs on any thread, at any moment. The device reclaims it later.
         held = self._held.pop(id(self), None)  # an interrupt may have cut `__init__` short
-        if held and self.streams:
+        if held and self.trails:
             self._retired.append(held)
 
 

@@ -167,7 +167,7 @@ class Budget:
 
     def _move_out(self, block: Movable) -> None:
         stream = self.device.private_stream()
-        for user in block.streams():
+        for user in block.trails():
             stream.follow(user)
 
         def download(start: int, size: int) -> NDArray[np.uint8]:
