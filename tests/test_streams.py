@@ -14,6 +14,7 @@ from helpers import held, rows_of, to_parquet
 
 import colops
 from colops.runtime.call import Call
+from colops.runtime.memory import FEW_STREAMS
 
 pytestmark = [pytest.mark.gpu, pytest.mark.large]
 
@@ -226,3 +227,57 @@ def test_a_stream_whose_context_is_gone_still_holds_what_it_reads(xp, as_array):
             junk = [colops.column(np.full(1000, -1)) for _ in range(8)]
         slow.synchronize()
         assert copy.tolist() == list(range(1000)) and len(junk) == 8
+
+
+def test_contexts_that_are_left_out_of_order(xp):
+    def request():
+        with colops.Context("cuda", "new"):
+            yield
+
+    before = xp.cuda.get_current_stream()
+    list(itertools.zip_longest(request(), request()))
+    assert xp.cuda.get_current_stream() is before
+
+
+def test_a_busy_stream_is_remembered_once_however_many_contexts_had_it(xp):
+    stream, shared = xp.cuda.Stream(non_blocking=True), colops.column([1, 2])
+    colops.synchronize()
+    allocation = shared._rows.windows[0].storage.values.allocation
+    with held(stream):
+        for _ in range(100):
+            allocation.used_on(colops.Context("cuda", stream)._stream)
+    assert len(allocation.trails()) < 20
+
+
+def test_a_stream_whose_error_was_raised_elsewhere_is_not_kept(xp):
+    def run():
+        shared, streams = colops.column([1, 2]), weakref.WeakSet()
+        for _ in range(100):
+            with xp.cuda.Stream() as stream:
+                streams.add(stream)
+                spoiled = colops.gather(shared, [9])
+            with pytest.raises(IndexError):
+                spoiled.to_arrow()
+        assert len(streams) < 40
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(run).result()
+
+
+def test_looking_at_idle_streams_does_not_wait_for_the_default_one(xp):
+    def run():
+        shared, rows = colops.column([1, 2]), xp.arange(2)
+        streams = [xp.cuda.Stream() for _ in range(2 * FEW_STREAMS)]  # these wait for the default stream
+        for hold in (False, True):  # the first round warms up
+            for stream in streams[: FEW_STREAMS - 2]:
+                with stream:
+                    colops.gather(shared, rows)
+                stream.synchronize()
+            with held(xp.cuda.Stream.null) if hold else nullcontext():
+                for stream in streams[FEW_STREAMS:]:
+                    with stream:
+                        colops.current_context()
+        colops.synchronize()
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(run).result()

@@ -60,9 +60,8 @@ def export_capsules(call: Call, described: pa.Schema | pa.DataType, rows: Rows) 
     handle = ctypes.c_uint64(event.ptr if event else 0)
     # pyarrow exports an empty array that keeps ours alive, and so supplies the capsule and its release.
     zeros = pa.py_buffer(bytes(8))
-    keeper = pa.foreign_buffer(
-        zeros.address, zeros.size, (zeros, event, handle, list(map(call.lend, top.all_buffers())))
-    )
+    kept = (zeros, event, handle, call.stream, *map(call.lend, top.all_buffers()))
+    keeper = pa.foreign_buffer(zeros.address, zeros.size, kept)
     _, capsule = _empty(top, keeper).__arrow_c_device_array__()
     struct = struct_in(capsule)
     _fill(call, struct.array, top)

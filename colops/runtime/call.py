@@ -113,9 +113,9 @@ class Call:
                 self.stream.follow(span.status.stream)
                 self.inherit(span.status, number)
 
-    def inherit(self, status: HostDeviceVector, through: int) -> None:
+    def inherit(self, status: HostDeviceVector, through: int, *, adopts: bool = False) -> None:
         status.allocation.used_on(self.stream)
-        self.launch(_INHERIT, 1, self.report, status.address, through)
+        self.launch(_INHERIT, 1, self.report, status.address, through, adopts)
 
     def require_good_inputs(self) -> None:
         """Raises if an input is already known to be bad: for results that cannot carry a mark."""

@@ -183,10 +183,16 @@ class Context:
         if self._refuses_waits:
             raise RuntimeError(f"{operation} must wait for the device, which a captured function cannot do")
 
-    def _may_have_failed(self) -> bool:
+    def _may_owe_an_error(self) -> bool:
         """Does not wait for any work."""
-        with self._stream.made_current():
-            return bool(self._span and (not self._stream.is_idle() or read_failure(self._span.status)))
+        if not (span := self._span):
+            return False
+        if not span.foreseen:
+            with self._stream.made_current():
+                if not self._stream.is_idle():
+                    return True
+                span.foreseen = read_failure(span.status, is_idle=True)
+        return span.foreseen is not None and span.foreseen.origin not in UNREAD.raised_elsewhere
 
     def _open_span(self) -> Span:
         if self._status is None:
@@ -213,7 +219,7 @@ def _new_default(key: tuple[int, int] | None, device: str | None) -> Context:
     kept = _thread.defaults
     context.eager = any(old.eager for old in kept.values())
     if len(kept) >= FEW_STREAMS:
-        kept = {other: old for other, old in kept.items() if old._may_have_failed()}
+        kept = {other: old for other, old in kept.items() if old._may_owe_an_error()}
     _thread.defaults = kept | {key: context}
     return context
 

@@ -117,12 +117,17 @@ class CudaStream(Stream):
     @contextmanager
     def made_current(self) -> Iterator[None]:
         with cupy.cuda.Device(self.device.number):
+            # Leaving a stream goes back to that of the last `with`, and so forgets one that `use()` chose since.
             before = get_current_stream()
+            with self.handle:
+                pass
+            was_chosen = get_current_stream() is not before
             try:
                 with self.handle:
                     yield
             finally:
-                before.use()  # leaving a stream goes back to that of the last `with`, and forgets any `use()` since
+                if was_chosen:
+                    before.use()
 
 
 class _PerThread(threading.local):

@@ -92,4 +92,4 @@ class Recording:
         self._graph.launch(call.stream.handle)
         call.context.stats.launches += 1
         call.span.sites.update(self._span.sites)
-        call.inherit(self._status, EVERY_CALL)
+        call.inherit(self._status, EVERY_CALL, adopts=True)

@@ -6,6 +6,7 @@ ABI struct InheritArgs {
   Report report;
   const Status* from;
   u64 through;  // failures of later calls are none of ours, and may still be half written
+  i32 adopts;   // each replay of a graph is a failure of its own
 };
 
 KERNEL(inherit, InheritArgs) {
@@ -14,6 +15,7 @@ KERNEL(inherit, InheritArgs) {
     if (!failed || failed > args.through || has_failed(args.report)) return;
     Status copy = *args.from;
     copy.call = args.report.call;
+    if (args.adopts) copy.origin = copy.call;
     copy.order = ~u64(0);
     *args.report.status = copy;
   });

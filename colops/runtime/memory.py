@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from .device import Stream
 
 
-# A long-lived table may meet a new stream for each request. Past this many, the ended ones are forgotten.
+# A long-lived table may meet a new stream for each request. Past this many, those that have ended are forgotten.
 FEW_STREAMS = 8
 
 
@@ -27,8 +27,9 @@ class Trail:
         self.pointer = stream.pointer
         self.queue = queue  # the CuPy stream
 
-    def has_ended(self) -> bool:
-        return self.stream() is None and self.queue.done
+    def is_needless_beside(self, other: Trail) -> bool:
+        """No more work can come, and what came has ended or is ahead of the other's."""
+        return self.stream() is None and (self.pointer == other.pointer or self.queue.done)
 
 
 class Allocation:
@@ -56,10 +57,11 @@ class Allocation:
         if self.lease is None:
             lease = Lease(self.memory, stream.device.retired)
             self.lease = self.lease or lease  # another thread may have come first
-        trails = self.lease.trails
-        if len(trails) >= FEW_STREAMS and stream.trail not in trails:
-            trails -= {trail for trail in trails.copy() if trail.has_ended()}
-        trails.add(stream.trail)
+        trails, new = self.lease.trails, stream.trail
+        if new not in trails:
+            trails.add(new)
+            if len(trails) > FEW_STREAMS:
+                trails -= {trail for trail in trails.copy() if trail.is_needless_beside(new)}
 
     def release(self) -> None:
         """Frees the block at once. No stream may have work pending on it."""

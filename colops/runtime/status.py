@@ -36,10 +36,14 @@ class HostDeviceVector:
         host = self.stream.device.pinned(self.allocation.size)
         return host.data, host.ctypes.data
 
-    def fetch(self) -> memoryview:
-        """Brings the mirror up to date: one copy and one stream synchronisation."""
+    def fetch(self, *, is_idle: bool = False) -> memoryview:
+        """Brings the mirror up to date: one copy and one stream synchronisation.
+
+        Even on an idle stream a copy may queue behind the default stream's work, so a private one makes it then.
+        """
         host, address = self._mirror
-        self.stream.copy_and_wait(address, self.address, self.allocation.size)
+        stream = self.stream.device.private_stream() if is_idle else self.stream
+        stream.copy_and_wait(address, self.address, self.allocation.size)
         return host
 
 
@@ -88,21 +92,22 @@ class PassingSite:
 SITES = SiteTable()
 
 
-def read_failure(status: HostDeviceVector) -> Failure | None:
-    """Waits for the status's stream."""
-    call, _, _, origin, site, *fault = _STATUS.unpack(status.fetch())
+def read_failure(status: HostDeviceVector, *, is_idle: bool = False) -> Failure | None:
+    """Waits for the status's stream, unless that is known to be idle."""
+    call, _, _, origin, site, *fault = _STATUS.unpack(status.fetch(is_idle=is_idle))
     return Failure(*faults.describe(SITES[site], *fault), call, origin) if call else None
 
 
 class Span:
     """The calls of one context between two waits. Calls have rising numbers, across all contexts."""
 
-    __slots__ = ("status", "good_through", "failure", "followed", "sites", "__weakref__")
+    __slots__ = ("status", "good_through", "failure", "foreseen", "followed", "sites", "__weakref__")
 
     def __init__(self, status: HostDeviceVector) -> None:
         self.status = status
         self.good_through = 0  # calls up to this number are known to have finished well
         self.failure: Failure | None = None  # once set, all later calls are known to be bad
+        self.foreseen: Failure | None = None  # what the next wait will find, if someone has looked
         self.followed: dict[Span, int] = {}  # the latest call of other spans whose result was used here
         self.sites: dict[Any, PassingSite] = {}
 
@@ -110,9 +115,9 @@ class Span:
     def is_settled(self) -> bool:
         return self.good_through == EVERY_CALL or self.failure is not None
 
-    def settle(self) -> Failure | None:
+    def settle(self, *, is_idle: bool = False) -> Failure | None:
         """Waits for the stream, and learns how the calls went."""
-        if failure := read_failure(self.status):
+        if failure := read_failure(self.status, is_idle=is_idle):
             self.good_through = failure.call - 1
             self.failure = failure
         else:
@@ -153,7 +158,7 @@ class Unread:
                 if at_exit or (context() is None and stream.is_idle()):
                     self.spans.pop(span, None)
                     with stream.made_current():
-                        if failure := span.settle():
+                        if failure := span.settle(is_idle=not at_exit):
                             self._failures[failure.origin] = failure
 
     def forget(self) -> None:
