@@ -22,6 +22,7 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     if config.getoption("--exact-loads"):
         sources.NVRTC_FLAGS += ("-DEXACT_LOADS=true", "-lineinfo")
+        sys.modules["nvidia.libnvcomp"] = None  # initcheck reports on its kernels too, which we cannot rebuild
     if config.getoption("--no-pool"):
         import cupy
 
