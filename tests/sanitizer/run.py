@@ -23,9 +23,8 @@ def passes(tool, more):
     own, for_pytest = TOOLS[tool]
     sanitizer = ["compute-sanitizer", "--tool", tool, "--target-processes", "all", "--error-exitcode", "1", *own]
     pytest = [sys.executable, "-m", "pytest", "-q", "--devices=cuda", "--no-pool", "-m", "not large", *for_pytest]
-    pytest += ["--timeout=180", "--timeout-method=thread"]  # a signal cannot end a wait inside the driver
     files = [FOLDER.parent / f"test_{name}.py" for name in TESTS]
-    return subprocess.run([*sanitizer, *pytest, *files, *more]).returncode == 0
+    return subprocess.run([*sanitizer, *pytest, "--timeout=180", *files, *more]).returncode == 0
 
 
 def main():
