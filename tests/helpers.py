@@ -5,6 +5,7 @@ import decimal
 import gc
 import io
 import struct
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import numpy as np
@@ -169,6 +170,12 @@ extern "C" __global__ void spin(volatile int* flags) {
   flags[1] = 1;
 }
 """
+
+
+def on_new_thread(function):
+    """There it has default contexts and a current stream of its own."""
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(function).result()
 
 
 @contextmanager

@@ -7,7 +7,7 @@ import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from helpers import rows_of
+from helpers import on_new_thread, rows_of
 
 import colops
 from colops.native import abi
@@ -19,8 +19,7 @@ def in_thread(context, function):
         with colops.Context(context.device):
             return function()
 
-    with ThreadPoolExecutor(1) as pool:
-        return pool.submit(run).result()
+    return on_new_thread(run)
 
 
 def test_the_message_names_the_call_the_place_and_the_limit(context):

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import numpy as np
 import pyarrow as pa
 import pytest
-from helpers import held, rows_of, to_parquet
+from helpers import held, on_new_thread, rows_of, to_parquet
 
 import colops
 from colops.runtime.call import Call
@@ -88,8 +88,7 @@ def test_the_default_context_follows_cupys_stream(xp):
         with pytest.raises(IndexError, match="index 9"):
             colops.synchronize()
 
-    with ThreadPoolExecutor(1) as pool:
-        pool.submit(run).result()
+    on_new_thread(run)
 
 
 def test_threads_share_a_table_and_keep_their_errors(xp):
@@ -154,8 +153,7 @@ def test_a_stream_chosen_with_use_stays_current(xp):
             step()
             assert xp.cuda.get_current_stream() is stream
 
-    with ThreadPoolExecutor(1) as pool:
-        pool.submit(run).result()
+    on_new_thread(run)
 
 
 def test_threads_that_come_and_go_use_the_same_streams(xp):
@@ -194,8 +192,7 @@ def test_a_table_does_not_keep_every_stream_that_used_it(xp):
         with pytest.raises(IndexError, match="index 9"):
             colops.synchronize()
 
-    with ThreadPoolExecutor(1) as pool:
-        pool.submit(run).result()
+    on_new_thread(run)
 
 
 @pytest.mark.parametrize("as_array", [False, True], ids=["by a call", "by an array"])
@@ -260,8 +257,7 @@ def test_a_stream_whose_error_was_raised_elsewhere_is_not_kept(xp):
                 spoiled.to_arrow()
         assert len(streams) < 40
 
-    with ThreadPoolExecutor(1) as pool:
-        pool.submit(run).result()
+    on_new_thread(run)
 
 
 def test_looking_at_idle_streams_does_not_wait_for_the_default_one(xp):
@@ -279,5 +275,4 @@ def test_looking_at_idle_streams_does_not_wait_for_the_default_one(xp):
                         colops.current_context()
         colops.synchronize()
 
-    with ThreadPoolExecutor(1) as pool:
-        pool.submit(run).result()
+    on_new_thread(run)

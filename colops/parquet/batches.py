@@ -9,7 +9,7 @@ from ..native import abi
 from ..runtime.call import Call
 from .headers import OPEN_FILES, Walked
 from .schema import Physical
-from .tables import Encoding, pick, scratch_bytes
+from .tables import Encoding, copy_of, pick, scratch_bytes
 
 # All streams' batches make up the scratch. Those with long jobs are larger, so that few wait for a stream.
 BATCH_BYTES = 192 * 2**20
@@ -73,7 +73,7 @@ def _with_slow_dictionaries(call: Call, walked: Walked) -> NDArray[Any]:
 
 def _without_dictionaries(walked: Walked, numbers: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
     """Those chunks with only their first page, and all chunks without these pages."""
-    heads, rest = pick(walked.chunks, numbers), pick(walked.chunks, np.arange(len(walked.chunks)))
+    heads, rest = pick(walked.chunks, numbers), copy_of(walked.chunks)
     pages = pick(walked.pages, heads["first_page"])
     for name, own in (("pages", 1), ("arriving_bytes", pages["stored_size"]), ("inflated_bytes", pages["size"])):
         heads[name] = own

@@ -27,7 +27,7 @@ from ..runtime.faults import Places
 from ..runtime.memory import Buffer
 from .headers import PageNames, Walked
 from .schema import LIST_KINDS, Node
-from .tables import Encoding, starts_of
+from .tables import Encoding, copy_of, starts_of
 
 _ANCESTOR = abi.dtype("Ancestor")
 
@@ -69,7 +69,7 @@ class _Output:
 class Outputs:
     def __init__(self, call: Call, walked: Walked) -> None:
         self._walked = walked
-        self.chunks = walked.chunks.view(np.uint8).copy().view(walked.chunks.dtype)
+        self.chunks = copy_of(walked.chunks)
         self._table = walked.by_leaf(self.chunks)
         self._all: list[_Output] = []
         self._leaves: list[_Output] = []

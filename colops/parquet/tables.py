@@ -17,6 +17,10 @@ def whole(table: NDArray[Any]) -> NDArray[Any]:
     return table.view(f"V{table.itemsize}")
 
 
+def copy_of(table: NDArray[Any]) -> NDArray[Any]:
+    return table.view(np.uint8).copy().view(table.dtype)
+
+
 def pick(table: NDArray[Any], numbers: NDArray[Any]) -> NDArray[Any]:
     return whole(table)[numbers].view(table.dtype)
 
