@@ -19,7 +19,7 @@ class OutOfBoundsError(ColopsError, IndexError):
 
 
 class NullValueError(ColopsError, ValueError):
-    """A null was headed for an array, which cannot hold one.
+    """A null is where none can be: in an array, as a table's whole row, or in a page's dictionary.
 
     >>> colops.column([1, None]).to_numpy()
     Traceback (most recent call last):
