@@ -14,6 +14,7 @@ struct alignas(16) u128 {
 
 INLINE u64 load_bytes(const u8* from, int n) {
   u64 word = 0;
+#pragma unroll 1  // unrolled, it doubles the registers of the Snappy kernels
   for (int k = 0; k < n; k++) word |= u64(from[k]) << 8 * k;
   return word;
 }

@@ -43,27 +43,19 @@ struct Snappy {
     return {LANES == 1 || tag.size <= room ? tag.size : 0u, 1, tag.literal_size, tag.match_size, offset};
   }
 
-  static INLINE u32 little_endian(const u8* at, u32 size) {
-    u32 value = at[0];
-    if (size > 1) value |= at[1] << 8;
-    if (size > 2) value |= at[2] << 16;
-    if (size > 3) value |= u32(at[3]) << 24;
-    return value;
-  }
-
   static INLINE Sequence parse(const u8* at, u32 room, bool) {
     u32 kind = *at & 3, rest = *at >> 2;
     if (kind == 0) {
       // Sizes above 60 follow the tag, in one to four bytes.
       u32 start = rest < 60 ? 1 : rest - 58;
       if (start > room) return {};
-      u32 less_one = rest < 60 ? rest : little_endian(at + 1, start - 1);
+      u32 less_one = rest < 60 ? rest : u32(load_bytes(at + 1, start - 1));
       return less_one < room - start ? Sequence{start + less_one + 1, start, less_one + 1} : Sequence();
     }
     u32 size = kind == 3 ? 5 : kind + 1;
     if (size > room) return {};
     if (kind == 1) return {size, 0, 0, 4 + (rest & 7), rest >> 3 << 8 | at[1]};
-    return {size, 0, 0, rest + 1, little_endian(at + 1, size - 1)};
+    return {size, 0, 0, rest + 1, u32(load_bytes(at + 1, size - 1))};
   }
 
   static INLINE Item read(const u8* at, u32 room) {

@@ -150,7 +150,7 @@ class Context:
         self._check_may_wait("synchronize")
         span = self._span or self._open_span()
         self.stats.waits += 1
-        failure = span.settle()
+        span.settle(failure := read_failure(span.status))
         self._span = None
         UNREAD.spans.pop(span, None)
         if failure:
@@ -187,11 +187,8 @@ class Context:
         """Does not wait for any work."""
         if not (span := self._span):
             return False
-        if not span.foreseen:
-            with self._stream.made_current():
-                if not self._stream.is_idle():
-                    return True
-                span.foreseen = read_failure(span.status, is_idle=True)
+        if not (span.foreseen or span.foresee()):
+            return True
         return span.foreseen is not None and span.foreseen.origin not in UNREAD.raised_elsewhere
 
     def _open_span(self) -> Span:

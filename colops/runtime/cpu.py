@@ -46,9 +46,6 @@ class CpuStream(Stream):
     def wait(self) -> None:
         """Nothing is ever pending."""
 
-    def is_idle(self) -> bool:
-        return True
-
     def made_current(self) -> Any:
         return nullcontext()
 

@@ -49,6 +49,10 @@ def _event() -> Any:
     return cupy.cuda.Event(disable_timing=True)
 
 
+def _event_after(trail: Trail) -> Any:
+    return trail.queue.record(_event())
+
+
 class CudaStream(Stream):
     device: Cuda
 
@@ -57,9 +61,9 @@ class CudaStream(Stream):
         self.device = device
         self.handle = handle
         # The per-thread default stream is another on each thread. The legacy one is ordered with them all.
-        self._queue = cupy.cuda.Stream.null if handle.ptr == cupy.cuda.Stream.ptds.ptr else queue or handle
-        self.pointer = self._queue.ptr
-        self.trail = Trail(self, self._queue)
+        queue = cupy.cuda.Stream.null if handle.ptr == cupy.cuda.Stream.ptds.ptr else queue or handle
+        self.pointer = queue.ptr
+        self.trail = Trail(self, queue)
 
     def allocate(self, size: int) -> Allocation:
         device = self.device
@@ -103,16 +107,13 @@ class CudaStream(Stream):
             runtime.streamWaitEvent(self.pointer, event.ptr)
 
     def new_event(self) -> Any:
-        return self._queue.record(_event())
+        return _event_after(self.trail)
 
     def follow_event(self, event: int) -> None:
         runtime.streamWaitEvent(self.pointer, event)
 
     def wait(self) -> None:
-        self._queue.synchronize()
-
-    def is_idle(self) -> bool:
-        return bool(self._queue.done)
+        self.trail.queue.synchronize()
 
     @contextmanager
     def made_current(self) -> Iterator[None]:
@@ -251,7 +252,7 @@ class Cuda(Device):
             if self.retired:
                 leases = [self.retired.popleft() for _ in range(len(self.retired))]
                 trails: set[Trail] = set().union(*(trails for _, trails in leases))
-                if events := [trail.queue.record(_event()) for trail in trails if not trail.queue.done]:
+                if events := [_event_after(trail) for trail in trails if not trail.is_idle()]:
                     self.draining.append((events, leases))
             while wait and self.draining:
                 for event in self.draining[0][0]:
@@ -315,7 +316,7 @@ def _refuse(*_: Any, **__: Any) -> Any:
 
 def _disable() -> None:
     """The driver's own error is obscure, and this way costs other processes nothing."""
-    for name in ("allocate", "launch", "fill", "copy_and_wait", "follow", "made_current", "is_idle"):
+    for name in ("allocate", "launch", "fill", "copy_and_wait", "follow", "made_current"):
         setattr(CudaStream, name, _refuse)
     globals().update(device=_refuse, current_stream_key=_refuse)
 

@@ -139,9 +139,6 @@ class Stream(ABC):
     def wait(self) -> None: ...
 
     @abstractmethod
-    def is_idle(self) -> bool: ...
-
-    @abstractmethod
     def made_current(self) -> Any:
         """A context manager that makes this CuPy's current device and stream."""
 

@@ -25,11 +25,14 @@ class Trail:
     def __init__(self, stream: Stream, queue: Any) -> None:
         self.stream = weakref.ref(stream)
         self.pointer = stream.pointer
-        self.queue = queue  # the CuPy stream
+        self.queue = queue  # the CuPy stream, or None on `cpu`
+
+    def is_idle(self) -> bool:
+        return self.queue is None or self.queue.done
 
     def is_needless_beside(self, other: Trail) -> bool:
         """No more work can come, and what came has ended or is ahead of the other's."""
-        return self.stream() is None and (self.pointer == other.pointer or self.queue.done)
+        return self.stream() is None and (self.pointer == other.pointer or self.is_idle())
 
 
 class Allocation:

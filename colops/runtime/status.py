@@ -36,13 +36,9 @@ class HostDeviceVector:
         host = self.stream.device.pinned(self.allocation.size)
         return host.data, host.ctypes.data
 
-    def fetch(self, *, is_idle: bool = False) -> memoryview:
-        """Brings the mirror up to date: one copy and one stream synchronisation.
-
-        Even on an idle stream a copy may queue behind the default stream's work, so a private one makes it then.
-        """
+    def fetch(self, stream: Stream) -> memoryview:
+        """Brings the mirror up to date: one copy and one synchronisation, on that stream."""
         host, address = self._mirror
-        stream = self.stream.device.private_stream() if is_idle else self.stream
         stream.copy_and_wait(address, self.address, self.allocation.size)
         return host
 
@@ -92,9 +88,9 @@ class PassingSite:
 SITES = SiteTable()
 
 
-def read_failure(status: HostDeviceVector, *, is_idle: bool = False) -> Failure | None:
-    """Waits for the status's stream, unless that is known to be idle."""
-    call, _, _, origin, site, *fault = _STATUS.unpack(status.fetch(is_idle=is_idle))
+def read_failure(status: HostDeviceVector, stream: Stream | None = None) -> Failure | None:
+    """Waits for the given stream, or else for the status's own."""
+    call, _, _, origin, site, *fault = _STATUS.unpack(status.fetch(stream or status.stream))
     return Failure(*faults.describe(SITES[site], *fault), call, origin) if call else None
 
 
@@ -115,9 +111,18 @@ class Span:
     def is_settled(self) -> bool:
         return self.good_through == EVERY_CALL or self.failure is not None
 
-    def settle(self, *, is_idle: bool = False) -> Failure | None:
-        """Waits for the stream, and learns how the calls went."""
-        if failure := read_failure(self.status, is_idle=is_idle):
+    def foresee(self) -> bool:
+        """Sets `foreseen` if the stream is idle, and tells whether it was. Waits for no work."""
+        stream = self.status.stream
+        with stream.made_current():
+            if is_idle := stream.trail.is_idle():
+                # Even on an idle stream a copy may queue behind the default stream's work.
+                self.foreseen = read_failure(self.status, stream.device.private_stream())
+        return is_idle
+
+    def settle(self, failure: Failure | None) -> None:
+        """Records what the status held once all the calls had ended."""
+        if failure:
             self.good_through = failure.call - 1
             self.failure = failure
         else:
@@ -126,7 +131,6 @@ class Span:
             for other, number in self.followed.items():
                 other.good_through = max(other.good_through, number)
         self.followed, self.sites = {}, {}
-        return self.failure
 
 
 # A result's mark names the calls that made it. Usually that is one.
@@ -154,12 +158,16 @@ class Unread:
         """Frees the status of contexts that are gone, such as those of finished threads."""
         with self._lock:
             for span, context in self.spans.copy().items():
-                stream = span.status.stream
-                if at_exit or (context() is None and stream.is_idle()):
-                    self.spans.pop(span, None)
-                    with stream.made_current():
-                        if failure := span.settle(is_idle=not at_exit):
-                            self._failures[failure.origin] = failure
+                if at_exit:
+                    with span.status.stream.made_current():
+                        span.settle(read_failure(span.status))
+                elif context() is None and span.foresee():
+                    span.settle(span.foreseen)
+                else:
+                    continue
+                self.spans.pop(span, None)
+                if span.failure:
+                    self._failures[span.failure.origin] = span.failure
 
     def forget(self) -> None:
         self.spans.clear()
