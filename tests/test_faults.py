@@ -169,8 +169,10 @@ import resource, sys, colops
 with colops.Context("cpu"):
     read = lambda: colops.read_parquet(sys.argv[1], columns=["s"]).num_rows
     read()
-    used, failures = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize(), 0
-    for spare in range(-2**25, 2**26, 2**21):
+    failures = 0
+    for spare in range(0, 2**27, 2**23):
+        # Measured each time: one reading may be so high that no limit bites.
+        used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
         resource.setrlimit(resource.RLIMIT_AS, (used + spare, -1))
         try:
             read()
