@@ -191,6 +191,25 @@ def test_the_host_may_run_out_of_memory(tmp_path):
     assert run(OUT_OF_HOST_MEMORY, tmp_path / "a.parquet").split() == ["True", "200000"]
 
 
+FIRST_CALLS = """
+import sys, threading, colops
+from concurrent.futures import ThreadPoolExecutor
+start = threading.Barrier(8)
+def make(number):
+    start.wait()
+    with colops.Context(sys.argv[1]):
+        return colops.column([number])
+columns = list(ThreadPoolExecutor(8).map(make, range(8)))
+with colops.Context(sys.argv[1]):
+    print(colops.concat(columns).to_numpy().tolist())
+"""
+
+
+@pytest.mark.large
+def test_threads_may_race_to_make_the_first_call(context):
+    assert run(FIRST_CALLS, context.device).strip() == str(list(range(8)))
+
+
 FORK = """
 import os, sys, threading, warnings, colops
 warnings.simplefilter("ignore", DeprecationWarning)

@@ -10,7 +10,6 @@ import weakref
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -295,11 +294,16 @@ class Cuda(Device):
         super().check(result)
 
 
-@cache
+_devices: dict[int, Cuda] = {}
+
+
 def device(number: int) -> Cuda:
-    if not 0 <= number < (count := runtime.getDeviceCount()):
-        raise ValueError(f"there is no device cuda:{number}; this machine has {count}")
-    return Cuda(number)
+    """Devices are compared by identity, and `functools.cache` would give threads that race one each."""
+    if number not in _devices:
+        if not 0 <= number < (count := runtime.getDeviceCount()):
+            raise ValueError(f"there is no device cuda:{number}; this machine has {count}")
+        _devices.setdefault(number, Cuda(number))
+    return _devices[number]
 
 
 def current_stream_key() -> tuple[int, int]:
