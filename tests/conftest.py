@@ -6,6 +6,7 @@ import pytest
 
 import colops
 from colops.native import sources
+from colops.rows.ranges import Ranges
 from colops.runtime.cpu import CpuStream
 from colops.runtime.discovery import cuda_module, find_device
 
@@ -16,13 +17,28 @@ pytest.register_assert_rewrite("helpers")
 def pytest_addoption(parser):
     parser.addoption("--devices", help="a comma-separated list; the default is every device present")
     parser.addoption("--no-pool", action="store_true", help="allocate each GPU buffer alone, for compute-sanitizer")
-    parser.addoption("--exact-loads", action="store_true", help="build GPU kernels for initcheck (see memory.cuh)")
+    parser.addoption("--exact-loads", action="store_true", help="avoid harmless reads that initcheck would report")
+
+
+def fill_shared_words_first():
+    """Ranges that share a word of a new bitmap each clear and set their own bits, which initcheck counts as a read."""
+    copy_bits = Ranges.copy_bits
+
+    def fill_and_copy(ranges, source, target, size):
+        filled = vars(ranges).setdefault("filled", set())
+        for word in {bit // 32 for bit in (target, target + size) if size and bit % 32} - filled:
+            ranges._call.stream.fill(word * 4, 0xA5, 4)
+            filled.add(word)
+        copy_bits(ranges, source, target, size)
+
+    Ranges.copy_bits = fill_and_copy
 
 
 def pytest_configure(config):
     if config.getoption("--exact-loads"):
         sources.NVRTC_FLAGS += ("-DEXACT_LOADS=true", "-lineinfo")
         sys.modules["nvidia.libnvcomp"] = None  # initcheck reports on its kernels too, which we cannot rebuild
+        fill_shared_words_first()
     if config.getoption("--no-pool"):
         import cupy
 

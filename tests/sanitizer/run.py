@@ -10,19 +10,17 @@ TESTS = (
     *("gather", "scatter", "filter_concat", "frame", "key_index", "packing", "decode_page"),
     *("parquet_writers", "parquet_damage", "parquet_shared_pages", "parquet_filters"),
 )
-# Each tool's own options, and pytest's.
+# pytest's options for each tool.
 TOOLS = {
-    "memcheck": ([], []),
-    "racecheck": ([], []),
-    # A spill copies a whole block, with the padding that nothing writes.
-    "initcheck": (["--suppressions", FOLDER / "initcheck.xml"], ["--exact-loads", "-k", "not spill"]),
+    "memcheck": [],
+    "racecheck": [],
+    "initcheck": ["--exact-loads", "-k", "not spill"],  # a spill copies a whole block, with its unwritten padding
 }
 
 
 def passes(tool, more):
-    own, for_pytest = TOOLS[tool]
-    sanitizer = ["compute-sanitizer", "--tool", tool, "--target-processes", "all", "--error-exitcode", "1", *own]
-    pytest = [sys.executable, "-m", "pytest", "-q", "--devices=cuda", "--no-pool", "-m", "not large", *for_pytest]
+    sanitizer = ["compute-sanitizer", "--tool", tool, "--target-processes", "all", "--error-exitcode", "1"]
+    pytest = [sys.executable, "-m", "pytest", "-q", "--devices=cuda", "--no-pool", "-m", "not large", *TOOLS[tool]]
     files = [FOLDER.parent / f"test_{name}.py" for name in TESTS]
     return subprocess.run([*sanitizer, *pytest, "--timeout=180", *files, *more]).returncode == 0
 
