@@ -18,7 +18,7 @@ def whole(table: NDArray[Any]) -> NDArray[Any]:
 
 
 def copy_of(table: NDArray[Any]) -> NDArray[Any]:
-    return table.view(np.uint8).copy().view(table.dtype)
+    return whole(table).copy().view(table.dtype)
 
 
 def pick(table: NDArray[Any], numbers: NDArray[Any]) -> NDArray[Any]:
