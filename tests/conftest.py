@@ -7,8 +7,8 @@ import pytest
 import colops
 from colops.native import sources
 from colops.rows.ranges import Ranges
-from colops.runtime.cpu import CpuStream
-from colops.runtime.discovery import cuda_module, find_device
+from colops.runtime.devices.cpu import CpuStream
+from colops.runtime.devices.discovery import cuda_module, find_device
 
 sys.path.append(str(Path(__file__).parents[1]))  # for examples/; last, so that it never decides which colops runs
 pytest.register_assert_rewrite("helpers")

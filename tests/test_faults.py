@@ -21,8 +21,8 @@ from helpers import ALL_TYPES, NESTED_TYPES, assert_same, random_table, to_parqu
 
 import colops
 from colops.parquet import batches, headers
-from colops.runtime.discovery import find_device
-from colops.runtime.memory import Allocation
+from colops.runtime.devices.discovery import find_device
+from colops.runtime.memory.allocation import Allocation
 
 CODECS = {"c0": "snappy", "c1": "brotli", "c2.list.element": "none", "c3": "lz4"}
 

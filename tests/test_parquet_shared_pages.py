@@ -10,7 +10,7 @@ from parquet_bytes import BYTE_ARRAY, data_page, file_of, sized, varint
 
 import colops
 from colops.parquet import inflate
-from colops.runtime.discovery import find_device
+from colops.runtime.devices.discovery import find_device
 
 BLOCK, SNAPPY = 2**16, 1
 

@@ -11,7 +11,7 @@ from helpers import FLAT_TYPES, assert_same, pyarrow_reads, random_table, random
 
 import colops
 from colops.parquet import batches, nvcomp, pipeline
-from colops.runtime.discovery import find_device
+from colops.runtime.devices.discovery import find_device
 
 STORABLE = tuple(type for type in FLAT_TYPES if not pa.types.is_interval(type))
 COMMON = (

@@ -18,8 +18,8 @@ from helpers import NESTED_TYPES, random_table, to_parquet
 import colops
 from benchmarks import chart
 from colops.native import abi, sources
-from colops.runtime import discovery
-from colops.runtime.memory import Allocation
+from colops.runtime.devices import discovery
+from colops.runtime.memory.allocation import Allocation
 
 LAYERS = ["errors", "native", "runtime", "layout", "rows", "frame", "copying", "parquet"]
 

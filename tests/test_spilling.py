@@ -14,7 +14,7 @@ from helpers import ALL_TYPES, assert_same, pyarrow_reads, random_table, rows_of
 
 import colops
 from colops.frame import precision
-from colops.runtime import spill_file
+from colops.runtime.memory import spill_file
 
 KIB = 1024
 

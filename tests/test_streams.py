@@ -14,7 +14,7 @@ from helpers import held, on_new_thread, rows_of, to_parquet
 
 import colops
 from colops.runtime.call import Call
-from colops.runtime.memory import FEW_STREAMS
+from colops.runtime.memory.allocation import FEW_STREAMS
 
 pytestmark = [pytest.mark.gpu, pytest.mark.large]
 

@@ -13,7 +13,7 @@ from ..rows.put import claim_for_writing, make_room, overlaps
 from ..rows.ranges import Ranges
 from ..runtime.call import Call
 from ..runtime.context import current_context
-from ..runtime.cpu import CPU
+from ..runtime.devices.cpu import CPU
 from .inputs import array_rows, bare_array, rows_as_array
 
 

@@ -22,7 +22,7 @@ from ..rows.dense import Dense, from_dense, to_dense
 from ..rows.ranges import Ranges
 from ..runtime.call import Call
 from ..runtime.context import context_on
-from ..runtime.memory import Buffer
+from ..runtime.memory.allocation import Buffer
 
 _MAGIC, _VERSION, _ALIGNMENT = b"colops", 1, 64
 _HEAD = struct.Struct("<6sHqq")  # magic, version, rows, the schema's size

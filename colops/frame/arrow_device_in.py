@@ -22,7 +22,7 @@ from ..layout.types import (
 )
 from ..rows.masks import refuse_nulls
 from ..runtime.call import Call
-from ..runtime.cpu import CPU
+from ..runtime.devices.cpu import CPU
 from ..runtime.faults import Fault
 from .arrow_structs import MANAGED, ON_CUDA, PINNED, children_of, struct_in
 from .borrowed import Borrowed, Lender

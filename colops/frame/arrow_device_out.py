@@ -27,8 +27,8 @@ from ..layout.types import (
 from ..rows.dense import Dense, narrowed, null_count, to_dense
 from ..rows.masks import bitmap_of
 from ..runtime.call import Call
-from ..runtime.cpu import CPU
-from ..runtime.memory import Buffer
+from ..runtime.devices.cpu import CPU
+from ..runtime.memory.allocation import Buffer
 from .arrow_in import import_arrow
 from .arrow_structs import ON_CUDA, children_of, struct_in
 from .dictionaries import unified

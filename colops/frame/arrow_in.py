@@ -23,7 +23,7 @@ from ..rows.dense import Dense, from_dense
 from ..rows.heap import INLINE_BYTES
 from ..rows.numbers import resize_integers
 from ..runtime.call import Call
-from ..runtime.memory import Buffer
+from ..runtime.memory.allocation import Buffer
 
 # The pieces of one buffer. They are joined as they are uploaded, so chunks need no copy on the host.
 Pieces = list[NDArray[Any]]

@@ -13,7 +13,7 @@ from ..layout.rows import Rows
 from ..layout.types import WITH_OFFSETS, Kind, fields_of, has_wide_offsets, is_list_view, kind_of, plain, width_of
 from ..rows.dense import Dense, narrowed, to_dense
 from ..runtime.call import Call
-from ..runtime.memory import Buffer
+from ..runtime.memory.allocation import Buffer
 
 OnHost = Dense[NDArray[np.uint8]]
 

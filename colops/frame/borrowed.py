@@ -14,8 +14,8 @@ from ..rows.numbers import resize_integers
 from ..rows.ranges import Ranges
 from ..rows.take import unit_of
 from ..runtime.call import Call
-from ..runtime.device import Stream
-from ..runtime.memory import Allocation, Buffer
+from ..runtime.devices.device import Stream
+from ..runtime.memory.allocation import Allocation, Buffer
 
 
 class Borrowed(NamedTuple):

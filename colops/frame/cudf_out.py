@@ -15,8 +15,8 @@ from ..layout.types import Kind, fields_of, is_text, kind_of, plain
 from ..rows.dense import Dense, from_dense, narrowed, null_count, to_dense
 from ..rows.ranges import Ranges
 from ..runtime.call import Call
-from ..runtime.cpu import CPU
-from ..runtime.memory import Buffer
+from ..runtime.devices.cpu import CPU
+from ..runtime.memory.allocation import Buffer
 from .dictionaries import unified
 
 _MOST_ROWS = 2**31 - 1

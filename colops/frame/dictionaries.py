@@ -7,7 +7,7 @@ from ..layout.types import plain
 from ..rows.dense import Dense, from_dense, to_dense
 from ..rows.heap import look_up
 from ..runtime.call import Call
-from ..runtime.memory import Buffer
+from ..runtime.memory.allocation import Buffer
 from .arrow_in import import_arrow
 from .arrow_out import distinct_entries, export_arrow
 

@@ -12,7 +12,7 @@ from ..layout.rows import Rows
 from ..rows.dense import from_dense
 from ..runtime.call import Call
 from ..runtime.context import context_on
-from ..runtime.discovery import find_device
+from ..runtime.devices.discovery import find_device
 from .arrow_device_out import export_capsules
 from .arrow_out import download
 

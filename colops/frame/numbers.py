@@ -18,7 +18,7 @@ from ..rows.masks import without_nulls
 from ..rows.numbers import resize_integers
 from ..rows.take import take
 from ..runtime.call import Call
-from ..runtime.memory import Buffer
+from ..runtime.memory.allocation import Buffer
 from .arrays import item_type, number_dtype
 
 # A buffer, and the shape and dtype of the array that it holds.

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from ..rows.numbers import convert_floats
 from ..runtime.call import Call
-from ..runtime.memory import Buffer
+from ..runtime.memory.allocation import Buffer
 from .arrays import buffer_of
 
 # The host converts this many values at a time, so that it never holds a second whole copy.

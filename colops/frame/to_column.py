@@ -16,7 +16,7 @@ from ..rows.masks import bitmap_of
 from ..rows.numbers import convert_floats
 from ..rows.take import take
 from ..runtime.call import Call
-from ..runtime.cpu import CPU
+from ..runtime.devices.cpu import CPU
 from .arrays import as_array, buffer_of, copy_as, item_type, number_dtype, storage_of, type_of
 from .arrow_device_in import offered_on_gpu
 from .arrow_in import import_arrow

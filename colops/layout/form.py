@@ -12,7 +12,7 @@ from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from ..native import abi
-from ..runtime.memory import Buffer
+from ..runtime.memory.allocation import Buffer
 from .storage import NO_HEAP, Heap, Storage, bitmap_bytes
 
 STRIPS_PER_LAUNCH = abi.constant("STRIPS_PER_LAUNCH")

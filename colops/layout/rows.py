@@ -9,10 +9,10 @@ from typing import Any
 
 from ..native import abi
 from ..runtime.call import Call
-from ..runtime.device import Device
-from ..runtime.memory import FEW_STREAMS, Buffer, Trail
+from ..runtime.devices.device import Device
+from ..runtime.memory.allocation import FEW_STREAMS, Buffer, Trail
 from ..runtime.status import Marks
-from ..runtime.threads import fork_safe
+from ..native.threads import fork_safe
 from .form import Form, Placement, Strip, form_of
 from .storage import Heap, Storage, Window
 

@@ -12,9 +12,9 @@ import threading
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from ..runtime.memory import Buffer
+from ..runtime.memory.allocation import Buffer
 from ..runtime.status import Span
-from ..runtime.threads import fork_safe
+from ..native.threads import fork_safe
 
 # By first address: the bytes of strings, or the items of lists and dictionaries. Never changed once made.
 Heap = dict[int, "Buffer | Storage"]

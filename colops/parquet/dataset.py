@@ -20,7 +20,7 @@ from ..rows.indices import ALL_ZERO, Indices
 from ..rows.join import join
 from ..rows.take import take
 from ..runtime.call import Call
-from ..runtime.threads import FETCH_THREADS, for_each
+from ..native.threads import FETCH_THREADS, for_each
 from .files import FetchedFile, File
 from .footer import Footer
 from .headers import RowGroup, Walked

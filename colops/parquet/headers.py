@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from ..errors import ParquetError
 from ..native import abi, library
-from ..runtime.device import IN_MEMORY, Device
-from ..runtime.threads import for_each
+from ..runtime.devices.device import IN_MEMORY, Device
+from ..native.threads import for_each
 from .files import File
 from .footer import Footer
 from .inflate import routing

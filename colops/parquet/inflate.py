@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 from ..errors import ParquetError
 from ..native import abi, library
 from ..runtime.call import Call
-from ..runtime.cpu import CPU
-from ..runtime.device import Device
-from ..runtime.memory import Buffer
+from ..runtime.devices.cpu import CPU
+from ..runtime.devices.device import Device
+from ..runtime.memory.allocation import Buffer
 from ..runtime.status import new_status, read_failure
-from ..runtime.threads import for_each
+from ..native.threads import for_each
 from . import nvcomp
 from .tables import Codec
 

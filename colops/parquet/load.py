@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from ..layout.storage import NO_HEAP, Heap, reserve_addresses
 from ..native import abi, library
 from ..runtime.call import Call
-from ..runtime.cpu import CPU
-from ..runtime.device import IN_MEMORY, PIECE
-from ..runtime.memory import Buffer
-from ..runtime.threads import in_background
+from ..runtime.devices.cpu import CPU
+from ..runtime.devices.device import IN_MEMORY, PIECE
+from ..runtime.memory.allocation import Buffer
+from ..native.threads import in_background
 from .batches import Batch
 from .headers import Walked
 from .inflate import INFLATION, inflate_on_host, prepare_on_device

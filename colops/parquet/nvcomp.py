@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from ..errors import ParquetError
 from ..native import abi
 from ..runtime.call import Call
-from ..runtime.device import pieces_of
-from ..runtime.memory import Buffer
+from ..runtime.devices.device import pieces_of
+from ..runtime.memory.allocation import Buffer
 from .tables import Codec
 
 # The bound on Zstd's scratch is three times its output. Past this size, nvCOMP reads the pages to tell what they need.

@@ -24,7 +24,7 @@ from ..rows.heap import ListFit, addresses_from_codes, fixed_lists
 from ..rows.take import take
 from ..runtime.call import Call
 from ..runtime.faults import Places
-from ..runtime.memory import Buffer
+from ..runtime.memory.allocation import Buffer
 from .headers import PageNames, Walked
 from .schema import LIST_KINDS, Node
 from .tables import Encoding, copy_of, starts_of

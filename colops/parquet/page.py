@@ -18,7 +18,7 @@ from ..rows.masks import refuse_nulls
 from ..rows.ranges import Ranges
 from ..runtime.call import Call
 from ..runtime.faults import Fault, Places
-from ..runtime.memory import Buffer
+from ..runtime.memory.allocation import Buffer
 from .decode import Decode
 from .schema import PHYSICAL_WIDTHS, Conversion, Physical, conversion_of
 from .tables import CHUNK, PAGE, PAGE_PADDING, Encoding

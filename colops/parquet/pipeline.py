@@ -17,7 +17,7 @@ from ..errors import ParquetError
 from ..layout.rows import Rows
 from ..runtime.call import Call
 from ..runtime.faults import Places
-from ..runtime.memory import Buffer
+from ..runtime.memory.allocation import Buffer
 from ..runtime.status import new_status
 from .batches import batches_of
 from .decode import Decode

@@ -21,7 +21,7 @@ from ..native import abi
 from ..rows.heap import byte_segments, dictionary_values
 from ..rows.indices import warps_for
 from ..runtime.call import Call
-from ..runtime.memory import Buffer
+from ..runtime.memory.allocation import Buffer
 
 Order, _Outcome = abi.enum("Order"), abi.enum("Outcome")
 BELOW, SAME, ABOVE, UNORDERED, IS_NULL = _Outcome

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from ..layout.rows import Rows, validity_address, values_address
 from ..layout.storage import Heap, Storage, Window, bitmap_bytes
 from ..runtime.call import Call
-from ..runtime.memory import Buffer
+from ..runtime.memory.allocation import Buffer
 from . import heap
 from .join import join
 from .ranges import Ranges

@@ -15,7 +15,7 @@ from ..layout.rows import validity_address
 from ..layout.storage import NO_HEAP, Storage, Window, bitmap_bytes
 from ..layout.types import Kind, fields_of, kind_of, plain, width_of
 from ..runtime.call import Call
-from ..runtime.memory import Buffer
+from ..runtime.memory.allocation import Buffer
 from . import heap
 from .masks import count_valid
 from .numbers import resize_integers

@@ -10,7 +10,7 @@ from ..layout.storage import NO_HEAP, Heap, Storage, Window, reserve_addresses
 from ..layout.types import Kind
 from ..native import abi
 from ..runtime.call import Call
-from ..runtime.memory import Buffer
+from ..runtime.memory.allocation import Buffer
 from .indices import ONE_BASED, Indices, warps_for
 from .join import join
 from .scan import allocate_counts, scan

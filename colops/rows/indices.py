@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from ..native import abi
 from ..runtime.call import Call
-from ..runtime.memory import Buffer
+from ..runtime.memory.allocation import Buffer
 
 _kinds, _policies = abi.enum("IndexKind"), abi.enum("IndexPolicy")
 SIGNED, UNSIGNED, ONE_BASED = int(_kinds.SIGNED), int(_kinds.UNSIGNED), int(_kinds.ONE_BASED)

@@ -5,7 +5,7 @@ from ..layout.storage import Window, bitmap_bytes
 from ..native import abi
 from ..runtime.call import Call
 from ..runtime.faults import Fault
-from ..runtime.memory import Buffer
+from ..runtime.memory.allocation import Buffer
 from .indices import Indices, warps_for
 from .scan import allocate_counts, scan
 

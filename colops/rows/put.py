@@ -10,7 +10,7 @@ from ..layout.rows import Rows, Strips, storage_changed
 from ..layout.storage import bitmap_bytes, join_heaps
 from ..native import abi
 from ..runtime.call import Call
-from ..runtime.memory import Buffer
+from ..runtime.memory.allocation import Buffer
 from .indices import ONE_BASED, OUTSIDE_FAILS, Indices, warps_for
 from .join import join
 from .ranges import Ranges

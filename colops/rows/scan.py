@@ -2,7 +2,7 @@
 
 from ..native import abi
 from ..runtime.call import Call
-from ..runtime.memory import Buffer
+from ..runtime.memory.allocation import Buffer
 from .indices import warps_for
 
 _SUM, _SCAN = abi.Kernel("sum_spans"), abi.Kernel("scan_spans")

@@ -7,8 +7,8 @@ from ..layout.rows import Rows, Strips
 from ..layout.storage import Heap, join_heaps
 from ..native import abi
 from ..runtime.call import Call
-from ..runtime.cpu import CPU
-from ..runtime.memory import Buffer
+from ..runtime.devices.cpu import CPU
+from ..runtime.memory.allocation import Buffer
 from .indices import OUTSIDE_FAILS, TILE, Indices, warps_for
 from .take_packed import PackedRoute
 

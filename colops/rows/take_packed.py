@@ -8,7 +8,7 @@ from ..layout.form import Form
 from ..layout.rows import Strips
 from ..native import abi
 from ..runtime.call import Call
-from ..runtime.memory import Buffer
+from ..runtime.memory.allocation import Buffer
 from .indices import TILE, warps_for
 
 _SAMPLE, _PACK, _TAKE = (abi.Kernel(name) for name in ("sample_indices", "pack_rows", "take_packed"))

@@ -15,10 +15,10 @@ from numpy.typing import NDArray
 
 from ..native import abi, sources
 from .context import Context, current_context
-from .device import Device, Stream, pieces_of
+from .devices.device import Device, Stream, pieces_of
 from .faults import Places, Site
-from .memory import Allocation, Buffer
-from .spilling import running_calls
+from .memory.allocation import Allocation, Buffer
+from .memory.spilling import running_calls
 from .status import SITES, HostDeviceVector, Marks
 from .tracing import traced_blocks
 

@@ -14,11 +14,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .cpu import CPU
-from .device import Device
-from .discovery import cuda_module, default_device, find_device
-from .memory import FEW_STREAMS
-from .spilling import Budget, unlimited_budget
+from .devices.cpu import CPU
+from .devices.device import Device
+from .devices.discovery import cuda_module, default_device, find_device
+from .memory.allocation import FEW_STREAMS
+from .memory.spilling import Budget, unlimited_budget
 from .status import UNREAD, HostDeviceVector, Span, new_status, read_failure
 from .tracing import traced
 

@@ -9,9 +9,9 @@ import cupy
 
 from .call import Call
 from .context import Context
-from .cuda import Cuda, CudaStream
-from .device import Stream
-from .memory import Allocation, Trail
+from .devices.cuda import Cuda, CudaStream
+from .devices.device import Stream
+from .memory.allocation import Allocation, Trail
 from .status import EVERY_CALL, UNREAD, Marks, join_marks, new_status
 
 

@@ -14,9 +14,9 @@ from typing import Any, NamedTuple
 from ..errors import ColopsError
 from ..native import abi
 from . import faults
-from .device import Stream
+from .devices.device import Stream
 from .faults import Site
-from .threads import fork_safe
+from ..native.threads import fork_safe
 
 _STATUS = abi.packer("Status")
 EVERY_CALL = 2**63

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..native import abi, library
+from ...native import abi, library
 from .device import Device, Stream
-from .memory import Allocation, Trail
+from ..memory.allocation import Allocation, Trail
 
 _run = library.function("run", ctypes.c_void_p, ctypes.c_char_p, *[ctypes.c_int64] * 3)
 _kernel_address = cache(library.address)

@@ -19,10 +19,10 @@ import numpy as np
 from cupy.cuda import get_current_stream, runtime
 from numpy.typing import NDArray
 
-from ..native import abi, library, sources
+from ...native import abi, library, sources
 from .device import Device, Stream
-from .memory import Allocation, Trail
-from .threads import for_each
+from ..memory.allocation import Allocation, Trail
+from ...native.threads import for_each
 
 # More than this gains nothing on a 48 GB/s bus, and each thread costs two pinned slots.
 _COPY_THREADS = min(library.THREADS, 16)

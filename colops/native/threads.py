@@ -12,7 +12,7 @@ from functools import cache
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
-from ..native import library
+from . import library
 
 Item = TypeVar("Item")
 

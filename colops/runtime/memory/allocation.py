@@ -7,7 +7,7 @@ from collections import deque
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
-    from .device import Stream
+    from ..devices.device import Stream
 
 
 # A long-lived table may meet a new stream for each request. Past this many, those that have ended are forgotten.

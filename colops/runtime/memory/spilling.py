@@ -15,14 +15,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .cpu import CPU
-from .device import Device, Stream, pieces_of
-from .memory import Allocation
+from ..devices.cpu import CPU
+from ..devices.device import Device, Stream, pieces_of
+from .allocation import Allocation
 from .spill_file import PIECE_BYTES, SpillFile
-from .threads import fork_safe
+from ...native.threads import fork_safe
 
 if TYPE_CHECKING:
-    from .call import Call
+    from ..call import Call
 
 # With no limit, smaller blocks are not worth the bookkeeping: moving them would free little.
 SMALLEST_UNLIMITED = 2**22

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..native import abi, library
-from .memory import Allocation, Trail
+from ...native import abi, library
+from ..memory.allocation import Allocation, Trail
 
 PIECE = abi.dtype("Piece")
 IN_MEMORY = -1

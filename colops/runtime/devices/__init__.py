@@ -1,0 +1,1 @@
+"""The `cpu` and `cuda` devices, and their streams."""
