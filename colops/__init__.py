@@ -7,7 +7,7 @@ from .copying.compact import compact, split
 from .copying.concat import concat
 from .copying.filter import filter
 from .copying.gather import gather
-from .copying.key_index import KeyIndex
+from .keys.key_index import KeyIndex
 from .copying.packing import Packed, pack, unpack
 from .copying.scatter import scatter
 from .errors import ColopsError, DataError, NullValueError, OutOfBoundsError, ParquetError

@@ -6,7 +6,7 @@ import pytest
 
 import colops
 from colops.native import sources
-from colops.rows.ranges import Ranges
+from colops.kernels.primitives.ranges import Ranges
 from colops.runtime.devices.cpu import CpuStream
 from colops.runtime.devices.discovery import cuda_module, find_device
 

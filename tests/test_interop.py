@@ -17,7 +17,7 @@ from helpers import ALL_TYPES, assert_same, held, random_array, random_table, ro
 
 import colops
 from colops.frame import arrow_device_in, arrow_structs
-from colops.layout.rows import Rows
+from colops.layout.table_data import Rows
 from colops.runtime.call import Call
 
 TREES = pa.table({"name": ["ash", None, "a tree with a long name"], "height": [35, 12, None], "tags": [[1], [], None]})

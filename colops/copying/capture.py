@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from ..frame.frame import Frame
-from ..layout.rows import Rows, Strips, storage_changed
+from ..layout.table_data import Rows, Strips, storage_changed
 from ..layout.storage import Heap, Storage, reserve_addresses
-from ..rows.join import join, overwrite
-from ..rows.put import claim_for_writing, make_room, overlaps
-from ..rows.ranges import Ranges
+from ..kernels.moves.concat import join, overwrite
+from ..kernels.moves.scatter import claim_for_writing, make_room, overlaps
+from ..kernels.primitives.ranges import Ranges
 from ..runtime.call import Call
 from ..runtime.context import current_context
 from ..runtime.devices.cpu import CPU

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any, TypeVar
 
 from ..frame.frame import Frame
-from ..rows.compact import compacted, contiguous
+from ..kernels.heaps.compact import compacted, contiguous
 from ..runtime.call import Call
 from .inputs import array_rows, bare_array, rows_as_array
 

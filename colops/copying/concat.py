@@ -8,7 +8,7 @@ import pyarrow as pa
 from ..frame.column import Column
 from ..frame.table import Table
 from ..layout.types import merge
-from ..rows.join import join
+from ..kernels.moves.concat import join
 from ..runtime.call import Call
 from .inputs import array_rows, bare_array, rows_as_array
 

@@ -4,8 +4,8 @@ from typing import Any, TypeVar
 
 from ..frame.frame import Frame
 from ..frame.to_column import bool_column
-from ..rows.masks import true_positions
-from ..rows.take import take
+from ..kernels.primitives.masks import true_positions
+from ..kernels.moves.gather import take
 from ..runtime.call import Call
 from .gather import gather_array
 from .inputs import bare_array

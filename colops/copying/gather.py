@@ -4,8 +4,8 @@ from typing import Any, Literal, TypeVar
 
 from ..frame.arrays import buffer_of
 from ..frame.frame import Frame
-from ..rows.indices import NULL_FAILS, OUTSIDE_FAILS, Indices
-from ..rows.take import take, take_array
+from ..kernels.primitives.indices import NULL_FAILS, OUTSIDE_FAILS, Indices
+from ..kernels.moves.gather import take, take_array
 from ..runtime.call import Call
 from .inputs import bare_array, read_indices, row_bytes_of
 

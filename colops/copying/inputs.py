@@ -12,9 +12,9 @@ from ..errors import OutOfBoundsError
 from ..frame.arrays import as_array, buffer_of, storage_of
 from ..frame.column import Column
 from ..frame.to_column import make_column
-from ..layout.rows import Rows
-from ..rows.indices import SIGNED, UNSIGNED, Indices
-from ..rows.take import unit_of
+from ..layout.table_data import Rows
+from ..kernels.primitives.indices import SIGNED, UNSIGNED, Indices
+from ..kernels.moves.gather import unit_of
 from ..runtime.call import Call
 
 _DTYPE_KINDS = {np.dtype(f"{c}{width}"): kind for c, kind in (("i", SIGNED), ("u", UNSIGNED)) for width in (1, 2, 4, 8)}

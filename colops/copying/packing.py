@@ -15,11 +15,11 @@ from ..errors import DataError
 from ..frame.arrays import as_array, buffer_of
 from ..frame.column import Column
 from ..frame.table import Table
-from ..layout.rows import Rows
+from ..layout.table_data import Rows
 from ..layout.storage import bitmap_bytes
 from ..layout.types import Kind, fields_of, kind_of, plain, width_of
-from ..rows.dense import Dense, from_dense, to_dense
-from ..rows.ranges import Ranges
+from ..kernels.heaps.dense import Dense, from_dense, to_dense
+from ..kernels.primitives.ranges import Ranges
 from ..runtime.call import Call
 from ..runtime.context import context_on
 from ..runtime.memory.allocation import Buffer

@@ -13,11 +13,11 @@ from ..frame.numbers import fitted
 from ..frame.table import Table
 from ..frame.to_column import make_column
 from ..frame.to_table import is_table_like, table
-from ..layout.rows import Rows
+from ..layout.table_data import Rows
 from ..layout.types import Kind, kind_of, merge
-from ..rows.indices import ALL_ZERO, Indices
-from ..rows.put import scatter_in_place, scattered
-from ..rows.take import take
+from ..kernels.primitives.indices import ALL_ZERO, Indices
+from ..kernels.moves.scatter import scatter_in_place, scattered
+from ..kernels.moves.gather import take
 from ..runtime.call import Call
 from ..runtime.status import join_marks
 from .inputs import array_rows, bare_array, read_indices, rows_as_array

@@ -8,7 +8,7 @@ import pyarrow as pa
 from pyarrow import types
 
 from ..errors import NullValueError
-from ..layout.rows import Rows
+from ..layout.table_data import Rows
 from ..layout.storage import Storage
 from ..layout.types import (
     WITH_OFFSETS,
@@ -20,7 +20,7 @@ from ..layout.types import (
     plain,
     width_of,
 )
-from ..rows.masks import refuse_nulls
+from ..kernels.primitives.masks import refuse_nulls
 from ..runtime.call import Call
 from ..runtime.devices.cpu import CPU
 from ..runtime.faults import Fault

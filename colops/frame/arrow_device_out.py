@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import types
 
-from ..layout.rows import Rows
+from ..layout.table_data import Rows
 from ..layout.storage import Storage, Window
 from ..layout.types import (
     WITH_OFFSETS,
@@ -24,8 +24,8 @@ from ..layout.types import (
     width_of,
     with_fields,
 )
-from ..rows.dense import Dense, narrowed, null_count, to_dense
-from ..rows.masks import bitmap_of
+from ..kernels.heaps.dense import Dense, narrowed, null_count, to_dense
+from ..kernels.primitives.masks import bitmap_of
 from ..runtime.call import Call
 from ..runtime.devices.cpu import CPU
 from ..runtime.memory.allocation import Buffer

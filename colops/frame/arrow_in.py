@@ -19,9 +19,9 @@ from ..layout.types import (
     plain,
     width_of,
 )
-from ..rows.dense import Dense, from_dense
-from ..rows.heap import INLINE_BYTES
-from ..rows.numbers import resize_integers
+from ..kernels.heaps.dense import Dense, from_dense
+from ..kernels.heaps.heap import INLINE_BYTES
+from ..kernels.primitives.numbers import resize_integers
 from ..runtime.call import Call
 from ..runtime.memory.allocation import Buffer
 

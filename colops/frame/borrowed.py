@@ -8,11 +8,11 @@ import pyarrow as pa
 
 from ..layout.storage import Storage, bitmap_bytes
 from ..layout.types import Kind, fields_of, kind_of, plain, width_of
-from ..rows.dense import Dense, from_dense
-from ..rows.masks import bools_of
-from ..rows.numbers import resize_integers
-from ..rows.ranges import Ranges
-from ..rows.take import unit_of
+from ..kernels.heaps.dense import Dense, from_dense
+from ..kernels.primitives.masks import bools_of
+from ..kernels.primitives.numbers import resize_integers
+from ..kernels.primitives.ranges import Ranges
+from ..kernels.moves.gather import unit_of
 from ..runtime.call import Call
 from ..runtime.devices.device import Stream
 from ..runtime.memory.allocation import Allocation, Buffer

@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import DTypeLike, NDArray
 
-from ..layout.rows import Rows, validity_address
+from ..layout.table_data import Rows, validity_address
 from ..layout.types import Kind, kind_of, plain
-from ..rows.heap import row_lengths
-from ..rows.masks import bools_of, count_valid
+from ..kernels.heaps.heap import row_lengths
+from ..kernels.primitives.masks import bools_of, count_valid
 from . import numbers
 from .arrays import dlpack_capsule, dlpack_device, item_type, number_dtype
 from .arrow_out import export_arrow

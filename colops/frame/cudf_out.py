@@ -9,11 +9,11 @@ from typing import Any
 import pyarrow as pa
 from pyarrow import types
 
-from ..layout.rows import Rows
+from ..layout.table_data import Rows
 from ..layout.storage import Window
 from ..layout.types import Kind, fields_of, is_text, kind_of, plain
-from ..rows.dense import Dense, from_dense, narrowed, null_count, to_dense
-from ..rows.ranges import Ranges
+from ..kernels.heaps.dense import Dense, from_dense, narrowed, null_count, to_dense
+from ..kernels.primitives.ranges import Ranges
 from ..runtime.call import Call
 from ..runtime.devices.cpu import CPU
 from ..runtime.memory.allocation import Buffer

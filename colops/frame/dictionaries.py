@@ -2,10 +2,10 @@
 
 import pyarrow as pa
 
-from ..layout.rows import Rows
+from ..layout.table_data import Rows
 from ..layout.types import plain
-from ..rows.dense import Dense, from_dense, to_dense
-from ..rows.heap import look_up
+from ..kernels.heaps.dense import Dense, from_dense, to_dense
+from ..kernels.heaps.heap import look_up
 from ..runtime.call import Call
 from ..runtime.memory.allocation import Buffer
 from .arrow_in import import_arrow

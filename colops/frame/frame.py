@@ -8,8 +8,8 @@ from typing import Any, Self
 
 import pyarrow as pa
 
-from ..layout.rows import Rows
-from ..rows.dense import from_dense
+from ..layout.table_data import Rows
+from ..kernels.heaps.dense import from_dense
 from ..runtime.call import Call
 from ..runtime.context import context_on
 from ..runtime.devices.discovery import find_device

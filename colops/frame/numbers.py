@@ -8,15 +8,15 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from ..errors import NullValueError
-from ..layout.rows import Rows, validity_address
+from ..layout.table_data import Rows, validity_address
 from ..layout.storage import Storage
 from ..layout.types import is_ticks, plain
-from ..rows.dense import aligned_validity
-from ..rows.heap import ListFit, fixed_lists
-from ..rows.indices import ALL_ZERO, Indices
-from ..rows.masks import without_nulls
-from ..rows.numbers import resize_integers
-from ..rows.take import take
+from ..kernels.heaps.dense import aligned_validity
+from ..kernels.heaps.heap import ListFit, fixed_lists
+from ..kernels.primitives.indices import ALL_ZERO, Indices
+from ..kernels.primitives.masks import without_nulls
+from ..kernels.primitives.numbers import resize_integers
+from ..kernels.moves.gather import take
 from ..runtime.call import Call
 from ..runtime.memory.allocation import Buffer
 from .arrays import item_type, number_dtype

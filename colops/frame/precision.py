@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..rows.numbers import convert_floats
+from ..kernels.primitives.numbers import convert_floats
 from ..runtime.call import Call
 from ..runtime.memory.allocation import Buffer
 from .arrays import buffer_of

@@ -10,7 +10,7 @@ from typing import Any, overload
 
 import pyarrow as pa
 
-from ..layout.rows import Rows
+from ..layout.table_data import Rows
 from ..runtime.status import join_marks
 from .arrow_out import export_arrow
 from .column import Column

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
-from ..layout.rows import Rows
+from ..layout.table_data import Rows
 from ..layout.storage import Storage
 from ..layout.types import Kind, kind_of, merge, plain
-from ..rows.dense import aligned_validity
-from ..rows.indices import COUNTING, Indices
-from ..rows.masks import bitmap_of
-from ..rows.numbers import convert_floats
-from ..rows.take import take
+from ..kernels.heaps.dense import aligned_validity
+from ..kernels.primitives.indices import COUNTING, Indices
+from ..kernels.primitives.masks import bitmap_of
+from ..kernels.primitives.numbers import convert_floats
+from ..kernels.moves.gather import take
 from ..runtime.call import Call
 from ..runtime.devices.cpu import CPU
 from .arrays import as_array, buffer_of, copy_as, item_type, number_dtype, storage_of, type_of

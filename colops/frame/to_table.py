@@ -5,7 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from ..layout.rows import Rows
+from ..layout.table_data import Rows
 from ..runtime.call import Call
 from .arrow_device_in import offered_on_gpu
 from .arrow_in import import_arrow

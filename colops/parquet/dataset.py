@@ -14,11 +14,11 @@ import pyarrow as pa
 from ..errors import ParquetError
 from ..frame.arrow_in import import_arrow
 from ..frame.table import Table, no_such_column
-from ..layout.rows import Rows
+from ..layout.table_data import Rows
 from ..layout.types import Kind, merge
-from ..rows.indices import ALL_ZERO, Indices
-from ..rows.join import join
-from ..rows.take import take
+from ..kernels.primitives.indices import ALL_ZERO, Indices
+from ..kernels.moves.concat import join
+from ..kernels.moves.gather import take
 from ..runtime.call import Call
 from ..native.threads import FETCH_THREADS, for_each
 from .files import FetchedFile, File

@@ -1,6 +1,6 @@
 // PLAIN_DICTIONARY and RLE_DICTIONARY: one byte that gives the indices' bit width, then the indices in
 // the hybrid form. The dictionary is already decoded, to values of the column's own width.
-#include "../rows/strips.cuh"
+#include "../kernels/moves/flat_table.cuh"
 #include "hybrid.cuh"
 #include "values.cuh"
 

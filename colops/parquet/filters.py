@@ -8,13 +8,13 @@ import pyarrow as pa
 
 from ..frame.table import Table
 from ..layout.storage import Storage, Window
-from ..rows.masks import true_positions
-from ..rows.take import take
+from ..kernels.primitives.masks import true_positions
+from ..kernels.moves.gather import take
 from ..runtime.call import Call
 from .dataset import Dataset, Name
 from .headers import RowGroup
 from .schema import Conversion, Leaf, Physical
-from .terms import ACCEPTED, Order, Term
+from ..frame.terms import ACCEPTED, Order, Term
 
 _INTERVAL_BYTES = 12  # an interval has no order, and only its size tells it from other bytes here
 

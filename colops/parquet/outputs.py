@@ -15,13 +15,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import ParquetError
-from ..layout.rows import Rows
+from ..layout.table_data import Rows
 from ..layout.storage import Heap, Storage, Window, bitmap_bytes, reserve_addresses
 from ..layout.types import Kind, plain
 from ..native import abi
-from ..rows.dense import aligned_validity
-from ..rows.heap import ListFit, addresses_from_codes, fixed_lists
-from ..rows.take import take
+from ..kernels.heaps.dense import aligned_validity
+from ..kernels.heaps.heap import ListFit, addresses_from_codes, fixed_lists
+from ..kernels.moves.gather import take
 from ..runtime.call import Call
 from ..runtime.faults import Places
 from ..runtime.memory.allocation import Buffer

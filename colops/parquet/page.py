@@ -10,12 +10,12 @@ import pyarrow as pa
 from ..errors import ParquetError
 from ..frame.arrays import as_array, buffer_of
 from ..frame.column import Column
-from ..layout.rows import Rows, validity_address, values_address
+from ..layout.table_data import Rows, validity_address, values_address
 from ..layout.storage import NO_HEAP, Heap, Storage, bitmap_bytes, reserve_addresses
 from ..layout.types import Kind, kind_of, merge, plain, width_of
 from ..native import library
-from ..rows.masks import refuse_nulls
-from ..rows.ranges import Ranges
+from ..kernels.primitives.masks import refuse_nulls
+from ..kernels.primitives.ranges import Ranges
 from ..runtime.call import Call
 from ..runtime.faults import Fault, Places
 from ..runtime.memory.allocation import Buffer

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import ParquetError
-from ..layout.rows import Rows
+from ..layout.table_data import Rows
 from ..runtime.call import Call
 from ..runtime.faults import Places
 from ..runtime.memory.allocation import Buffer

@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from ..frame.table import Table
-from ..layout.rows import Rows
+from ..layout.table_data import Rows
 from ..runtime.call import Call
 from . import pipeline
 from .dataset import Dataset, Selection

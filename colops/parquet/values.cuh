@@ -4,7 +4,7 @@
 // to get the next values; this file finds their slots from the validity, and writes zeros for nulls
 // and for all that follows a failure.
 #pragma once
-#include "../rows/heap.cuh"
+#include "../kernels/heaps/heap.cuh"
 #include "bits.cuh"
 #include "tables.cuh"
 

@@ -1,0 +1,1 @@
+"""Kernels for strings, lists and dictionaries, whose rows point into a heap."""

@@ -1,0 +1,110 @@
+"""`Dense`: a column laid out much as Arrow has it, with nothing shared or unused.
+
+It is the form in which columns cross the bus and are packed.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
+
+import pyarrow as pa
+
+from ...layout.table_data import validity_address
+from ...layout.storage import NO_HEAP, Storage, Window, bitmap_bytes
+from ...layout.types import Kind, fields_of, kind_of, plain, width_of
+from ...runtime.call import Call
+from ...runtime.memory.allocation import Buffer
+from . import heap
+from ..primitives.masks import count_valid
+from ..primitives.numbers import resize_integers
+from ..primitives.ranges import Ranges
+
+Bytes = TypeVar("Bytes")
+Other = TypeVar("Other")
+
+
+@dataclass
+class Dense(Generic[Bytes]):
+    """`Bytes` is a device buffer, or its stand-in on the host."""
+
+    length: int
+    validity: Bytes | None = None  # whole 32-bit words, from bit 0
+    values: Bytes | None = None  # fixed-width values, a byte for each bool, or 64-bit offsets or codes
+    data: Bytes | None = None  # the bytes of strings
+    children: list[Dense[Bytes]] = field(default_factory=list)  # as `fields_of` lists them
+    all_inline: bool = False  # every string is known to fit in its view
+
+    def buffers(self) -> Iterator[Bytes]:
+        yield from (part for part in (self.validity, self.values, self.data) if part is not None)
+        for child in self.children:
+            yield from child.buffers()
+
+    def map(self, function: Callable[[Bytes], Other]) -> Dense[Other]:
+        """Visits the buffers in the order of `buffers`."""
+        own: Any = [None if part is None else function(part) for part in (self.validity, self.values, self.data)]
+        children = [child.map(function) for child in self.children]
+        return Dense(self.length, own[0], own[1], own[2], children, self.all_inline)
+
+
+def aligned_validity(call: Call, window: Window, rows: int) -> Buffer | None:
+    """A copy of the window's validity that starts at bit 0."""
+    if window.storage.validity is None:
+        return None
+    validity = call.allocate(bitmap_bytes(rows))
+    with Ranges(call) as ranges:
+        ranges.copy_bitmap(validity_address(call, window), call.use(validity), rows)
+    return validity
+
+
+def null_count(call: Call, dense: Dense[Buffer]) -> int:
+    """Waits if there is a validity."""
+    rows = dense.length
+    return rows - count_valid(call, Window(Storage(rows, validity=dense.validity)), rows) if dense.validity else 0
+
+
+def narrowed(call: Call, numbers: Buffer, width: int) -> Buffer:
+    """Offsets or codes that are known to fit in `width` bytes."""
+    count = numbers.size // 8
+    return numbers if width == 8 else resize_integers(call, numbers, call.allocate(count * width), count)
+
+
+def to_dense(
+    call: Call, type: pa.DataType, window: Window, rows: int, *, shares_validity: bool = False
+) -> Dense[Buffer]:
+    """Waits if the type holds strings or lists. Fixed-width values are shared, not copied."""
+    storage, kind = window.storage, kind_of(type)
+    if shares_validity and storage.validity and window.offset % 32 == 0:
+        dense = Dense[Buffer](rows, storage.validity.part(window.offset // 8, bitmap_bytes(rows)))
+    else:
+        dense = Dense[Buffer](rows, aligned_validity(call, window, rows))
+    children, child_rows = window.children(), rows * storage.repeat
+    if kind is Kind.BYTES:
+        dense.values, dense.data = heap.dense_strings(call, window, rows)
+    elif kind in (Kind.LIST, Kind.DICTIONARY):
+        dense.values, items = (heap.dense_lists if kind is Kind.LIST else heap.dense_codes)(call, window, rows)
+        children, child_rows = list(items.windows), items.length
+    elif storage.values is not None:
+        dense.values = window.values(rows)
+    pairs = zip(fields_of(type), children, strict=True)
+    dense.children = [
+        to_dense(call, inner.type, child, child_rows, shares_validity=shares_validity) for inner, child in pairs
+    ]
+    return dense
+
+
+def from_dense(call: Call, type: pa.DataType, dense: Dense[Buffer]) -> Storage:
+    """Never waits. Kernels check the offsets and codes; the caller answers for the buffers' sizes."""
+    kind, validity = kind_of(type), dense.validity
+    pairs = zip(fields_of(type), dense.children, strict=True)
+    children = tuple(from_dense(call, inner.type, child) for inner, child in pairs)
+    if dense.values is None:
+        repeat = plain(type).list_size if kind is Kind.FIXED_LIST else 1
+        return Storage(dense.length, validity=validity, children=children, repeat=repeat)
+    values, segments = dense.values, NO_HEAP
+    if kind is Kind.DICTIONARY:
+        values, segments = heap.addresses_from_codes(call, values, validity, children[0])
+    elif kind in (Kind.BYTES, Kind.LIST):
+        values, segments = heap.views_from_offsets(call, values, dense.data or children[0])
+    return Storage(dense.length, width_of(type), values, validity, NO_HEAP if dense.all_inline else segments)

@@ -1,0 +1,204 @@
+// Between rows that point into a heap and Arrow's dense forms: offsets, and dictionary codes.
+// A warp owns one tile of rows, except in `list_positions`, where it owns a span of items.
+#include "../../native/status.cuh"
+#include "heap.cuh"
+
+ABI enum HeapRows {
+  STRINGS,
+  LONG_STRINGS,  // those that fit in their view count as empty
+  LISTS,
+};
+
+ABI struct HeapArgs {
+  const u128* views;
+  u64 validity;  // null rows count as empty
+  i64 rows;
+  i32 kind;
+  Segments segments;
+  i64* starts;   // for each tile: its size from `measure_rows`, which a scan turns into its start
+  i64* offsets;  // rows + 1 of them
+  u8* bytes;
+  u128* new_views;
+  u64 new_address;
+};
+
+INLINE u128 view_at(const HeapArgs& args, i64 row) { return is_valid(args.validity, row) ? load(args.views + row) : u128(); }
+
+INLINE i64 extent_of(const HeapArgs& args, u128 view) {
+  if (args.kind == LISTS) return items_in(view);
+  return args.kind == LONG_STRINGS && size_of(view) <= INLINE_BYTES ? 0 : size_of(view);
+}
+
+KERNEL(measure_rows, HeapArgs) {
+  i64 total = sum<i64>(share_of(args.rows, warp, TILE), [&](int k) { return extent_of(args, view_at(args, warp * TILE + k)); });
+  once([&] { args.starts[warp] = total; });
+}
+
+// Writes them where the offsets would go.
+KERNEL(row_lengths, HeapArgs) {
+  each(share_of(args.rows, warp, TILE), [&](int k) { args.offsets[warp * TILE + k] = extent_of(args, view_at(args, warp * TILE + k)); });
+}
+
+struct StringScratch {
+  alignas(16) u8 bytes[2048];
+  i64 starts[32];
+  i64 sizes[32];
+  const u8* sources[32];
+};
+
+// Copies up to 32 strings end to end. Short ones meet in scratch, so that the stores are whole lines.
+INLINE void copy_strings(StringScratch& scratch, int n, u8* to, i64 start, i64 end) {
+  if (LANES > 1 && end - start <= i64(sizeof(scratch.bytes))) {
+    each(n, [&](int k) {
+      u8* staged = scratch.bytes + (scratch.starts[k] - start);
+      const u8* from = scratch.sources[k];
+      int size = scratch.sizes[k], done = 0;
+      for (; done + 8 <= size; done += 8) {
+        u64 word = load_unaligned64(from + done);
+#pragma unroll
+        for (int b = 0; b < 8; b++) staged[done + b] = word >> 8 * b;
+      }
+      for (; done < size; done++) staged[done] = from[done];
+    });
+    sync();
+    copy_bytes(to + start, scratch.bytes, end - start);
+  } else {
+    for (int k = 0; k < n; k++) copy_bytes(to + scratch.starts[k], scratch.sources[k], scratch.sizes[k]);
+  }
+}
+
+// Lays rows end to end, and writes whichever of offsets, bytes and new views are asked for.
+KERNEL(lay_out_rows, HeapArgs) {
+  WARP_SCRATCH(StringScratch, scratch);
+  i64 start = args.starts[warp], last = warp * TILE + share_of(args.rows, warp, TILE);
+  for (i64 first = warp * TILE; first < last; first += 32) {
+    int n = lesser(last - first, i64(32));
+    u128 view;
+    i64 end = scan(
+        n, start, [&](int k) { return extent_of(args, view = view_at(args, first + k)); },
+        [&](int k, i64 before, i64 size) {
+          if (args.offsets) args.offsets[first + k] = before;
+          if (args.new_views) store(args.new_views + first + k, {view.low, size ? args.new_address + before : view.high});
+          if (!args.bytes) return;
+          scratch.starts[k] = before;
+          scratch.sizes[k] = size;
+          scratch.sources[k] = bytes_of(args.segments, args.views + first + k, view);
+        });
+    sync();
+    if (args.bytes) copy_strings(scratch, n, args.bytes, start, end);
+    sync();
+    start = end;
+  }
+  if (args.offsets && last == args.rows) once([&] { args.offsets[last] = start; });
+}
+
+ABI constexpr int ITEM_SPAN = 512;
+
+ABI struct ListPositionsArgs {
+  const u128* views;
+  const i64* offsets;
+  i64 rows;
+  i64 items;
+  Segments segments;
+  i64* positions;
+};
+
+// The last row in [low, high) that starts at or before `item`.
+INLINE i64 row_holding(const i64* offsets, i64 low, i64 high, i64 item) {
+  while (high - low > 1) {
+    i64 middle = (low + high) / 2;
+    if (load(offsets + middle) <= item) low = middle;
+    else high = middle;
+  }
+  return low;
+}
+
+// For each item of the lists laid end to end, its row among the heap's joined items.
+KERNEL(list_positions, ListPositionsArgs) {
+  i64 first = warp * ITEM_SPAN, n = share_of(args.items, warp, ITEM_SPAN);
+  i64 row = row_holding(args.offsets, 0, args.rows, first);
+  i64 high = row_holding(args.offsets, row, args.rows, first + n - 1) + 1;
+  each(n, [&](i64 k) {
+    if (load(args.offsets + row + 1) <= first + k) row = row_holding(args.offsets, row, high, first + k);
+    args.positions[first + k] = follow(args.segments, load(args.views + row).low) + (first + k - load(args.offsets + row));
+  });
+}
+
+ABI struct FromOffsetsArgs {
+  Report report;
+  const i64* offsets;
+  i64 rows;
+  i64 limit;
+  const u8* bytes;  // null for lists
+  u64 address;
+  u128* views;
+};
+
+KERNEL(views_from_offsets, FromOffsetsArgs) {
+  each(share_of(args.rows, warp, TILE), [&](int k) {
+    i64 row = warp * TILE + k, start = load(args.offsets + row), end = load(args.offsets + row + 1);
+    u128 view = {};
+    if (start < 0 || end < start || end > args.limit) fail(args.report, BAD_OFFSETS, row, start < 0 ? start : end, args.limit);
+    else if (!args.bytes) view = {args.address + start, args.address + end};
+    else if (end - start > LONGEST_VALUE) fail(args.report, VALUE_TOO_LONG, row, end - start, LONGEST_VALUE);
+    else view = make_view(args.bytes + start, end - start, args.address + start);
+    store(args.views + row, view);
+  });
+}
+
+// Dense codes are 64-bit rows of the dictionary, with -1 for none.
+ABI struct CodesArgs {
+  Report report;
+  const i64* from;  // when making addresses, null gives row k the code k
+  u64 validity;
+  i64 rows;
+  Segments segments;
+  u64 address;
+  i64 limit;
+  i64* to;
+};
+
+KERNEL(codes_from_addresses, CodesArgs) {
+  each(share_of(args.rows, warp, TILE), [&](int k) {
+    i64 row = warp * TILE + k, address = load(args.from + row);
+    args.to[row] = address && is_valid(args.validity, row) ? i64(follow(args.segments, address)) : -1;
+  });
+}
+
+KERNEL(addresses_from_codes, CodesArgs) {
+  each(share_of(args.rows, warp, TILE), [&](int k) {
+    i64 row = warp * TILE + k, code = !is_valid(args.validity, row) ? -1 : args.from ? load(args.from + row) : row;
+    if (code < -1 || code >= args.limit) fail(args.report, BAD_CODE, row, code, args.limit);
+    args.to[row] = u64(code) < u64(args.limit) ? args.address + code : 0;
+  });
+}
+
+ABI enum ListFit {
+  EXACT,
+  EXACT_OR_EMPTY,  // under a struct that may be null
+  ANY_LENGTH,      // longer ones are cut
+};
+
+ABI struct FixedPositionsArgs {
+  Report report;
+  const u128* views;
+  u64 validity;
+  i64 rows;
+  i64 width;
+  i32 fit;
+  Segments segments;
+  i64* positions;
+};
+
+// For lists padded to one width: each item's row among the heap's joined items, plus one, or 0 for none.
+KERNEL(fixed_positions, FixedPositionsArgs) {
+  i64 first = warp * ITEM_SPAN;
+  each(share_of(args.rows * args.width, warp, ITEM_SPAN), [&](int k) {
+    i64 row = (first + k) / args.width, item = first + k - row * args.width;
+    u128 list = is_valid(args.validity, row) ? load(args.views + row) : u128();
+    i64 size = items_in(list);
+    bool fits = size == args.width || !list.low || args.fit == ANY_LENGTH || (args.fit == EXACT_OR_EMPTY && !size);
+    if (!fits && !item) fail(args.report, WRONG_LIST_LENGTH, row, size, args.width);
+    args.positions[first + k] = fits && item < size ? follow(args.segments, list.low) + item + 1 : 0;
+  });
+}

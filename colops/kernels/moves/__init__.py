@@ -1,0 +1,1 @@
+"""Gather, scatter and concat, over fixed-width rows."""

@@ -1,0 +1,27 @@
+// A table as the copying kernels see it: strips of fixed-width values, each with an optional validity.
+#pragma once
+#include "../primitives/indices.cuh"
+
+// With this many, a launch's arguments stay under the 4 KiB that every driver accepts.
+ABI constexpr int STRIPS_PER_LAUNCH = 64;
+
+ABI struct Source {
+  u8* values;
+  u64 validity;
+};
+
+// Byte offsets from the launch's base. The validity is whole words, or -1 for none.
+ABI struct Output {
+  i64 values;
+  i64 validity;
+  i32 width;
+};
+
+// One lane copies one value of any width.
+INLINE void copy_value(u8* to, const u8* from, int width) {
+  with_unit(unit_of(width), [&](auto zero) {
+    using T = decltype(zero);
+#pragma unroll 1
+    for (int at = 0; at < width; at += sizeof(T)) store((T*)(to + at), from ? load((const T*)(from + at)) : zero);
+  });
+}

@@ -1,0 +1,123 @@
+// Scatter, in two steps. `claim` checks every index and finds the last position that names each row.
+// Then either `take` merges by those claims, or `put` writes the winners in place.
+//
+// A warp owns one tile of positions. Rows are shared between warps, so claims and validity use atomics.
+#include "flat_table.cuh"
+
+// Slots hold a position plus one, and start as zeros. There is a slot for every row, or else a hash
+// table at most half full whose keys are read from the indices.
+ABI struct Claims {
+  u8* slots;  // null if the indices are unique
+  i32 width;
+  i32 hash_bits;  // 0 for a slot a row
+};
+
+// Visits the slots where `row` may be until f, given one, returns the position held there or 0.
+template <class T, class F> INLINE T* find_claim(const Report& report, const Indices& indices, const Claims& claims, i64 row, F f) {
+  T* slots = (T*)claims.slots;
+  if (!claims.hash_bits) return slots + row;
+  for (u64 at = u64(row) * 0x9e3779b97f4a7c15ull >> (64 - claims.hash_bits);; at = (at + 1) & ((1ull << claims.hash_bits) - 1)) {
+    T holder = f(slots + at);
+    if (!holder || row_at(report, indices, holder - 1) == row) return slots + at;
+  }
+}
+
+template <class F> INLINE void with_claim_type(const Claims& claims, F f) {
+  if (claims.width == 4) f(u32());
+  else f(u64());
+}
+
+ABI struct ClaimArgs {
+  Report report;
+  Indices indices;
+  Claims claims;
+  // The indices are read once for each band of this many rows. A band's slots stay in the cache,
+  // where an atomic costs a fraction of what it does in memory.
+  i64 band_rows;
+};
+
+ABI constexpr int CLAIM_SPAN = 256;
+
+INLINE void claim_row(const ClaimArgs& args, i64 row, i64 position) {
+  with_claim_type(args.claims, [&](auto zero) {
+    using T = decltype(zero);
+    T mine = position + 1;
+    auto take_if_free = [&](T* at) { return atomic_swap_if(at, zero, mine); };
+    atomic_max(find_claim<T>(args.report, args.indices, args.claims, row, take_if_free), mine);
+  });
+}
+
+KERNEL(claim, ClaimArgs) {
+  const Indices& indices = args.indices;
+  i64 spans = divide_up(indices.count, i64(CLAIM_SPAN)), band = warp < spans ? 0 : warp / spans;
+  i64 start = (warp - band * spans) * CLAIM_SPAN, low = band * args.band_rows;
+  int count = lesser(indices.count - start, i64(CLAIM_SPAN));
+  u64 size = greater(lesser(args.band_rows, indices.limit - low), i64(0));
+  if (band && indices.width == 4 && args.claims.width == 4 && !indices.validity && count == CLAIM_SPAN && indices.limit < 0x7fffffff) {
+    // The first band has checked these, and later ones are many, so they get a loop with little in it.
+    u32 wrap = indices.kind == SIGNED ? indices.limit : 0, *slots = (u32*)args.claims.slots;
+    Tile<i32> halves[CLAIM_SPAN / TILE];
+#pragma unroll
+    for (int half = 0; half < CLAIM_SPAN / TILE; half++)
+      each_slot([&](Slot slot) { halves[half][slot] = load_once((const i32*)indices.values + start + half * TILE + slot.k); });
+#pragma unroll
+    for (int half = 0; half < CLAIM_SPAN / TILE; half++) {
+      each_slot([&](Slot slot) {
+        u32 row = halves[half][slot] + (halves[half][slot] < 0 ? wrap : 0);
+        if (row - u32(low) < u32(size)) atomic_max(slots + row, u32(start + half * TILE + slot.k + 1));
+      });
+    }
+    return;
+  }
+  for (int done = 0; done < count; done += TILE) {
+    Tile<i64> rows;
+    read_rows(args.report, indices, start + done, lesser(count - done, TILE), 1, rows);
+    each_value(rows, [&](int k, i64 row) {
+      if (args.claims.slots && u64(row - low) < size) claim_row(args, row, start + done + k);
+    });
+  }
+}
+
+ABI struct PutArgs {
+  Report report;
+  Indices indices;
+  Claims claims;
+  i64 repeat;
+  i32 strips;
+  i32 unless_failed;
+  Source from[STRIPS_PER_LAUNCH];
+  Source to[STRIPS_PER_LAUNCH];
+  i32 widths[STRIPS_PER_LAUNCH];
+};
+
+INLINE bool wins(const PutArgs& args, i64 row, i64 position) {
+  bool won = true;
+  if (args.claims.slots) {
+    with_claim_type(args.claims, [&](auto zero) {
+      using T = decltype(zero);
+      won = *find_claim<T>(args.report, args.indices, args.claims, row, [](T* at) { return *at; }) == T(position + 1);
+    });
+  }
+  return won;
+}
+
+KERNEL(put, PutArgs) {
+  if (args.unless_failed && has_failed(args.report)) return;
+  i64 first = warp * TILE;
+  int n = share_of(args.indices.count * args.repeat, warp, TILE);
+  Repeated at(first, args.repeat);
+  each(n, [&](int k) {
+    i64 table_row = row_at(args.report, args.indices, at.index(k));
+    if (table_row == NO_ROW || !wins(args, table_row, at.index(k))) return;
+    i64 row = at.row(k, table_row);
+    for (int strip = 0; strip < args.strips; strip++) {
+      const Source &from = args.from[strip], &to = args.to[strip];
+      int width = args.widths[strip];
+      if (width) copy_value(to.values + row * width, from.values + (first + k) * width, width);
+      if (!to.validity) continue;
+      u64 bit = to.validity + row;
+      if (is_valid(from.validity, first + k)) atomic_or(word_of(bit), 1u << bit % 32);
+      else clear_bits(bit, 1);
+    }
+  });
+}

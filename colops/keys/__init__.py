@@ -1,0 +1,1 @@
+"""Operations that find rows by the values of their keys."""

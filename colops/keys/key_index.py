@@ -1,0 +1,97 @@
+"""`KeyIndex` (see rows/keys.cu)."""
+
+import secrets
+from typing import Any, Literal
+
+import pyarrow as pa
+
+from ..frame.column import Column
+from ..frame.to_column import make_column
+from ..layout.table_data import Rows, validity_address, values_address
+from ..layout.storage import Storage, bitmap_bytes
+from ..layout.types import Kind, is_ticks, kind_of, merge, plain
+from ..native import abi
+from ..kernels.heaps.heap import Segments, byte_segments, dictionary_values
+from ..kernels.primitives.indices import warps_for
+from ..kernels.moves.concat import join
+from ..runtime.call import Call
+
+_INDEX, _FIND = abi.Kernel("index_keys"), abi.Kernel("find_keys")
+_KeyKind, _FIND_SPAN = abi.enum("KeyKind"), abi.constant("FIND_SPAN")
+_pack_keys = abi.packer("Keys").pack
+
+
+class _Keys:
+    """A column of keys, with any dictionary looked up."""
+
+    def __init__(self, call: Call, column: Column) -> None:
+        self.type, self.rows = plain(column.type), column._rows
+        if kind_of(self.type) is Kind.DICTIONARY:
+            self.type, self.rows = plain(self.type.value_type), dictionary_values(call, self.rows)
+        if kind_of(self.type) is Kind.BYTES:
+            self._kind = _KeyKind.STRING_KEYS
+        elif pa.types.is_integer(self.type) or is_ticks(self.type):
+            self._kind = _KeyKind.UNSIGNED_KEYS if pa.types.is_unsigned_integer(self.type) else _KeyKind.SIGNED_KEYS
+        else:
+            raise TypeError(f"keys are integers, dates, times or strings, not {column.type}")
+
+    def packed(self, call: Call, earlier: Segments | None = None) -> tuple[bytes, Segments | None]:
+        """The `Keys` struct, and what must be kept until the launch."""
+        (window,) = self.rows.opened(call)
+        segments = byte_segments(call, window.storage.heap, earlier) if window.storage.heap else None
+        source = values_address(call, window), validity_address(call, window), self.rows.length
+        return _pack_keys(*source, segments.packed if segments else b"", self._kind, window.storage.width), segments
+
+
+class KeyIndex:
+    """Finds the rows of keys. Build it once and use it many times, from any thread. Nothing waits.
+
+    `keys` is one column of integers, dates, times, strings, or a dictionary of those. They are
+    copied, so later changes to them do not show. Of equal keys, `keep` names the row to give:
+    "first" or "last". A null key is never found.
+
+    >>> index = colops.KeyIndex(["ash", "elm", "ash"], keep="last")
+    >>> index.find(["ash", "fir"]).to_arrow().to_pylist()
+    [2, None]
+    """
+
+    def __init__(self, keys: Any, *, keep: Literal["first", "last"] = "first") -> None:
+        if keep not in ("first", "last"):
+            raise ValueError(f'keep is "first" or "last", not {keep!r}')
+        with Call("KeyIndex") as call:
+            self._keys = _Keys(call, make_column(call, keys))
+            self._keys.rows = join(call, [self._keys.rows])
+            rows = self._keys.rows.length
+            width, bits = 4 if rows < 2**32 else 8, (2 * rows - 1).bit_length()
+            self._slots = call.allocate(width << bits, fill=0)
+            self._settings = (secrets.randbits(64), width, bits, keep == "first")
+            indexed, self._segments = self._keys.packed(call)
+            call.launch(_INDEX, warps_for(rows), indexed, b"", call.use(self._slots), *self._settings, 0, 0)
+
+    def __repr__(self) -> str:
+        return f"<colops.KeyIndex of {self._keys.rows.length:,} {self._keys.type} on {self._keys.rows.device.name}>"
+
+    def find(self, keys: Any) -> Column:
+        """Each key's row, as an int64 `Column` that is null where there is none. Does not wait.
+
+        Integers of any type compare by value. Other keys must have the index's type, or it is a
+        `TypeError`. Pass the result to `gather` for a lookup; its `is_valid()` is `isin`.
+
+        >>> colops.KeyIndex([10, 20]).find([20, 5]).is_valid().tolist()
+        [True, False]
+        """
+        type = self._keys.type
+        with Call("find") as call:
+            is_python = isinstance(keys, (list, tuple))
+            wanted = pa.int64() if pa.types.is_integer(type) and type != pa.uint64() else type
+            sought = _Keys(call, make_column(call, keys, wanted if is_python else None))
+            if not (pa.types.is_integer(type) and pa.types.is_integer(sought.type)) and not merge(type, sought.type):
+                raise TypeError(f"the index holds {type}, but these keys are {sought.type}")
+            rows = sought.rows.length
+            found, validity = call.allocate(8 * rows), call.allocate(bitmap_bytes(rows))
+            (indexed, _kept), (given, _also_kept) = self._keys.packed(call, self._segments), sought.packed(call)
+            outputs = call.use(found), call.use(validity)
+            call.launch(
+                _FIND, warps_for(rows, _FIND_SPAN), indexed, given, call.use(self._slots), *self._settings, *outputs
+            )
+            return Column(pa.int64(), Rows.made(call, rows, [Storage(rows, 8, found, validity)]))
