@@ -20,7 +20,7 @@ from .parquet.read import Pages, ParquetFile, decode_pages, read_parquet
 from .runtime.context import Context, current_context, synchronize
 
 if "distributed" in _sys.modules:  # a Dask worker may be sent a table before any task has imported `colops.dask`
-    from . import serializers  # noqa: F401
+    from .dask import serializers
 
 __version__ = "0.1.0"
 

@@ -7,7 +7,7 @@ import pytest
 from helpers import ALL_TYPES, SIZES, assert_same, random_array, random_table, rows_of, to_parquet
 
 import colops
-from colops.frame import arrow_out
+from colops.frame.interop import arrow_out
 
 
 @pytest.mark.parametrize("type", ALL_TYPES, ids=str)

@@ -16,7 +16,8 @@ import pytest
 from helpers import ALL_TYPES, assert_same, held, random_array, random_table, rows_of, to_parquet
 
 import colops
-from colops.frame import arrow_device_in, arrow_structs
+from colops.frame.interop import arrow_device_in
+from colops.frame.interop import arrow_structs
 from colops.layout.table_data import Rows
 from colops.runtime.call import Call
 

@@ -13,7 +13,7 @@ import pytest
 from helpers import ALL_TYPES, assert_same, pyarrow_reads, random_table, rows_of, to_parquet
 
 import colops
-from colops.frame import precision
+from colops.frame.interop import precision
 from colops.runtime.memory import spill_file
 
 KIB = 1024

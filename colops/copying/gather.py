@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, TypeVar
 
-from ..frame.arrays import buffer_of
+from ..frame.interop.arrays import buffer_of
 from ..frame.frame import Frame
 from ..kernels.primitives.indices import NULL_FAILS, OUTSIDE_FAILS, Indices
 from ..kernels.moves.gather import take, take_array

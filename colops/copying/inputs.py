@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..errors import OutOfBoundsError
-from ..frame.arrays import as_array, buffer_of, storage_of
+from ..frame.interop.arrays import as_array, buffer_of, storage_of
 from ..frame.column import Column
 from ..frame.to_column import make_column
 from ..layout.table_data import Rows

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..errors import DataError
-from ..frame.arrays import as_array, buffer_of
+from ..frame.interop.arrays import as_array, buffer_of
 from ..frame.column import Column
 from ..frame.table import Table
 from ..layout.table_data import Rows

@@ -6,10 +6,10 @@ from typing import Any, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from ..frame.arrays import as_array, can_share
+from ..frame.interop.arrays import as_array, can_share
 from ..frame.column import Column
-from ..frame.cudf_in import is_from_cudf
-from ..frame.numbers import fitted
+from ..frame.interop.cudf_in import is_from_cudf
+from ..frame.interop.numbers import fitted
 from ..frame.table import Table
 from ..frame.to_column import make_column
 from ..frame.to_table import is_table_like, table

@@ -12,11 +12,11 @@ from ..layout.table_data import Rows, validity_address
 from ..layout.types import Kind, kind_of, plain
 from ..kernels.heaps.heap import row_lengths
 from ..kernels.primitives.masks import bools_of, count_valid
-from . import numbers
-from .arrays import dlpack_capsule, dlpack_device, item_type, number_dtype
-from .arrow_out import export_arrow
+from .interop import numbers
+from .interop.arrays import dlpack_capsule, dlpack_device, item_type, number_dtype
+from .interop.arrow_out import export_arrow
 from .frame import Frame
-from .precision import changes_precision, converted_download
+from .interop.precision import changes_precision, converted_download
 
 
 class Column(Frame):

@@ -13,8 +13,8 @@ from ..kernels.heaps.dense import from_dense
 from ..runtime.call import Call
 from ..runtime.context import context_on
 from ..runtime.devices.discovery import find_device
-from .arrow_device_out import export_capsules
-from .arrow_out import download
+from .interop.arrow_device_out import export_capsules
+from .interop.arrow_out import download
 
 
 class Frame:  # not an ABC, whose `isinstance` is slow

@@ -12,9 +12,9 @@ import pyarrow as pa
 
 from ..layout.table_data import Rows
 from ..runtime.status import join_marks
-from .arrow_out import export_arrow
+from .interop.arrow_out import export_arrow
 from .column import Column
-from .cudf_out import export_frame
+from .interop.cudf_out import export_frame
 from .frame import Frame
 from .to_column import make_column
 

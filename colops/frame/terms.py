@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import types
 
-from .arrow_out import export_arrow
+from .interop.arrow_out import export_arrow
 from .to_column import make_column
 from ..layout.table_data import Rows, validity_address, values_address
 from ..layout.types import Kind, is_ticks, kind_of, plain

@@ -17,14 +17,14 @@ from ..kernels.primitives.numbers import convert_floats
 from ..kernels.moves.gather import take
 from ..runtime.call import Call
 from ..runtime.devices.cpu import CPU
-from .arrays import as_array, buffer_of, copy_as, item_type, number_dtype, storage_of, type_of
-from .arrow_device_in import offered_on_gpu
-from .arrow_in import import_arrow
+from .interop.arrays import as_array, buffer_of, copy_as, item_type, number_dtype, storage_of, type_of
+from .interop.arrow_device_in import offered_on_gpu
+from .interop.arrow_in import import_arrow
 from .column import Column
-from .cudf_in import import_series, is_from_cudf
-from .numbers import scaled, storage_type
-from .precision import changes_precision, converted_upload
-from .python_values import from_python
+from .interop.cudf_in import import_series, is_from_cudf
+from .interop.numbers import scaled, storage_type
+from .interop.precision import changes_precision, converted_upload
+from .interop.python_values import from_python
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

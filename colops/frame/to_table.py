@@ -7,9 +7,9 @@ import pyarrow as pa
 
 from ..layout.table_data import Rows
 from ..runtime.call import Call
-from .arrow_device_in import offered_on_gpu
-from .arrow_in import import_arrow
-from .cudf_in import columns_in, is_from_cudf
+from .interop.arrow_device_in import offered_on_gpu
+from .interop.arrow_in import import_arrow
+from .interop.cudf_in import columns_in, is_from_cudf
 from .table import Table
 
 

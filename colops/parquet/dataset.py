@@ -12,7 +12,7 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 from ..errors import ParquetError
-from ..frame.arrow_in import import_arrow
+from ..frame.interop.arrow_in import import_arrow
 from ..frame.table import Table, no_such_column
 from ..layout.table_data import Rows
 from ..layout.types import Kind, merge

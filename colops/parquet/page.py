@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..errors import ParquetError
-from ..frame.arrays import as_array, buffer_of
+from ..frame.interop.arrays import as_array, buffer_of
 from ..frame.column import Column
 from ..layout.table_data import Rows, validity_address, values_address
 from ..layout.storage import NO_HEAP, Heap, Storage, bitmap_bytes, reserve_addresses

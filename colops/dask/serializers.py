@@ -6,10 +6,10 @@ import numpy as np
 from dask.sizeof import sizeof
 from distributed.protocol import cuda_deserialize, cuda_serialize, dask_deserialize, dask_serialize
 
-from .copying.packing import Packed, data_on_host, pack, pack_column, unpack, unpack_column
-from .frame.column import Column
-from .frame.table import Table
-from .runtime.context import Context
+from ..copying.packing import Packed, data_on_host, pack, pack_column, unpack, unpack_column
+from ..frame.column import Column
+from ..frame.table import Table
+from ..runtime.context import Context
 
 _KINDS = (Table, Column)
 

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..kernels.primitives.numbers import convert_floats
-from ..runtime.call import Call
-from ..runtime.memory.allocation import Buffer
+from ...kernels.primitives.numbers import convert_floats
+from ...runtime.call import Call
+from ...runtime.memory.allocation import Buffer
 from .arrays import buffer_of
 
 # The host converts this many values at a time, so that it never holds a second whole copy.

@@ -6,16 +6,16 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from ..layout.storage import Storage, bitmap_bytes
-from ..layout.types import Kind, fields_of, kind_of, plain, width_of
-from ..kernels.heaps.dense import Dense, from_dense
-from ..kernels.primitives.masks import bools_of
-from ..kernels.primitives.numbers import resize_integers
-from ..kernels.primitives.ranges import Ranges
-from ..kernels.moves.gather import unit_of
-from ..runtime.call import Call
-from ..runtime.devices.device import Stream
-from ..runtime.memory.allocation import Allocation, Buffer
+from ...layout.storage import Storage, bitmap_bytes
+from ...layout.types import Kind, fields_of, kind_of, plain, width_of
+from ...kernels.heaps.dense import Dense, from_dense
+from ...kernels.primitives.masks import bools_of
+from ...kernels.primitives.numbers import resize_integers
+from ...kernels.primitives.ranges import Ranges
+from ...kernels.moves.gather import unit_of
+from ...runtime.call import Call
+from ...runtime.devices.device import Stream
+from ...runtime.memory.allocation import Allocation, Buffer
 
 
 class Borrowed(NamedTuple):

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from ..layout.storage import Storage, bitmap_bytes
-from ..layout.types import (
+from ...layout.storage import Storage, bitmap_bytes
+from ...layout.types import (
     WITH_OFFSETS,
     WITH_WIDE_OFFSETS,
     Kind,
@@ -19,11 +19,11 @@ from ..layout.types import (
     plain,
     width_of,
 )
-from ..kernels.heaps.dense import Dense, from_dense
-from ..kernels.heaps.heap import INLINE_BYTES
-from ..kernels.primitives.numbers import resize_integers
-from ..runtime.call import Call
-from ..runtime.memory.allocation import Buffer
+from ...kernels.heaps.dense import Dense, from_dense
+from ...kernels.heaps.heap import INLINE_BYTES
+from ...kernels.primitives.numbers import resize_integers
+from ...runtime.call import Call
+from ...runtime.memory.allocation import Buffer
 
 # The pieces of one buffer. They are joined as they are uploaded, so chunks need no copy on the host.
 Pieces = list[NDArray[Any]]

@@ -8,12 +8,12 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from pyarrow import types
 
-from ..errors import DataError
-from ..layout.table_data import Rows
-from ..layout.types import WITH_OFFSETS, Kind, fields_of, has_wide_offsets, is_list_view, kind_of, plain, width_of
-from ..kernels.heaps.dense import Dense, narrowed, to_dense
-from ..runtime.call import Call
-from ..runtime.memory.allocation import Buffer
+from ...errors import DataError
+from ...layout.table_data import Rows
+from ...layout.types import WITH_OFFSETS, Kind, fields_of, has_wide_offsets, is_list_view, kind_of, plain, width_of
+from ...kernels.heaps.dense import Dense, narrowed, to_dense
+from ...runtime.call import Call
+from ...runtime.memory.allocation import Buffer
 
 OnHost = Dense[NDArray[np.uint8]]
 

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import types
 
-from ..layout.types import fields_of, is_ticks, plain
+from ...layout.types import fields_of, is_ticks, plain
 
 _NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 # The least magnitudes that round to infinity.

@@ -2,12 +2,12 @@
 
 import pyarrow as pa
 
-from ..layout.table_data import Rows
-from ..layout.types import plain
-from ..kernels.heaps.dense import Dense, from_dense, to_dense
-from ..kernels.heaps.heap import look_up
-from ..runtime.call import Call
-from ..runtime.memory.allocation import Buffer
+from ...layout.table_data import Rows
+from ...layout.types import plain
+from ...kernels.heaps.dense import Dense, from_dense, to_dense
+from ...kernels.heaps.heap import look_up
+from ...runtime.call import Call
+from ...runtime.memory.allocation import Buffer
 from .arrow_in import import_arrow
 from .arrow_out import distinct_entries, export_arrow
 

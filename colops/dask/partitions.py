@@ -15,21 +15,21 @@ import numpy as np
 from dask.delayed import Delayed
 
 from . import serializers
-from .copying.compact import compact
-from .copying.concat import concat
-from .copying.gather import gather as gather_here
-from .copying.gather import policy_of
-from .copying.inputs import index_column
-from .errors import OutOfBoundsError
-from .frame.column import Column
-from .frame.frame import Frame
-from .frame.to_column import column
-from .parquet.dataset import Dataset
-from .parquet.files import find_files
-from .parquet.headers import RowGroup
-from .parquet.reader import Decompress, Reader
-from .runtime.call import Call
-from .runtime.context import current_context
+from ..copying.compact import compact
+from ..copying.concat import concat
+from ..copying.gather import gather as gather_here
+from ..copying.gather import policy_of
+from ..copying.inputs import index_column
+from ..errors import OutOfBoundsError
+from ..frame.column import Column
+from ..frame.frame import Frame
+from ..frame.to_column import column
+from ..parquet.dataset import Dataset
+from ..parquet.files import find_files
+from ..parquet.headers import RowGroup
+from ..parquet.reader import Decompress, Reader
+from ..runtime.call import Call
+from ..runtime.context import current_context
 
 __all__ = ["Partitions", "gather", "read_parquet"]
 

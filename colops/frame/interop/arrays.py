@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ..layout.storage import Storage
-from ..layout.types import Kind, kind_of, plain
-from ..runtime.call import Call
-from ..runtime.devices.cpu import CPU
-from ..runtime.devices.device import Device
-from ..runtime.devices.discovery import cuda_module
-from ..runtime.memory.allocation import Buffer
+from ...layout.storage import Storage
+from ...layout.types import Kind, kind_of, plain
+from ...runtime.call import Call
+from ...runtime.devices.cpu import CPU
+from ...runtime.devices.device import Device
+from ...runtime.devices.discovery import cuda_module
+from ...runtime.memory.allocation import Buffer
 
 _DLPACK_HOST, _DLPACK_CUDA = (1, 3), 2  # the host has plain and pinned memory
 _LEGACY_STREAM = 1

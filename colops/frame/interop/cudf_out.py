@@ -9,14 +9,14 @@ from typing import Any
 import pyarrow as pa
 from pyarrow import types
 
-from ..layout.table_data import Rows
-from ..layout.storage import Window
-from ..layout.types import Kind, fields_of, is_text, kind_of, plain
-from ..kernels.heaps.dense import Dense, from_dense, narrowed, null_count, to_dense
-from ..kernels.primitives.ranges import Ranges
-from ..runtime.call import Call
-from ..runtime.devices.cpu import CPU
-from ..runtime.memory.allocation import Buffer
+from ...layout.table_data import Rows
+from ...layout.storage import Window
+from ...layout.types import Kind, fields_of, is_text, kind_of, plain
+from ...kernels.heaps.dense import Dense, from_dense, narrowed, null_count, to_dense
+from ...kernels.primitives.ranges import Ranges
+from ...runtime.call import Call
+from ...runtime.devices.cpu import CPU
+from ...runtime.memory.allocation import Buffer
 from .dictionaries import unified
 
 _MOST_ROWS = 2**31 - 1

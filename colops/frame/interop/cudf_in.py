@@ -7,9 +7,9 @@ from typing import Any
 import pyarrow as pa
 from pyarrow import types
 
-from ..layout.storage import Storage
-from ..layout.types import Kind, fields_of, kind_of, plain, width_of
-from ..runtime.call import Call
+from ...layout.storage import Storage
+from ...layout.types import Kind, fields_of, kind_of, plain, width_of
+from ...runtime.call import Call
 from .borrowed import Borrowed, Lender
 
 

@@ -7,18 +7,18 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from ..errors import NullValueError
-from ..layout.table_data import Rows, validity_address
-from ..layout.storage import Storage
-from ..layout.types import is_ticks, plain
-from ..kernels.heaps.dense import aligned_validity
-from ..kernels.heaps.heap import ListFit, fixed_lists
-from ..kernels.primitives.indices import ALL_ZERO, Indices
-from ..kernels.primitives.masks import without_nulls
-from ..kernels.primitives.numbers import resize_integers
-from ..kernels.moves.gather import take
-from ..runtime.call import Call
-from ..runtime.memory.allocation import Buffer
+from ...errors import NullValueError
+from ...layout.table_data import Rows, validity_address
+from ...layout.storage import Storage
+from ...layout.types import is_ticks, plain
+from ...kernels.heaps.dense import aligned_validity
+from ...kernels.heaps.heap import ListFit, fixed_lists
+from ...kernels.primitives.indices import ALL_ZERO, Indices
+from ...kernels.primitives.masks import without_nulls
+from ...kernels.primitives.numbers import resize_integers
+from ...kernels.moves.gather import take
+from ...runtime.call import Call
+from ...runtime.memory.allocation import Buffer
 from .arrays import item_type, number_dtype
 
 # A buffer, and the shape and dtype of the array that it holds.

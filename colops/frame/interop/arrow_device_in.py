@@ -7,10 +7,10 @@ from typing import Any
 import pyarrow as pa
 from pyarrow import types
 
-from ..errors import NullValueError
-from ..layout.table_data import Rows
-from ..layout.storage import Storage
-from ..layout.types import (
+from ...errors import NullValueError
+from ...layout.table_data import Rows
+from ...layout.storage import Storage
+from ...layout.types import (
     WITH_OFFSETS,
     Kind,
     fields_of,
@@ -20,10 +20,10 @@ from ..layout.types import (
     plain,
     width_of,
 )
-from ..kernels.primitives.masks import refuse_nulls
-from ..runtime.call import Call
-from ..runtime.devices.cpu import CPU
-from ..runtime.faults import Fault
+from ...kernels.primitives.masks import refuse_nulls
+from ...runtime.call import Call
+from ...runtime.devices.cpu import CPU
+from ...runtime.faults import Fault
 from .arrow_structs import MANAGED, ON_CUDA, PINNED, children_of, struct_in
 from .borrowed import Borrowed, Lender
 

@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import types
 
-from ..layout.table_data import Rows
-from ..layout.storage import Storage, Window
-from ..layout.types import (
+from ...layout.table_data import Rows
+from ...layout.storage import Storage, Window
+from ...layout.types import (
     WITH_OFFSETS,
     WITH_WIDE_OFFSETS,
     Kind,
@@ -24,11 +24,11 @@ from ..layout.types import (
     width_of,
     with_fields,
 )
-from ..kernels.heaps.dense import Dense, narrowed, null_count, to_dense
-from ..kernels.primitives.masks import bitmap_of
-from ..runtime.call import Call
-from ..runtime.devices.cpu import CPU
-from ..runtime.memory.allocation import Buffer
+from ...kernels.heaps.dense import Dense, narrowed, null_count, to_dense
+from ...kernels.primitives.masks import bitmap_of
+from ...runtime.call import Call
+from ...runtime.devices.cpu import CPU
+from ...runtime.memory.allocation import Buffer
 from .arrow_in import import_arrow
 from .arrow_structs import ON_CUDA, children_of, struct_in
 from .dictionaries import unified

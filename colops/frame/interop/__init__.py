@@ -1,0 +1,1 @@
+"""Conversions to and from Arrow, cuDF, arrays and Python values."""
