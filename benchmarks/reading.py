@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow.parquet as pq
 
 import colops
-from colops.parquet import schema
+from colops.parquet.format import schema
 
 from . import files
 from .harness import CASES, Case, array_module, on_gpu, pylibcudf

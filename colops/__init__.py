@@ -15,8 +15,8 @@ from .frame.column import Column
 from .frame.table import Table
 from .frame.to_column import column, from_storage
 from .frame.to_table import table
-from .parquet.page import decode_page
-from .parquet.read import Pages, ParquetFile, decode_pages, read_parquet
+from .parquet.decode_page import decode_page
+from .parquet.parquet_file import Pages, ParquetFile, decode_pages, read_parquet
 from .runtime.context import Context, current_context, synchronize
 
 if "distributed" in _sys.modules:  # a Dask worker may be sent a table before any task has imported `colops.dask`

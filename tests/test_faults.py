@@ -20,7 +20,8 @@ import pytest
 from helpers import ALL_TYPES, NESTED_TYPES, assert_same, random_table, to_parquet
 
 import colops
-from colops.parquet import batches, headers
+from colops.parquet.read import batches
+from colops.parquet.read import page_table as headers
 from colops.runtime.devices.discovery import find_device
 from colops.runtime.memory.allocation import Allocation
 

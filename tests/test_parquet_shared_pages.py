@@ -9,7 +9,7 @@ from helpers import assert_same, rows_of, to_parquet
 from parquet_bytes import BYTE_ARRAY, data_page, file_of, sized, varint
 
 import colops
-from colops.parquet import inflate
+from colops.parquet.codecs import decompress as inflate
 from colops.runtime.devices.discovery import find_device
 
 BLOCK, SNAPPY = 2**16, 1

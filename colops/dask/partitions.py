@@ -24,9 +24,9 @@ from ..errors import OutOfBoundsError
 from ..frame.column import Column
 from ..frame.frame import Frame
 from ..frame.to_column import column
-from ..parquet.dataset import Dataset
-from ..parquet.files import find_files
-from ..parquet.headers import RowGroup
+from ..parquet.scan.dataset import Dataset
+from ..parquet.scan.files import find_files
+from ..parquet.read.page_table import RowGroup
 from ..parquet.reader import Decompress, Reader
 from ..runtime.call import Call
 from ..runtime.context import current_context

@@ -7,13 +7,13 @@ from typing import Any, Literal
 
 from ..frame.table import Table
 from ..runtime.call import Call
-from . import pipeline
-from .dataset import Dataset, Name, Selection
-from .filters import Filter
-from .headers import RowGroup, Walked
-from .pipeline import Progress
-from .schema import Conversion
-from .tables import stored_bytes
+from .read import pipeline
+from .scan.dataset import Dataset, Name, Selection
+from .scan.filters import Filter
+from .read.page_table import RowGroup, Walked
+from .read.pipeline import Progress
+from .format.schema import Conversion
+from .format.descriptors import stored_bytes
 
 Decompress = Literal["auto", "host", "device"]
 

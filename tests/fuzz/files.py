@@ -21,7 +21,7 @@ from helpers import random_table, to_parquet
 from parquet_bytes import varint
 
 import colops
-from colops.parquet import nvcomp
+from colops.parquet.codecs import nvcomp
 
 SECONDS, SPARE_BYTES = 20, 2**31
 TYPES = [

@@ -8,8 +8,8 @@ import pyarrow as pa
 from helpers import ALL_TYPES, random_array, random_table, to_parquet
 
 import colops
-from colops.parquet.dataset import Dataset, Selection
-from colops.parquet.files import find_files
+from colops.parquet.scan.dataset import Dataset, Selection
+from colops.parquet.scan.files import find_files
 from colops.runtime.call import Call
 
 # As `TYPES` in pages.cpp.

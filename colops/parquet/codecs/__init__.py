@@ -1,0 +1,1 @@
+"""The table of codecs, and a file for each."""

@@ -1,0 +1,197 @@
+// What Snappy and LZ4 share: a stream of sequences, each some literal bytes and then a copy of earlier
+// output. Every size and offset is checked. A format only says how to parse one sequence: `parse`
+// takes any, and `parse_common` may decline rare ones to be free of branches.
+//
+// A warp owns one page, or one block of it. One lane takes the sequences in turn. 32 lanes take up to 32 at once: they
+// parse at every byte of a stretch of input, find the true starts by pointer doubling, and then make
+// the output a tile of bytes at a time, resolving copies within the tile by pointer doubling again.
+#pragma once
+#include "../format/bits.cuh"
+#include "../format/descriptors.cuh"
+
+struct Sequence {
+  u32 size;  // in the input; 0 if it does not lie whole within the bytes given
+  u32 literal_start, literal_size;
+  u32 match_size, offset;
+};
+
+struct MatchScratch {
+  static constexpr int WINDOW_BYTES = 1024, LOOKAHEAD = 256;
+  u128 window[(WINDOW_BYTES + LOOKAHEAD) / 16];  // `parse_common` may read past the input, and ignores it
+  u8 jumps[2][TILE + 4];
+  u32 ends[32];  // of each sequence's output
+  u32 match_starts[32], offsets[32], literal_shifts[32];
+  u32 consumed;
+  u8 links[TILE], bytes[TILE];
+};
+
+template <class Format> struct Matcher {
+  MatchScratch& scratch;
+  const u8 *in, *in_end;
+  u8* out;
+  u32 capacity, done = 0;
+  const u8 *window_start = nullptr, *window_end = nullptr;
+
+  // Returns the size of the output, or -1 if the input is damaged.
+  INLINE i64 run() {
+    while (in < in_end) {
+      int taken = LANES == 1 ? run_with_room() : run_many();
+      if (taken < 0 || (!taken && !run_one())) return -1;
+    }
+    return done;
+  }
+
+  INLINE bool fits(const Sequence& next, u64 start) const {
+    u64 match_start = start + next.literal_size;
+    return match_start + next.match_size <= capacity && (!next.match_size || next.offset - 1 < match_start);
+  }
+
+  // The whole warp takes one sequence of any length.
+  INLINE bool run_one() {
+    Sequence next = Format::parse(in, in_end - in, true);
+    if (!next.size || !fits(next, done)) return false;
+    copy_bytes(out + done, in + next.literal_start, next.literal_size);
+    sync();
+    u8* to = out + done + next.literal_size;
+    const u8* from = to - (next.match_size ? next.offset : 0);
+    // A copy may overlap its own output. Each step doubles what can be read.
+    for (u32 made = 0, part; made < next.match_size; made += part) {
+      part = lesser(next.match_size - made, made + next.offset);
+      copy_bytes(to + made, from, part);
+      sync();
+    }
+    in += next.size, done += next.literal_size + next.match_size;
+    return true;
+  }
+
+  // One lane, far from both ends: short copies are made 16 bytes at a time, and may overshoot.
+  INLINE int run_with_room() {
+    constexpr u32 SHORT = 128, ROOM = 2 * SHORT + 32;
+    const u8* at = in;
+    u8 *const start = out, *to = out + done;
+    for (const u8 *const at_end = in_end, *const to_end = out + capacity; at_end - at >= ROOM && to_end - to >= ROOM;) {
+      Sequence next = Format::parse_common(at, SHORT);
+      u8* match = to + next.literal_size;
+      if (!next.size || next.match_size > SHORT || next.offset - 1 >= u64(match - start)) break;
+      const u8 *literal = at + next.literal_start, *earlier = match - next.offset;
+      if (Format::HAS_BOTH) store((u128*)to, load((const u128*)literal));
+      // Chosen by arithmetic: as a branch this is mispredicted half the time.
+      u64 is_literal = Format::HAS_BOTH ? 0 : -u64(next.literal_size != 0);
+      const u8* source = (const u8*)((u64(literal) & is_literal) | (u64(earlier) & ~is_literal));
+      if (next.literal_size <= 16 && next.match_size <= lesser(next.offset, 16u)) {
+        store((u128*)(Format::HAS_BOTH ? match : to), load((const u128*)source));
+      } else {
+        for (u32 k = 0; k < next.literal_size; k += 16) memcpy(to + k, literal + k, 16);
+        if (next.offset >= 8) for (u32 k = 0; k < next.match_size; k += 8) memcpy(match + k, earlier + k, 8);
+        else for (u32 k = 0; k < next.match_size; k++) match[k] = earlier[k];
+      }
+      to = match + next.match_size, at += next.size;
+    }
+    in = at, done = to - start;
+    return 0;
+  }
+
+  // Takes the sequences that start in the next TILE bytes, up to 32. Returns how many, or -1.
+  INLINE int run_many() {
+    if (window_end - in < lesser(i64(in_end - in), i64(MatchScratch::LOOKAHEAD)) || !window_end) move_window();
+    const u8* bytes = (const u8*)scratch.window + (in - window_start);
+    u32 room = window_end - in;
+    auto parse_at = [&](u32 at) { return Format::parse_common(bytes + at, at < lesser(room, u32(TILE)) ? room - at : 0); };
+    u32 start = find_start(parse_at);
+    Sequence own = parse_at(start);
+    int n = count_ones(vote(32, [&](int) { return own.size; }));
+    if (!n) return 0;
+    bool good = true;
+    u32 end = scan(
+        n, done, [&](int) { return own.literal_size + own.match_size; },
+        [&](int k, u32 before, u32 size) {
+          good = fits(own, before);
+          scratch.ends[k] = before + size;
+          scratch.match_starts[k] = before + own.literal_size;
+          scratch.offsets[k] = own.offset;
+          scratch.literal_shifts[k] = start + own.literal_start - before;
+          if (k == n - 1) scratch.consumed = start + own.size;
+        });
+    each(32 - n, [&](int k) { scratch.ends[n + k] = ~0u; });
+    if (vote(n, [&](int) { return !good; })) return -1;
+    sync();
+    in += scratch.consumed;
+    for (; done < end; done += lesser(end - done, u32(TILE))) make_tile(bytes, lesser(end - done, u32(TILE)));
+    return n;
+  }
+
+  INLINE void move_window() {
+    window_start = in - u64(in) % 16;
+    window_end = window_start + lesser(i64(in_end - window_start), i64(MatchScratch::WINDOW_BYTES));
+    fetch_window(scratch.window, in, window_end);
+  }
+
+  // Where this lane's sequence starts: lane k follows k jumps from byte 0. TILE means nowhere.
+  template <class Parse> INLINE u32 find_start(Parse parse_at) {
+    Tile<u32> jump;
+    each_slot([&](Slot slot) {
+      u32 size = parse_at(slot.k).size;
+      jump[slot] = size ? lesser(slot.k + size, u32(TILE)) : TILE;
+    });
+    u32 start = 0;
+#pragma unroll
+    for (int round = 0; round < 5; round++) {
+      u8* jumps = scratch.jumps[round % 2];
+      each_slot([&](Slot slot) { jumps[slot.k] = jump[slot]; });
+      once([&] { jumps[TILE] = TILE; });
+      sync();
+      if (lane() >> round & 1) start = jumps[start];
+      if (round < 4) each_slot([&](Slot slot) { jump[slot] = jumps[jump[slot]]; });
+    }
+    return start;
+  }
+
+  INLINE void make_tile(const u8* input, int n) {
+    Tile<u32> link, byte;
+    Tile<const u8*> source;
+    bool linked = false;
+    each_slot([&](Slot slot) {
+      u32 at = done + lesser(slot.k, n - 1), owner = 0;
+#pragma unroll
+      for (int step = 16; step; step /= 2) owner += scratch.ends[owner + step - 1] <= at ? step : 0;
+      u32 from = at - scratch.offsets[owner];
+      bool is_literal = at < scratch.match_starts[owner], is_linked = !is_literal && from >= done;
+      const u8* literal = input + (at + scratch.literal_shifts[owner]);
+      source[slot] = is_literal ? literal : is_linked ? input : out + from;
+      link[slot] = is_linked ? from - done : slot.k;
+      linked |= is_linked;
+    });
+    // With no branch between them the loads overlap each other, and the resolving of links.
+    each_slot([&](Slot slot) { byte[slot] = *source[slot]; });
+    if (vote(32, [&](int) { return linked; })) {
+      do {
+        each_slot([&](Slot slot) { scratch.links[slot.k] = link[slot]; });
+        sync();
+        linked = false;
+        each_slot([&](Slot slot) {
+          u32 further = scratch.links[link[slot]];
+          linked |= further != link[slot], link[slot] = further;
+        });
+        sync();
+      } while (vote(32, [&](int) { return linked; }));
+      each_slot([&](Slot slot) { scratch.bytes[slot.k] = byte[slot]; });
+      sync();
+      each_slot([&](Slot slot) { byte[slot] = scratch.bytes[link[slot]]; });
+    }
+    each_slot([&](Slot slot) {
+      if (slot.k < n) out[done + slot.k] = byte[slot];
+    });
+    sync();
+  }
+};
+
+// Runs inflate(from, size, to, capacity), which gives the size made or -1. A bad page becomes zeros.
+template <class F> INLINE void inflate_page(const Report& report, const Inflation& job, F inflate) {
+  copy_bytes(job.to, job.from, job.prefix);
+  i64 capacity = job.to_size - job.prefix;
+  i64 made = inflate(job.from + job.prefix, job.from_size - job.prefix, job.to + job.prefix, capacity);
+  if (made == capacity) return;
+  fail(report, made < 0 ? BAD_COMPRESSED_DATA : WRONG_UNCOMPRESSED_SIZE, job.place, made, capacity);
+  sync();
+  each(i64(job.to_size), [&](i64 k) { job.to[k] = 0; });
+}

@@ -1,0 +1,1 @@
+"""Levels, and a kernel file for each of Parquet's encodings."""

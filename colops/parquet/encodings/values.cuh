@@ -1,0 +1,193 @@
+// What all value decoders share: the loop over a page's slots, and the conversions.
+//
+// A warp owns a range of one page's slots and writes every one, a tile at a time. A decoder says how
+// to get the next values; this file finds their slots from the validity, and writes zeros for nulls
+// and for all that follows a failure.
+#pragma once
+#include "../../kernels/heaps/heap.cuh"
+#include "../format/bits.cuh"
+#include "../format/descriptors.cuh"
+
+// One stored value. BYTE_STREAM_SPLIT has its bytes `stride` apart.
+struct Bytes {
+  const u8* at;
+  u32 size;
+  u64 address = 0;
+  i64 stride = 1;
+  INLINE u8 operator[](u32 k) const { return at[k * stride]; }
+};
+
+INLINE void zero_value(u8* to, int width) {
+#pragma unroll 1
+  for (int k = 0; k < width; k++) to[k] = 0;
+}
+
+// The slots of one tile.
+struct Slots {
+  u8* to;
+  int n, width;
+  bool full;        // a whole tile with no null, which one lane writes faster without `ranks`
+  Tile<int> ranks;  // for each slot, which of the tile's values it gets, or -1
+
+  template <class T, class Get> INLINE void write(Get get) const {
+    Tile<T> values;
+    if (LANES == 1 && full) {
+      each_slot([&](Slot slot) { values[slot] = get(slot.k); });
+      each_slot([&](Slot slot) { store((T*)to + slot.k, values[slot]); });
+      return;
+    }
+    each_slot([&](Slot slot) { values[slot] = ranks[slot] < 0 ? T() : T(get(ranks[slot])); });
+    each_slot([&](Slot slot) {
+      if (slot.k < n) store((T*)to + slot.k, values[slot]);
+    });
+  }
+
+  // For widths that no register type has: put(place, rank) writes one value.
+  template <class Put> INLINE void write_each(Put put) const {
+    each_value(ranks, [&](int k, int rank) {
+      if (rank >= 0) put(to + i64(k) * width, rank);
+      else if (k < n) zero_value(to + i64(k) * width, width);
+    });
+  }
+
+  // get(rank) gives a signed number.
+  template <class Get> INLINE void write_numbers(Get get) const {
+    Tile<i64> numbers;
+    if (LANES == 1 && full && width == 8) return write<u64>(get);
+    if (LANES == 1 && full && width == 4) return write<u32>(get);
+    each_slot([&](Slot slot) { numbers[slot] = ranks[slot] < 0 ? 0 : get(ranks[slot]); });
+    auto put = [&](auto convert) {
+      each_slot([&](Slot slot) {
+        if (slot.k < n) store((decltype(convert(0))*)to + slot.k, convert(numbers[slot]));
+      });
+    };
+    struct Wide {
+      u128 low, high;
+    };
+    auto extend = [](i64 number) { return u128{u64(number), u64(number >> 63)}; };
+    if (width == 8) put([](i64 number) { return number; });
+    else if (width == 4) put([](i64 number) { return u32(number); });
+    else if (width == 16) put(extend);
+    else if (width == 2) put([](i64 number) { return u16(number); });
+    else if (width == 1) put([](i64 number) { return u8(number); });
+    else put([&](i64 number) { return Wide{extend(number), extend(number >> 63)}; });
+  }
+};
+
+// Two's complement, highest byte first. Bytes beyond the column's width can only repeat the sign.
+INLINE void write_decimal(u8* to, int width, Bytes bytes) {
+  u32 sign = bytes[0] & 128 ? 255 : 0;
+#pragma unroll 1
+  for (int word = 0; word < width; word += 4) {
+    u32 value = 0;
+#pragma unroll
+    for (u32 k = word; k < u32(word + 4); k++) value |= (k < bytes.size ? bytes[bytes.size - 1 - k] : sign) << k % 4 * 8;
+    *(u32*)(to + word) = value;
+  }
+}
+
+// One warp's range of one page.
+struct Decoding {
+  const Report& report;
+  const Page& page;
+  const Chunk& chunk;
+  const u8 *data, *end;  // the page's values
+  u8* to;
+  u64 validity;  // 0 if the page has no null
+  int width, first, last;
+  bool ok;
+
+  INLINE Decoding(const DecodeArgs& args, i64 warp)
+      : report(args.report), page(args.pages[args.work[warp].page]), chunk(args.chunks[page.chunk]) {
+    bool is_dictionary = page.kind == DICTIONARY_PAGE;
+    data = page.data + page.values_start, end = page.data + page.size;
+    width = chunk.code_address && !is_dictionary ? 8 : chunk.width;
+    to = is_dictionary ? chunk.dictionary : chunk.values + page.first_slot * width;
+    validity = page.present == page.slots ? 0 : chunk.validity + page.first_slot;
+    ok = !page.damaged && page.present;
+    const Work& work = args.work[warp];
+    i64 range = divide_up(divide_up(i64(page.slots), i64(work.parts)), i64(TILE)) * TILE;
+    first = lesser(range * work.part, i64(page.slots)), last = lesser(first + range, i64(page.slots));
+  }
+
+  INLINE i64 size() const { return end - data; }
+  INLINE u64 address_of(const u8* at) const { return page.address + (at - page.data); }
+
+  // Every lane calls this with the same arguments.
+  INLINE bool refuse(Fault fault, i64 found, i64 limit) {
+    if (ok) fail(report, fault, page.place, found, limit);
+    return ok = false;
+  }
+  INLINE bool require_bytes(bool enough) { return enough || refuse(VALUES_END_EARLY, 0, page.size); }
+
+  // The page's values before this range.
+  INLINE i64 values_before() const {
+    if (!validity || !ok) return first;
+    return sum<int>(first / 32, [&](int w) { return count_ones(read_bits(validity + 32 * i64(w), 32)); });
+  }
+
+  // For each tile with values: advance(count) readies that many, and emit(slots) writes them.
+  template <class Advance, class Emit> INLINE void run(Advance advance, Emit emit) {
+    for (i64 at = first; at < last; at += TILE) {
+      Slots slots;
+      slots.to = to + at * width, slots.n = lesser(last - at, i64(TILE)), slots.width = width;
+      int count = ok ? rank(slots, at) : 0;
+      if (count && advance(count)) {
+        sync();
+        emit(slots);
+        sync();
+      } else {
+        each(i64(slots.n) * width, [&](i64 k) { slots.to[k] = 0; });
+      }
+    }
+  }
+
+  INLINE int rank(Slots& slots, i64 at) const {
+    slots.full = !validity && slots.n == TILE;
+    if (slots.full) return each_slot([&](Slot slot) { slots.ranks[slot] = slot.k; }), TILE;
+    u32 words[TILE_WORDS];
+    int before[TILE_WORDS], count = 0;
+#pragma unroll
+    for (int w = 0; w < TILE_WORDS; w++) {
+      int n = lesser(slots.n - 32 * w, 32);
+      words[w] = n <= 0 ? 0 : validity ? read_bits(validity + at + 32 * w, n) : low_bits(n);
+      before[w] = count, count += count_ones(words[w]);
+    }
+    int next = 0;  // one lane can simply count
+    each_slot([&](Slot slot) {
+      int w = slot.held * LANES / 32, k = slot.k % 32, present = words[w] >> k & 1;
+      if (LANES > 1) next = before[w] + count_ones(words[w] & low_bits(k));
+      slots.ranks[slot] = present ? next : -1;
+      next += present;
+    });
+    return count;
+  }
+
+  // get(rank) gives `Bytes`.
+  template <class Get> INLINE void write_byte_arrays(const Slots& slots, Get get) const {
+    if (chunk.conversion != AS_VIEW) return write_bytes(slots, get);
+    each_value(slots.ranks, [&](int k, int rank) {
+      Bytes bytes = rank < 0 ? Bytes{nullptr, 0} : get(rank);
+      if (k < slots.n) store((u128*)slots.to + k, make_view(bytes.at, bytes.size, bytes.address));
+    });
+  }
+
+  // The same, for a column of fixed width.
+  template <class Get> INLINE void write_bytes(const Slots& slots, Get get) const {
+    slots.write_each([&](u8* place, int rank) {
+      constexpr u64 UNIX_EPOCH_DAY = 2440588, DAY_NANOSECONDS = 86400000000000;
+      Bytes bytes = get(rank);
+      if (chunk.conversion == FROM_INT96) {
+        *(u64*)place = (load_unaligned32(bytes.at + 8) - UNIX_EPOCH_DAY) * DAY_NANOSECONDS + load_unaligned64(bytes.at);
+      } else if (chunk.conversion == FROM_BIG_END && bytes.size) {
+        write_decimal(place, width, bytes);
+      } else if (chunk.conversion == AS_BYTES && bytes.size == u32(width)) {
+#pragma unroll 1
+        for (int k = 0; k < width; k++) place[k] = bytes[k];
+      } else {
+        fail(report, BAD_VALUE_LENGTH, page.place, bytes.size, width);
+        zero_value(place, width);
+      }
+    });
+  }
+};

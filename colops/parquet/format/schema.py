@@ -1,0 +1,185 @@
+"""Pairs a file's Arrow schema with its leaf columns, and works out each node's levels.
+
+pyarrow has already applied the rules for old list forms and `ARROW:schema`. What is left is regular:
+a nullable field adds a definition level, and a list adds one of each kind.
+"""
+
+from __future__ import annotations
+
+import copy
+from collections import deque
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from ...errors import ParquetError
+from ...layout.types import Kind, fields_of, kind_of, plain, width_of
+from ...native import abi
+from .footer import Footer
+
+Physical, Conversion = abi.enum("Physical"), abi.enum("Conversion")
+LIST_KINDS = (Kind.LIST, Kind.FIXED_LIST)
+
+_GROUP_KINDS = (Kind.STRUCT, *LIST_KINDS)
+_WRAPPERS = (pa.uuid().id, pa.dictionary(pa.int8(), pa.null()).id)  # their id does not give their width
+_DEEPEST_LISTS = abi.constant("DEEPEST_LISTS")
+# Even a null takes this many bytes or items, so without a limit one damaged number could fill the device.
+_LARGEST_FIXED_SIZE = 2**24
+PHYSICAL_WIDTHS = {Physical.INT32: 4, Physical.INT64: 8, Physical.INT96: 12, Physical.FLOAT: 4, Physical.DOUBLE: 8}
+
+
+class Leaf(NamedTuple):
+    """The first fields are those of `Chunk`."""
+
+    physical: int
+    physical_width: int
+    max_definition: int
+    max_repetition: int
+    conversion: int
+    width: int
+    number: int  # in the file
+    path: str
+
+
+LEAF_FIELDS = Leaf._fields[:6]
+
+
+class Node(NamedTuple):
+    field: pa.Field
+    kind: Kind
+    defined: int  # the definition level from which it is not null
+    children: tuple[Node, ...]
+    leaf: Leaf | None
+
+    def leaves(self) -> Iterator[Leaf]:
+        if self.leaf:
+            yield self.leaf
+        for child in self.children:
+            yield from child.leaves()
+
+
+def conversion_of(physical: int, physical_width: int, type: pa.DataType) -> tuple[int, int]:
+    """How stored values become `type`, and their width then."""
+    kind = kind_of(type)
+    if kind is Kind.DICTIONARY:
+        return conversion_of(physical, physical_width, plain(type).value_type)
+    width = width_of(type)
+    if kind is Kind.NULL:
+        return Conversion.NO_VALUES, 0
+    if physical in (Physical.BYTE_ARRAY, Physical.FIXED_LEN_BYTE_ARRAY):
+        if pa.types.is_decimal(plain(type)):
+            return Conversion.FROM_BIG_END, width
+        if physical == Physical.BYTE_ARRAY and kind is Kind.BYTES:
+            return Conversion.AS_VIEW, width
+        if kind is Kind.FIXED and width == physical_width > 0:
+            return Conversion.AS_BYTES, width
+    elif physical == Physical.INT96:
+        if pa.types.is_timestamp(plain(type)) and plain(type).unit == "ns":
+            return Conversion.FROM_INT96, width
+    elif kind is (Kind.BOOL if physical == Physical.BOOLEAN else Kind.FIXED) and width in (1, 2, 4, 8, 16, 32):
+        return Conversion.AS_NUMBER, width
+    raise ParquetError(f"{Physical(physical).name} values cannot be read as {type}")
+
+
+class Tree:
+    """A file's columns. Nodes are made when asked for, since a read may want 2 of 1,000."""
+
+    def __init__(self, footer: Footer) -> None:
+        parsed = footer.parsed_by_pyarrow()
+        self._file = footer.file.name
+        self._columns: dict[int, Node] = {}
+        self._stored = parsed.schema
+        self._conversions: dict[tuple[str, int, int], tuple[int, ...]] = {}  # a wide file has few distinct ones
+        try:
+            self.schema: pa.Schema = parsed.schema_arrow
+            self._fields = list(self.schema)
+            self._numbers: dict[str, list[int]] = {}
+            self._first_leaves = [0]
+            for number, field in enumerate(self._fields):
+                self._numbers.setdefault(field.name, []).append(number)
+                self._first_leaves.append(self._first_leaves[-1] + _count_leaves(field.type))
+        except (pa.ArrowException, OSError, ValueError, TypeError) as error:
+            raise footer.error(f"the schema cannot be read: {error}") from error
+        self.leaf_count = len(self._stored)
+        if self._first_leaves[-1] != self.leaf_count:
+            raise footer.error("the schema is damaged: its groups do not match its columns")
+
+    def _error(self, message: str) -> ParquetError:
+        return ParquetError(f"{self._file}: {message}")
+
+    def is_like(self, other: Tree) -> bool:
+        return bool(self.schema.equals(other.schema) and self._stored.equals(other._stored))
+
+    def column(self, number: int) -> Node:
+        if number not in self._columns:
+            leaves = iter(range(self._first_leaves[number], self._first_leaves[number + 1]))
+            self._columns[number] = self._node(self._fields[number], 0, 0, leaves)
+        return self._columns[number]
+
+    def find(self, name: str | Sequence[str]) -> Node | None:
+        """A column, or a field inside structs by its dotted path. A column with that very name comes first."""
+        path = [name] if name in self._numbers else name.split(".") if isinstance(name, str) else list(name)
+        numbers = self._numbers.get(path[0], [])
+        if len(numbers) > 1:
+            raise self._error(f"{len(numbers)} columns are called {path[0]!r}")
+        node = self.column(numbers[0]) if numbers else None
+        for part in path[1:]:
+            if node and node.kind in LIST_KINDS:
+                raise self._error(f"{name!r} lies inside a list or a map; select {node.field.name!r} whole")
+            node = next((child for child in node.children if child.field.name == part), None) if node else None
+        return node._replace(field=node.field.with_nullable(True)) if node and path[1:] and node.defined else node
+
+    def _node(self, field: pa.Field, definition: int, repetition: int, leaves: Iterator[int]) -> Node:
+        type = field.type
+        kind, defined = kind_of(type), definition + field.nullable
+        size = width_of(type) if kind is Kind.FIXED else plain(type).list_size if kind is Kind.FIXED_LIST else 0
+        if size > _LARGEST_FIXED_SIZE:
+            raise self._error(f"{field.name!r} has a fixed size of {size:,}; the limit is {_LARGEST_FIXED_SIZE:,}")
+        if kind not in _GROUP_KINDS:
+            return Node(field, kind, defined, (), self._leaf(next(leaves), type, defined, repetition))
+        repeats = kind in LIST_KINDS
+        children = (self._node(inner, defined + repeats, repetition + repeats, leaves) for inner in fields_of(type))
+        return Node(field, kind, defined, tuple(children), None)
+
+    def _leaf(self, number: int, type: pa.DataType, definition: int, repetition: int) -> Leaf:
+        stored: Any = self._stored.column(number)
+        try:
+            if (definition, repetition) != (stored.max_definition_level, stored.max_repetition_level):
+                raise ParquetError("its levels do not fit its type")
+            if repetition > _DEEPEST_LISTS:
+                raise ParquetError(f"lists are nested {repetition} deep; the limit is {_DEEPEST_LISTS}")
+            key = (stored.physical_type, stored.length, type.id)
+            if key not in self._conversions or type.id in _WRAPPERS:
+                physical = Physical[key[0]]
+                width = key[1] if physical == Physical.FIXED_LEN_BYTE_ARRAY else PHYSICAL_WIDTHS.get(physical, 0)
+                self._conversions[key] = (int(physical), width, *map(int, conversion_of(physical, width, type)))
+        except (ParquetError, KeyError) as error:
+            raise self._error(f"column {stored.path!r}: {error}") from None
+        physical, physical_width, conversion, width = self._conversions[key]
+        return Leaf(physical, physical_width, definition, repetition, conversion, width, number, stored.path)
+
+
+_recent: deque[tuple[bytes, Tree]] = deque(maxlen=8)
+
+
+def tree_of(footer: Footer) -> Tree:
+    """A job reads file after file with one schema, and in a small or a wide one the tree is much of the work."""
+    tree = next((tree for stored, tree in _recent.copy() if stored == footer.without_rows), None)
+    if tree is None:
+        tree = Tree(footer)
+        # What an extension type reads as depends on what is registered at the time.
+        if b"ARROW:extension" not in tree.schema.serialize().to_pybytes():
+            _recent.appendleft((footer.without_rows, tree))
+        return tree
+    tree = copy.copy(tree)
+    tree._file = footer.file.name
+    return tree
+
+
+def _count_leaves(type: pa.DataType) -> int:
+    if kind_of(type) not in _GROUP_KINDS:
+        return 1
+    if not plain(type).num_fields:
+        raise ValueError("it has a group with no columns")
+    return sum(_count_leaves(field.type) for field in fields_of(type))

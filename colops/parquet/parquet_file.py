@@ -1,0 +1,199 @@
+"""`read_parquet`, `ParquetFile` and `decode_pages`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from ..frame.table import Table
+from ..layout.table_data import Rows
+from ..runtime.call import Call
+from .read import pipeline
+from .scan.dataset import Dataset, Selection
+from .scan.files import find_files
+from .read.page_table import RowGroup
+from .read.pipeline import Progress
+from .reader import Decompress, Reader
+
+
+def read_parquet(
+    source: Any,
+    *,
+    columns: Sequence[str] | None = None,
+    row_groups: Iterable[int] | None = None,
+    filters: Any = None,
+    decompress: Decompress = "auto",
+    verify_checksums: bool = False,
+    progress: bool = False,
+) -> Table:
+    """Reads Parquet to a `Table` on the current device: the table that pyarrow's `read_table` gives.
+
+    `source` is a path, a glob, a directory (with Hive partitions), a URL, bytes, a file object, or a
+    list of those; the first file gives the schema. `columns` are names, or dotted paths into structs.
+    `row_groups` are numbered across the files, and come in the order asked. `filters` has pyarrow's
+    tuple form, gives exact rows, and may name columns that are not selected.
+
+    `decompress` is "auto", "host" or "device", which still leaves the host any codec that the device
+    lacks. "host" is the safe choice for Zstd and Gzip files that may be damaged. `verify_checksums=True`
+    checks the CRC of each page that has one. `progress=True` shows a bar, and needs tqdm.
+
+    Damage that the host meets is a `ParquetError` at once: in a footer, in a page header, or in a page
+    that it decompresses. Other damage is one at the next wait. Only `filters` and DELTA_BYTE_ARRAY pages
+    make this call wait.
+
+    >>> colops.read_parquet("trees.parquet", columns=["name"], filters=[("height", ">", 20)]).num_rows
+    2
+    """
+    with Call("read_parquet") as call:
+        reader = Reader(Dataset(find_files(source)), columns, filters, decompress, verify_checksums)
+        groups = reader.row_groups(row_groups)
+        with reader.progress_bar(groups, progress) as advance:
+            return reader.read(call, groups, advance)
+
+
+class ParquetFile:
+    """The footers of whatever `read_parquet` takes, read once, for reading it in parts.
+
+    >>> file = colops.ParquetFile("trees.parquet")
+    >>> file.num_rows, file.num_row_groups, file.schema.names
+    (3, 2, ['name', 'height'])
+    """
+
+    def __init__(self, source: Any) -> None:
+        self._dataset = Dataset(find_files(source))
+        self._groups = self._dataset.row_groups()
+
+    @property
+    def schema(self) -> pa.Schema:
+        """The first file's, and then any partition columns.
+
+        >>> colops.ParquetFile("trees.parquet").schema.names
+        ['name', 'height']
+        """
+        return self._dataset.schema
+
+    @property
+    def num_rows(self) -> int:
+        """In all files.
+
+        >>> colops.ParquetFile("trees.parquet").num_rows
+        3
+        """
+        return sum(group.rows for group in self._groups)
+
+    @property
+    def num_row_groups(self) -> int:
+        """In all files.
+
+        >>> colops.ParquetFile("trees.parquet").num_row_groups
+        2
+        """
+        return len(self._groups)
+
+    def __repr__(self) -> str:
+        name = self._dataset.files[0].name
+        return f"<colops.ParquetFile {name!r}: {self.num_rows:,} rows in {self.num_row_groups:,} row groups>"
+
+    def iter_batches(
+        self,
+        *,
+        max_bytes: int = 2**30,
+        columns: Sequence[str] | None = None,
+        row_groups: Iterable[int] | None = None,
+        filters: Any = None,
+        decompress: Decompress = "auto",
+        verify_checksums: bool = False,
+        progress: bool = False,
+    ) -> Iterator[Table]:
+        """Tables of whole row groups within `max_bytes` of decoded data, or of one larger row group.
+
+        The other arguments, the errors and the waits are those of `read_parquet`.
+
+        >>> [len(batch) for batch in colops.ParquetFile("trees.parquet").iter_batches(max_bytes=1)]
+        [2, 1]
+        """
+        reader = Reader(self._dataset, columns, filters, decompress, verify_checksums)
+        batches = reader.batches(row_groups, max_bytes)
+
+        def read(groups: list[RowGroup], advance: Progress) -> Table:
+            with Call("iter_batches") as call:
+                return reader.read(call, groups, advance)
+
+        def tables() -> Iterator[Table]:
+            with reader.progress_bar([group for groups in batches for group in groups], progress) as advance:
+                for groups in batches:
+                    yield read(groups, advance)
+
+        return tables()
+
+    def load_pages(
+        self,
+        *,
+        columns: Sequence[str] | None = None,
+        row_groups: Iterable[int] | None = None,
+        decompress: Decompress = "auto",
+        verify_checksums: bool = False,
+    ) -> Pages:
+        """Puts pages on the device, decompressed but not decoded, for `decode_pages`. Does not wait.
+
+        The arguments and the errors are those of `read_parquet`.
+
+        >>> colops.ParquetFile("trees.parquet").load_pages(row_groups=[1]).num_rows
+        1
+        """
+        reader = Reader(self._dataset, columns, None, decompress, verify_checksums)
+        groups = reader.row_groups(row_groups)
+        selection = reader.select(groups)
+        with Call("load_pages") as call:
+            loaded = [pipeline.ResidentPages(call, walked) for walked in reader.walk(call, selection)]
+            return Pages(selection, loaded, Rows.made(call, sum(group.rows for group in groups), []))
+
+
+class Pages:
+    """What `ParquetFile.load_pages` gives. It can be decoded many times.
+
+    >>> pages = colops.ParquetFile("trees.parquet").load_pages()
+    >>> [len(colops.decode_pages(pages)) for _ in range(2)]
+    [3, 3]
+    """
+
+    def __init__(self, selection: Selection, loaded: list[pipeline.ResidentPages], rows: Rows) -> None:
+        self._selection, self._loaded, self._rows = selection, loaded, rows
+
+    @property
+    def num_rows(self) -> int:
+        """The rows that decoding gives.
+
+        >>> colops.ParquetFile("trees.parquet").load_pages().num_rows
+        3
+        """
+        return self._rows.length
+
+    @property
+    def nbytes(self) -> int:
+        """The bytes of device memory that the pages take.
+
+        >>> colops.ParquetFile("trees.parquet").load_pages().nbytes > 0
+        True
+        """
+        return sum(buffer.size for part in self._loaded for buffer in part.buffers)
+
+    def __repr__(self) -> str:
+        return f"<colops.Pages of {self.num_rows:,} rows in {self.nbytes:,} bytes on {self._rows.device.name}>"
+
+
+def decode_pages(pages: Pages) -> Table:
+    """Decodes what `ParquetFile.load_pages` put on the device.
+
+    A damaged page is a `ParquetError` at the next wait. Only DELTA_BYTE_ARRAY pages make this call wait.
+
+    >>> colops.decode_pages(colops.ParquetFile("trees.parquet").load_pages())["height"].to_numpy()
+    array([35, 12, 40])
+    """
+    if not isinstance(pages, Pages):
+        raise TypeError(f"decode_pages takes what ParquetFile.load_pages gives, not a {type(pages).__name__}")
+    with Call("decode_pages") as call:
+        pages._rows.strips(call)
+        return pages._selection.table(call, [part.decode(call) for part in pages._loaded])

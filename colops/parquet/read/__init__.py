@@ -1,0 +1,1 @@
+"""How pages become columns: page tables, batches, loading, decoding and outputs."""

@@ -1,0 +1,1 @@
+"""What to read: files, partitions, schemas and filters."""

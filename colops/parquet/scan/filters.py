@@ -1,0 +1,101 @@
+"""`filters=`: skips files and row groups that cannot match, and then keeps exactly the rows that do."""
+
+import struct
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from ...frame.table import Table
+from ...layout.storage import Storage, Window
+from ...kernels.primitives.masks import true_positions
+from ...kernels.moves.gather import take
+from ...runtime.call import Call
+from .dataset import Dataset, Name
+from ..read.page_table import RowGroup
+from ..format.schema import Conversion, Leaf, Physical
+from ...frame.terms import ACCEPTED, Order, Term
+
+_INTERVAL_BYTES = 12  # an interval has no order, and only its size tells it from other bytes here
+
+
+def _is_term(item: Any) -> bool:
+    return isinstance(item, (tuple, list)) and len(item) == 3 and isinstance(item[1], str)
+
+
+def _bound(stored: bytes, is_old: bool, leaf: Leaf, order: int | None) -> Any:
+    """A least or greatest value as a term has its literals, or None if it cannot be trusted."""
+    if leaf.physical in (Physical.BYTE_ARRAY, Physical.FIXED_LEN_BYTE_ARRAY):
+        if leaf.conversion == Conversion.FROM_BIG_END:
+            is_whole = stored and leaf.physical_width in (0, len(stored))
+            return int.from_bytes(stored, "big", signed=True) if is_whole and not is_old else None
+        return None if is_old or leaf.physical_width == _INTERVAL_BYTES else stored
+    is_unsigned = order == Order.BY_UNSIGNED
+    if leaf.physical == Physical.INT96 or len(stored) != (leaf.physical_width or 1) or (is_old and is_unsigned):
+        return None
+    if order == Order.BY_FLOAT:
+        return struct.unpack("<f" if len(stored) == 4 else "<d", stored)[0]
+    return int.from_bytes(stored, "little", signed=not is_unsigned)
+
+
+class Filter:
+    """Rows pass if all terms of any one alternative hold."""
+
+    def __init__(self, dataset: Dataset, filters: Any) -> None:
+        is_list = isinstance(filters, (list, tuple)) and filters
+        given = [filters] if is_list and all(map(_is_term, filters)) else filters
+        if not is_list or not all(
+            isinstance(terms, (list, tuple)) and terms and all(map(_is_term, terms)) for terms in given
+        ):
+            raise ValueError("filters must be a list of (column, operator, value), or a list of such lists")
+        self._dataset = dataset
+        self._alternatives = [[self._term(*term) for term in terms] for terms in given]
+        self.names: list[Name] = list(dict.fromkeys(term.name for terms in self._alternatives for term in terms))
+        # For each alternative, the files that its terms on partitions leave.
+        self._files = [set(range(len(dataset.files))) for _ in given]
+        for terms, files in zip(self._alternatives, self._files, strict=True):
+            for term in terms:
+                if term.name in dataset.partitions:
+                    files &= set(term.on_host(dataset.partitions[term.name]).nonzero()[0].tolist())
+
+    def _term(self, name: Any, operator: str, value: Any) -> Term:
+        if operator not in ACCEPTED:
+            raise ValueError(f"{operator!r} is not a filter's operator; those are {', '.join(ACCEPTED)}")
+        name = tuple(name) if isinstance(name, list) else name
+        term = Term.of(name, operator, value, self._dataset.field(name).type)
+        if term.literals is None:
+            term.on_host(pa.nulls(0, term.type))  # refuses a mismatch before anything is read
+        return term
+
+    def row_groups(self, chosen: Iterable[int] | None) -> list[RowGroup]:
+        groups = self._dataset.row_groups(chosen, sorted(set().union(*self._files)))
+        alternatives = list(zip(self._alternatives, self._files, strict=True))
+        return [
+            group
+            for group in groups
+            if any(
+                group.file_number in files and all(self._may_hold(t, group) for t in terms)
+                for terms, files in alternatives
+            )
+        ]
+
+    def _may_hold(self, term: Term, group: RowGroup) -> bool:
+        if term.literals is None or term.name in self._dataset.partitions:
+            return True
+        node = self._dataset.tree(group.footer).find(term.name)
+        if node is None or node.leaf is None or node.field.type != term.type:
+            return True
+        if not (stored := group.footer.bounds(group.number, node.leaf.number)):
+            return True
+        low, high = (_bound(value, stored[2], node.leaf, term.order) for value in stored[:2])
+        return low is None or high is None or low > high or term.may_hold(low, high)
+
+    def apply(self, call: Call, table: Table, names: Sequence[Name], kept_columns: int) -> Table:
+        """The passing rows of the table's first columns. `names` are those by which all were asked for. Waits."""
+        rows, state = table._rows, call.allocate(len(table), fill=0)
+        for terms in self._alternatives:
+            for term in terms:
+                term.apply(call, rows.select([names.index(term.name)]), state, term is terms[-1])
+        passing = true_positions(call, Window(Storage(len(table), 1, state)), len(table))
+        schema = pa.schema(list(table.schema)[:kept_columns], table.schema.metadata)
+        return Table(schema, take(call, rows.select(range(kept_columns)), passing, in_order=True))
