@@ -7,8 +7,9 @@ from pathlib import Path
 
 FOLDER = Path(__file__).resolve().parent
 TESTS = (
-    *("gather", "scatter", "filter_concat", "frame", "key_index", "packing", "decode_page"),
-    *("parquet_writers", "parquet_damage", "parquet_shared_pages", "parquet_filters"),
+    *(f"copying/test_{name}.py" for name in ("gather", "scatter", "filter_concat", "packing")),
+    *("frame/test_frame.py", "keys", "parquet/read", "parquet/scan/test_filters.py"),
+    *("parquet/test_decode_page.py", "parquet/test_damage.py"),
 )
 # pytest's options for each tool.
 TOOLS = {
@@ -21,7 +22,7 @@ TOOLS = {
 def passes(tool, more):
     sanitizer = ["compute-sanitizer", "--tool", tool, "--target-processes", "all", "--error-exitcode", "1"]
     pytest = [sys.executable, "-m", "pytest", "-q", "--devices=cuda", "--no-pool", "-m", "not large", *TOOLS[tool]]
-    files = [FOLDER.parent / f"test_{name}.py" for name in TESTS]
+    files = [FOLDER.parent / name for name in TESTS]
     return subprocess.run([*sanitizer, *pytest, "--timeout=180", *files, *more]).returncode == 0
 
 

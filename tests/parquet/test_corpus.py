@@ -10,7 +10,7 @@ from helpers import assert_same
 
 import colops
 
-CORPUS = Path(os.environ.get("COLOPS_CORPUS", Path(__file__).parents[2] / "shared" / "parquet"))
+CORPUS = Path(os.environ.get("COLOPS_CORPUS", Path(__file__).parents[3] / "shared" / "parquet"))
 REFUSED = {
     "encrypt_columns_plaintext_footer.parquet.encrypted": "encrypted",
     "uniform_encryption.parquet.encrypted": "encrypted",
@@ -23,7 +23,7 @@ SLOW = {"overflow_i16_page_cnt.parquet", "hadoop_lz4_compressed_larger.parquet",
 
 
 def inputs():
-    for folder in (Path(__file__).parent / "data" / "reports", CORPUS / "public", CORPUS / "writers"):
+    for folder in (Path(__file__).parents[1] / "data" / "reports", CORPUS / "public", CORPUS / "writers"):
         if not folder.is_dir():
             yield pytest.param(None, id=folder.name, marks=pytest.mark.skip(reason=f"no corpus at {folder}"))
         for path in sorted(folder.glob("*")):

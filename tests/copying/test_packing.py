@@ -121,7 +121,7 @@ def test_damaged_data_gives_an_error_or_a_sound_table():
 
 def test_format_version_1_still_opens():
     """The files are never written again: they stand for what users have stored."""
-    folder = Path(__file__).parent / "data"
+    folder = Path(__file__).parents[1] / "data"
     table, column = pickle.loads((folder / "format-1.pickle").read_bytes())
     expected = pa.ipc.open_stream(folder / "format-1.arrows").read_all()
     assert_same(table, expected)

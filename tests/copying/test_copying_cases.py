@@ -9,7 +9,7 @@ import pytest
 
 import colops
 
-CASES = json.loads((Path(__file__).parent / "data" / "copying-cases.json").read_text(encoding="utf-8"))
+CASES = json.loads((Path(__file__).parents[1] / "data" / "copying-cases.json").read_text(encoding="utf-8"))
 TYPES = {
     "struct<a:int32,b:string>": pa.struct([("a", pa.int32()), ("b", pa.string())]),
     "list<int32>": pa.list_(pa.int32()),
