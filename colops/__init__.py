@@ -7,7 +7,6 @@ from .copying.compact import compact, split
 from .copying.concat import concat
 from .copying.filter import filter
 from .copying.gather import gather
-from .keys.key_index import KeyIndex
 from .copying.packing import Packed, pack, unpack
 from .copying.scatter import scatter
 from .errors import ColopsError, DataError, NullValueError, OutOfBoundsError, ParquetError
@@ -15,12 +14,14 @@ from .frame.column import Column
 from .frame.table import Table
 from .frame.to_column import column, from_storage
 from .frame.to_table import table
+from .keys.key_index import KeyIndex
 from .parquet.decode_page import decode_page
 from .parquet.parquet_file import Pages, ParquetFile, decode_pages, read_parquet
-from .runtime.context import Context, current_context, synchronize
+from .runtime.context import Context
+from .runtime.current import current_context, synchronize
 
 if "distributed" in _sys.modules:  # a Dask worker may be sent a table before any task has imported `colops.dask`
-    from .dask import serializers
+    from . import dask_receiving  # noqa: F401
 
 __version__ = "0.1.0"
 

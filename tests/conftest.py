@@ -5,8 +5,8 @@ from types import SimpleNamespace
 import pytest
 
 import colops
-from colops.native import sources
 from colops.kernels.primitives.ranges import Ranges
+from colops.native import sources
 from colops.runtime.devices.cpu import CpuStream
 from colops.runtime.devices.discovery import cuda_module, find_device
 
@@ -72,9 +72,9 @@ def junk(request, monkeypatch):
 
     def with_junk(allocate):
         def allocate_junk(stream, size):
-            allocation = allocate(stream, size)
-            stream.fill(allocation.address, setting.byte, min(size, 2**26))
-            return allocation
+            owner, address = allocate(stream, size)
+            stream.fill(address, setting.byte, min(size, 2**26))
+            return owner, address
 
         return allocate_junk
 

@@ -103,7 +103,7 @@ def test_null_and_outside_indices(client, folder):
 def test_docstring_examples(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     pq.write_table(pa.table({"name": ["ash", "elm", "oak"], "height": [35, 12, 40]}), "trees.parquet", row_group_size=2)
-    result = doctest.testmod(colops.dask, extraglobs={"colops": colops})
+    result = doctest.testmod(colops.dask.partitions, extraglobs={"colops": colops})
     assert result.attempted and not result.failed
 
 

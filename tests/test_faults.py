@@ -20,8 +20,7 @@ import pytest
 from helpers import ALL_TYPES, NESTED_TYPES, assert_same, random_table, to_parquet
 
 import colops
-from colops.parquet.read import batches
-from colops.parquet.read import page_table as headers
+from colops.parquet.read import batches, page_table
 from colops.runtime.devices.discovery import find_device
 from colops.runtime.memory.allocation import Allocation
 
@@ -82,7 +81,7 @@ def test_each_allocation_may_fail(context, path, monkeypatch):
 
 
 def test_a_file_may_shrink_at_each_step(path, monkeypatch):
-    open_files, data = headers.Walked.open, path.read_bytes()
+    open_files, data = page_table.PageTable.open, path.read_bytes()
     with leaving_nothing(path):
         for allowed in itertools.count():
             left = itertools.count(allowed, -1)
@@ -93,7 +92,7 @@ def test_a_file_may_shrink_at_each_step(path, monkeypatch):
                     os.truncate(path, 4)
 
             with monkeypatch.context() as patch:
-                patch.setattr(headers.Walked, "open", shrinking)
+                patch.setattr(page_table.PageTable, "open", shrinking)
                 path.write_bytes(data)
                 try:
                     read(path)
@@ -186,7 +185,9 @@ with colops.Context("cpu"):
 
 @pytest.mark.host
 @pytest.mark.large
-def test_the_host_may_run_out_of_memory(tmp_path):
+def test_the_host_may_run_out_of_memory(tmp_path, monkeypatch):
+    # Otherwise malloc may serve the whole read from address space that it reserved before the limit was set.
+    monkeypatch.setenv("GLIBC_TUNABLES", "glibc.malloc.arena_max=1:glibc.malloc.mmap_threshold=131072")
     table = pa.table({"s": pa.array(range(200_000)).cast(pa.string())})
     pq.write_table(table, tmp_path / "a.parquet", max_rows_per_page=1, write_batch_size=1, write_statistics=False)
     assert run(OUT_OF_HOST_MEMORY, tmp_path / "a.parquet").split() == ["True", "200000"]

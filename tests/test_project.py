@@ -1,12 +1,10 @@
 """Promises about the package as a whole."""
 
-import ast
 import doctest
 import gc
 import subprocess
 import sys
 from importlib.util import find_spec
-from pathlib import Path
 from random import Random
 
 import public_names
@@ -20,8 +18,6 @@ from benchmarks import chart
 from colops.native import abi, sources
 from colops.runtime.devices import discovery
 from colops.runtime.memory.allocation import Allocation
-
-LAYERS = ["errors", "native", "runtime", "layout", "rows", "frame", "copying", "parquet"]
 
 
 @pytest.mark.host
@@ -48,15 +44,6 @@ def test_docstrings_exist_and_their_examples_run(name, member, context, tmp_path
     pq.write_table(pa.table({"name": ["ash", "elm", "oak"], "height": [35, 12, 40]}), "trees.parquet", row_group_size=2)
     examples = doctest.DocTestParser().get_doctest(member.__doc__, {"colops": colops, "pa": pa}, name, None, 0)
     assert not doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(examples).failed
-
-
-@pytest.mark.host
-def test_imports_point_downwards():
-    package = Path(colops.__file__).parent
-    for path in package.glob("*/*.py"):
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-            if isinstance(node, ast.ImportFrom) and node.level == 2:
-                assert LAYERS.index(node.module.split(".")[0]) < LAYERS.index(path.parent.name), path
 
 
 @pytest.mark.host

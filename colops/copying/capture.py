@@ -6,14 +6,15 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from ..frame.frame import Frame
-from ..layout.table_data import Rows, Strips, storage_changed
-from ..layout.storage import Heap, Storage, reserve_addresses
-from ..kernels.moves.concat import join, overwrite
+from ..kernels.moves.concat import concat_rows, overwrite
 from ..kernels.moves.scatter import claim_for_writing, make_room, overlaps
 from ..kernels.primitives.ranges import Ranges
+from ..layout.storage import Heap, Storage, reserve_addresses
+from ..layout.table_data import FlatTable, TableData, invalidate_flat_tables
 from ..runtime.call import Call
-from ..runtime.context import current_context
+from ..runtime.current import current_context
 from ..runtime.devices.cpu import CPU
+from ..runtime.recorder import REFUSING_WAITS
 from .inputs import array_rows, bare_array, rows_as_array
 
 
@@ -64,11 +65,11 @@ class _Captured:
             with Call("capture") as call:
                 self._graph_for(call, inputs)
 
-    def _graph_for(self, call: Call, inputs: list[Any]) -> tuple[_Graph, list[Rows]]:
+    def _graph_for(self, call: Call, inputs: list[Any]) -> tuple[_Graph, list[TableData]]:
         """Inputs of one shape can still differ in which columns have a validity, and each way has its graph."""
-        rows = [given._rows if isinstance(given, Frame) else array_rows(call, given)[0] for given in inputs]
-        strips = [part.strips(call) for part in rows]
-        key = (call.device, *(part.form.strips for part in strips))
+        rows = [given._data if isinstance(given, Frame) else array_rows(call, given)[0] for given in inputs]
+        strips = [part.acquire(call) for part in rows]
+        key = (call.device, *(part.layout.columns for part in strips))
         if key not in self._graphs or self._graphs[key].is_stale(strips):
             self._graphs[key] = _Graph(call, self._function, inputs, rows)
         return self._graphs[key], rows
@@ -77,8 +78,10 @@ class _Captured:
         inputs, context = _checked(given), current_context()
         if (shapes := [_shape_of(part) for part in inputs]) != self._shapes:
             raise ValueError(f"this was captured for inputs like {self._shapes}, not {shapes}")
-        if context._stream.device is CPU or context._recording:
-            with context._refusing_waits():
+        if not context._recorder.allows_waits:  # another captured function is calling this one
+            return self._function(*given)
+        if context._stream.device is CPU:
+            with context._recorded_by(REFUSING_WAITS):
                 return self._function(*given)
         with Call("a captured function") as call:
             graph, rows = self._graph_for(call, inputs)
@@ -92,53 +95,53 @@ class _Graph:
     may hold that input's rows, and so gets the input's segments after each replay.
     """
 
-    def __init__(self, call: Call, function: Callable[..., Any], inputs: list[Any], rows: list[Rows]) -> None:
+    def __init__(self, call: Call, function: Callable[..., Any], inputs: list[Any], rows: list[TableData]) -> None:
         from ..runtime.graph import Recording
 
-        self._copies = [join(call, [part]) for part in rows]
-        self._storages = [s for copy in self._copies for s in Strips(call, copy).storages]
+        self._copies = [concat_rows(call, [part]) for part in rows]
+        self._storages = [s for copy in self._copies for s in FlatTable(call, copy).storages]
         self._first_heaps = [storage.heap for storage in self._storages]
         self._markers = [reserve_addresses(0) for _ in self._storages]
         for storage, marker in zip(self._storages, self._markers, strict=True):
             if storage.width == 16 or storage.heap:
                 storage.heap = storage.heap | {marker: None}  # type: ignore[assignment]
         pairs = zip(inputs, self._copies, strict=True)
-        arguments = [g._with_rows(c) if isinstance(g, Frame) else rows_as_array(call, c, g) for g, c in pairs]
+        arguments = [g._with_data(c) if isinstance(g, Frame) else rows_as_array(call, c, g) for g, c in pairs]
 
         self._recording = recording = Recording(call)
         self._result = recording.record(lambda: function(*arguments))
-        self._outputs = [frame._rows for frame in _frames_in(self._result)]
+        self._outputs = [frame._data for frame in _frames_in(self._result)]
         self._changed_inputs = [
             number
             for number, copy in enumerate(self._copies)
-            if any(overlaps(copy.strips(call), written) for written in recording.written)
+            if any(overlaps(copy.acquire(call), written) for written in recording.written)
         ]
-        outputs = {id(s): s for part in self._outputs for s in Strips(call, part).storages}
+        outputs = {id(s): s for part in self._outputs for s in FlatTable(call, part).storages}
         self._templates = [(s, s.heap) for s in outputs.values() if None in s.heap.values()]
         for storage in [*outputs.values(), *(s for strips in recording.read for s in strips.storages)]:
             if None in storage.heap.values():
                 storage.heap = _unmarked(storage.heap)
-        storage_changed()
+        invalidate_flat_tables()
         refreshed = {id(storage) for storage, _ in self._templates}
         read = {id(s): s for strips in recording.read for s in strips.storages if id(s) not in refreshed}
         self._constants: list[tuple[Storage, Any, Heap]] = [(s, s.validity, s.heap) for s in read.values()]
 
-    def _heaps_of(self, inputs: list[Strips]) -> list[Heap]:
+    def _heaps_of(self, inputs: list[FlatTable]) -> list[Heap]:
         return [storage.heap for strips in inputs for storage in strips.storages]
 
-    def is_stale(self, inputs: list[Strips]) -> bool:
+    def is_stale(self, inputs: list[FlatTable]) -> bool:
         """Whether a validity or a heap that the kernels were given is no longer the right one."""
         if any(s.validity is not validity or s.heap is not heap for s, validity, heap in self._constants):
             return True
         pairs = zip(self._heaps_of(inputs), self._first_heaps, strict=True)
         return self._recording.depends_on_heaps and any(not new.keys() <= old.keys() for new, old in pairs)
 
-    def replay(self, call: Call, inputs: list[Rows]) -> Any:
+    def replay(self, call: Call, inputs: list[TableData]) -> Any:
         self._recording.begin_replay(call)
-        strips = [part.strips(call) for part in inputs]
+        strips = [part.acquire(call) for part in inputs]
         with Ranges(call) as ranges:
             for copy, given in zip(self._copies, strips, strict=True):
-                overwrite(ranges, copy.strips(call), given)
+                overwrite(ranges, copy.acquire(call), given)
         for written in self._recording.written:
             claim_for_writing(call, written)
         self._recording.replay(call)
@@ -150,17 +153,17 @@ class _Graph:
                 storage.heap = _unmarked(template)
                 for marker in template.keys() & heaps.keys():
                     storage.heap |= heaps[marker]
-            storage_changed()
+            invalidate_flat_tables()
         for rows in self._outputs:
-            rows.marks = call.marks
+            rows.producers = call.producers
         return self._result
 
     @staticmethod
-    def _copy_back(call: Call, copy: Rows, given: Rows) -> None:
-        claim_for_writing(call, given.strips(call))
-        make_room(call, given.strips(call), copy.strips(call))
+    def _copy_back(call: Call, copy: TableData, given: TableData) -> None:
+        claim_for_writing(call, given.acquire(call))
+        make_room(call, given.acquire(call), copy.acquire(call))
         with Ranges(call) as ranges:
-            overwrite(ranges, given.strips(call), copy.strips(call))
+            overwrite(ranges, given.acquire(call), copy.acquire(call))
 
 
 def _unmarked(heap: Heap) -> Heap:

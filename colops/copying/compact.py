@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any, TypeVar
 
 from ..frame.frame import Frame
-from ..kernels.heaps.compact import compacted, contiguous
+from ..kernels.heaps.compact import compact_rows, contiguous
 from ..runtime.call import Call
 from .inputs import array_rows, bare_array, rows_as_array
 
@@ -27,7 +27,7 @@ def compact(source: Source) -> Source:
     if not isinstance(source, Frame):
         return split(source, [])[0]
     with Call("compact") as call:
-        return source._with_rows(compacted(call, source._rows))
+        return source._with_data(compact_rows(call, source._data))
 
 
 def split(source: Source, points: Iterable[int]) -> list[Source]:
@@ -46,8 +46,8 @@ def split(source: Source, points: Iterable[int]) -> list[Source]:
     if any(start > stop for start, stop in bounds):
         raise ValueError(f"the points must rise, from 0 to {len(given)}")
     with Call("split") as call:
-        rows = given._rows if isinstance(given, Frame) else array_rows(call, given)[0]
+        rows = given._data if isinstance(given, Frame) else array_rows(call, given)[0]
         parts = contiguous(call, [rows.slice(start, stop) for start, stop in bounds])
         if isinstance(source, Frame):
-            return [source._with_rows(part) for part in parts]
+            return [source._with_data(part) for part in parts]
         return [rows_as_array(call, part, given) for part in parts]

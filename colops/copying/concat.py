@@ -7,8 +7,8 @@ import pyarrow as pa
 
 from ..frame.column import Column
 from ..frame.table import Table
-from ..layout.types import merge
-from ..kernels.moves.concat import join
+from ..kernels.moves.concat import concat_rows
+from ..layout.types import merge_types
 from ..runtime.call import Call
 from .inputs import array_rows, bare_array, rows_as_array
 
@@ -37,7 +37,7 @@ def concat(parts: Iterable[Part]) -> Part:
 
 
 def _merged(first: pa.DataType, other: pa.DataType, number: int, what: str) -> pa.DataType:
-    if (merged := merge(first, other)) is None:
+    if (merged := merge_types(first, other)) is None:
         raise TypeError(f"{what} is {first} in the first part, but {other} in part {number}")
     return merged
 
@@ -56,15 +56,15 @@ def _tables(call: Call, tables: list[Table]) -> Any:
                 for ours, theirs in zip(schema, table.schema, strict=True)
             ]
             schema = pa.schema(fields, schema.metadata)
-        parts.append(table._rows)
-    return Table(schema, join(call, parts))
+        parts.append(table._data)
+    return Table(schema, concat_rows(call, parts))
 
 
 def _columns(call: Call, columns: list[Column]) -> Any:
     type = columns[0].type
     for number, column in enumerate(columns):
         type = _merged(type, column.type, number, "the type")
-    return Column(type, join(call, [column._rows for column in columns]))
+    return Column(type, concat_rows(call, [column._data for column in columns]))
 
 
 def _arrays(call: Call, parts: list[Any]) -> Any:
@@ -74,4 +74,4 @@ def _arrays(call: Call, parts: list[Any]) -> Any:
             raise TypeError(f"the first part holds {first.dtype}, but part {number} holds {array.dtype}")
         if array.shape[1:] != first.shape[1:]:
             raise ValueError(f"the first part has shape {first.shape}, but part {number} has {array.shape}")
-    return rows_as_array(call, join(call, array_rows(call, *arrays)), first)
+    return rows_as_array(call, concat_rows(call, array_rows(call, *arrays)), first)

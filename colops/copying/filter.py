@@ -4,8 +4,8 @@ from typing import Any, TypeVar
 
 from ..frame.frame import Frame
 from ..frame.to_column import bool_column
+from ..kernels.moves.gather import gather_rows
 from ..kernels.primitives.masks import true_positions
-from ..kernels.moves.gather import take
 from ..runtime.call import Call
 from .gather import gather_array
 from .inputs import bare_array
@@ -24,9 +24,9 @@ def filter(source: Source, mask: Any) -> Source:
     with Call("filter") as call:
         given: Any = source if isinstance(source, Frame) else bare_array(source, "source")
         if isinstance(given, Frame):
-            given._rows.strips(call)
-        (bools,) = bool_column(call, mask, len(given), "mask")._rows.opened(call)
+            given._data.acquire(call)
+        (bools,) = bool_column(call, mask, len(given), "mask")._data.acquire_columns(call)
         kept = true_positions(call, bools, len(given))
         if isinstance(source, Frame):
-            return source._with_rows(take(call, source._rows, kept, in_order=True))
+            return source._with_data(gather_rows(call, source._data, kept, in_order=True))
         return gather_array(call, given, kept, 0)

@@ -2,11 +2,12 @@
 
 from typing import Any, Literal, TypeVar
 
-from ..frame.interop.arrays import buffer_of
 from ..frame.frame import Frame
+from ..frame.interop.arrays import buffer_of
+from ..kernels.moves.gather import gather_array_rows, gather_rows
 from ..kernels.primitives.indices import NULL_FAILS, OUTSIDE_FAILS, Indices
-from ..kernels.moves.gather import take, take_array
 from ..runtime.call import Call
+from ..runtime.transfers import export_array
 from .inputs import bare_array, read_indices, row_bytes_of
 
 Source = TypeVar("Source")
@@ -37,10 +38,10 @@ def gather(source: Source, indices: Any, *, out_of_bounds: Literal["raise", "nul
             array = source if call.device.owns(source) and _is_plain(source) else bare_array(source, "source")
             found = read_indices(call, indices, len(array), outside_fails=bool(policy))  # type: ignore[arg-type]
             return gather_array(call, array, found, policy | NULL_FAILS)
-        rows = source._rows
+        rows = source._data
         found = read_indices(call, indices, rows.length, outside_fails=bool(policy))
         null_rows = not policy or found.validity != 0
-        return source._with_rows(take(call, rows, found, policy=policy, null_rows=null_rows), null_rows)
+        return source._with_data(gather_rows(call, rows, found, policy=policy, null_rows=null_rows), null_rows)
 
 
 def _is_plain(array: Any) -> bool:
@@ -49,5 +50,5 @@ def _is_plain(array: Any) -> bool:
 
 def gather_array(call: Call, array: Any, indices: Indices, policy: int) -> Any:
     source = buffer_of(call, array)
-    result = take_array(call, call.use(source), len(array), row_bytes_of(array), indices, policy)
-    return call.array(result, (indices.length, *array.shape[1:]), array.dtype)
+    result = gather_array_rows(call, call.memory.use(source), len(array), row_bytes_of(array), indices, policy)
+    return export_array(call, result, (indices.length, *array.shape[1:]), array.dtype)

@@ -9,13 +9,14 @@ import numpy as np
 import pyarrow as pa
 
 from ..errors import OutOfBoundsError
-from ..frame.interop.arrays import as_array, buffer_of, storage_of
 from ..frame.column import Column
+from ..frame.interop.arrays import as_array, buffer_of, storage_of
 from ..frame.to_column import make_column
-from ..layout.table_data import Rows
-from ..kernels.primitives.indices import SIGNED, UNSIGNED, Indices
 from ..kernels.moves.gather import unit_of
+from ..kernels.primitives.indices import SIGNED, UNSIGNED, Indices
+from ..layout.table_data import TableData
 from ..runtime.call import Call
+from ..runtime.transfers import export_array
 
 _DTYPE_KINDS = {np.dtype(f"{c}{width}"): kind for c, kind in (("i", SIGNED), ("u", UNSIGNED)) for width in (1, 2, 4, 8)}
 _INTEGER_KINDS = {pa.from_numpy_dtype(dtype).id: (kind, dtype.itemsize) for dtype, kind in _DTYPE_KINDS.items()}
@@ -23,13 +24,13 @@ _new_tuple = tuple.__new__  # a third of the time of a NamedTuple's own
 
 
 def read_indices(call: Call, obj: Any, limit: int, *, outside_fails: bool = True) -> Indices:
-    # The common case, kept short. A graph must hold on to the array, which the long way does.
-    if call.device.owns(obj) and obj.strides == (obj.itemsize,) and not call.context._recording:
+    # A contiguous device array is the common case, and needs no Column.
+    if call.device.owns(obj) and obj.strides == (obj.itemsize,):
         kind = _DTYPE_KINDS.get(obj.dtype)
-        if kind is not None and (address := call.device.address_of(obj)) % obj.itemsize == 0:
+        if kind is not None and (address := call.memory.use_array(obj)) % obj.itemsize == 0:
             return _new_tuple(Indices, (address, 0, obj.size, kind, obj.itemsize, obj))
     column = index_column(call, obj, limit, outside_fails)
-    values, validity = column._rows.strips(call).addresses[0]
+    values, validity = column._data.acquire(call).addresses[0]
     return Indices(values, validity, len(column), *_INTEGER_KINDS[column.type.id], column)
 
 
@@ -80,18 +81,21 @@ def row_bytes_of(array: Any) -> int:
     return int(array.itemsize if array.ndim == 1 else array.itemsize * math.prod(array.shape[1:]))
 
 
-def array_rows(call: Call, *arrays: Any) -> list[Rows]:
+def array_rows(call: Call, *arrays: Any) -> list[TableData]:
     """Arrays with rows of one size, cut into the widest units that suit them all."""
     buffers = [buffer_of(call, array) for array in arrays]
     size = row_bytes_of(arrays[0])
-    unit = min(unit_of(size | call.use(buffer)) for buffer in buffers)
+    unit = min(unit_of(size | call.memory.use(buffer)) for buffer in buffers)
     tail = () if size == unit else (size // unit,)
     pairs = zip(arrays, buffers, strict=True)
-    return [Rows.made(call, len(array), [storage_of(buffer, (len(array), *tail), unit)]) for array, buffer in pairs]
+    return [
+        TableData.from_storages(call, len(array), [storage_of(buffer, (len(array), *tail), unit)])
+        for array, buffer in pairs
+    ]
 
 
-def rows_as_array(call: Call, rows: Rows, like: Any) -> Any:
+def rows_as_array(call: Call, rows: TableData, like: Any) -> Any:
     """The reverse of `array_rows`."""
-    (storage, _), _ = list(rows.windows[0].walk())[-1]
+    (storage, _), _ = list(rows.columns[0].walk())[-1]
     assert storage.values is not None
-    return call.array(storage.values, (rows.length, *like.shape[1:]), like.dtype)
+    return export_array(call, storage.values, (rows.length, *like.shape[1:]), like.dtype)

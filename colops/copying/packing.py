@@ -12,17 +12,18 @@ import numpy as np
 import pyarrow as pa
 
 from ..errors import DataError
-from ..frame.interop.arrays import as_array, buffer_of
 from ..frame.column import Column
+from ..frame.interop.arrays import as_array, buffer_of
 from ..frame.table import Table
-from ..layout.table_data import Rows
-from ..layout.storage import bitmap_bytes
-from ..layout.types import Kind, fields_of, kind_of, plain, width_of
 from ..kernels.heaps.dense import Dense, from_dense, to_dense
 from ..kernels.primitives.ranges import Ranges
+from ..layout.storage import bitmap_bytes
+from ..layout.table_data import TableData
+from ..layout.types import Kind, fields_of, kind_of, storage_type, width_of
 from ..runtime.call import Call
-from ..runtime.context import context_on
+from ..runtime.current import context_on
 from ..runtime.memory.allocation import Buffer
+from ..runtime.transfers import download, export_array
 
 _MAGIC, _VERSION, _ALIGNMENT = b"colops", 1, 64
 _HEAD = struct.Struct("<6sHqq")  # magic, version, rows, the schema's size
@@ -42,7 +43,7 @@ class Packed:
     def __init__(self, metadata: bytes, data: Any) -> None:
         self.metadata = bytes(metadata)
         self.data = data
-        self._made: Rows | None = None  # carries the marks, which an array cannot
+        self._made: TableData | None = None  # carries the producers, which an array cannot
 
     def __repr__(self) -> str:
         return f"<colops.Packed of {len(self.data):,} bytes>"
@@ -58,8 +59,8 @@ def data_on_host(packed: Packed) -> Any:
     if packed._made is None:
         return packed.data.get() if hasattr(packed.data, "get") else packed.data
     with Call("pickle", context_on(packed._made.device)) as call:
-        packed._made.strips(call)
-        return call.download([buffer_of(call, packed.data)])[0]
+        packed._made.acquire(call)
+        return download(call, [buffer_of(call, packed.data)])[0]
 
 
 def _nodes(dense: Dense[Any]) -> Iterator[Dense[Any]]:
@@ -88,20 +89,20 @@ def pack(table: Table) -> Packed:
     if not isinstance(table, Table):
         raise TypeError(f"pack takes a Table, not a {type(table).__name__}")
     with table._call("pack") as call:
-        pairs = zip(table.schema.types, table._rows.opened(call), strict=True)
-        columns = [to_dense(call, type, window, len(table)) for type, window in pairs]
+        pairs = zip(table.schema.types, table._data.acquire_columns(call), strict=True)
+        columns = [to_dense(call, type, view, len(table)) for type, view in pairs]
         buffers = [buffer for column in columns for buffer in column.buffers()]
         *starts, size = _starts([buffer.size for buffer in buffers])
-        block = call.allocate(size, fill=0)
+        block = call.memory.allocate(size, fill=0)
         with Ranges(call) as ranges:
             for buffer, start in zip(buffers, starts, strict=True):
-                ranges.copy_bytes(call.use(buffer), call.use(block) + start, buffer.size)
+                ranges.copy_bytes(call.memory.use(buffer), call.memory.use(block) + start, buffer.size)
         schema = table.schema.serialize().to_pybytes()
         nodes = [node for column in columns for node in _nodes(column)]
         described = (_NODE.pack(node.length, bool(node.validity), node.data.size if node.data else 0) for node in nodes)
         metadata = b"".join([_HEAD.pack(_MAGIC, _VERSION, len(table), len(schema)), schema, *described])
-        packed = Packed(metadata, call.array(block, (size,), np.uint8))
-        packed._made = Rows.made(call, 0, [])
+        packed = Packed(metadata, export_array(call, block, (size,), np.uint8))
+        packed._made = TableData.from_storages(call, 0, [])
         return packed
 
 
@@ -124,14 +125,14 @@ def unpack(packed: Packed) -> Table:
         raise DataError(f"the metadata describes {size} bytes, but the data is {array.dtype} of shape {array.shape}")
     with Call("unpack") as call:
         if packed._made is not None and packed._made.device is call.device:
-            packed._made.strips(call)
+            packed._made.acquire(call)
         block: Buffer = buffer_of(call, array)
-        if call.use(block) % 16:
+        if call.memory.use(block) % 16:
             block = buffer_of(call, array.copy())
         places = iter(starts)
         placed = [column.map(lambda size: block.part(next(places), size)) for column in columns]
         storages = [from_dense(call, type, dense) for type, dense in zip(schema.types, placed, strict=True)]
-        return Table(schema, Rows.made(call, rows, storages))
+        return Table(schema, TableData.from_storages(call, rows, storages))
 
 
 def _read_metadata(metadata: bytes) -> tuple[pa.Schema, int, list[Dense[int]]]:
@@ -157,13 +158,13 @@ def _sized(type: pa.DataType, expected: int | None, nodes: Iterator[tuple[int, .
     if not 0 <= rows < 2**56 or expected not in (None, rows) or nullable not in (0, 1) or data < 0:
         raise ValueError("its counts do not fit its schema")
     values = 8 * (rows + 1) if kind in (Kind.BYTES, Kind.LIST) else rows * width_of(type) if width_of(type) else None
-    below = rows if kind is Kind.STRUCT else rows * plain(type).list_size if kind is Kind.FIXED_LIST else None
+    below = rows if kind is Kind.STRUCT else rows * storage_type(type).list_size if kind is Kind.FIXED_LIST else None
     children = [_sized(field.type, below, nodes) for field in fields_of(type)]
     return Dense(rows, bitmap_bytes(rows) if nullable else None, values, data if kind is Kind.BYTES else None, children)
 
 
 def pack_column(column: Column) -> Packed:
-    return pack(Table(pa.schema([("", column.type)]), column._rows))
+    return pack(Table(pa.schema([("", column.type)]), column._data))
 
 
 def unpack_column(packed: Packed) -> Column:

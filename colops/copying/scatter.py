@@ -6,20 +6,21 @@ from typing import Any, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from ..frame.interop.arrays import as_array, can_share
 from ..frame.column import Column
+from ..frame.interop.arrays import as_array, can_share
 from ..frame.interop.cudf_in import is_from_cudf
 from ..frame.interop.numbers import fitted
 from ..frame.table import Table
 from ..frame.to_column import make_column
 from ..frame.to_table import is_table_like, table
-from ..layout.table_data import Rows
-from ..layout.types import Kind, kind_of, merge
+from ..kernels.moves.gather import gather_rows
+from ..kernels.moves.scatter import scatter_in_place, scatter_rows
 from ..kernels.primitives.indices import ALL_ZERO, Indices
-from ..kernels.moves.scatter import scatter_in_place, scattered
-from ..kernels.moves.gather import take
+from ..layout.table_data import TableData
+from ..layout.types import Kind, kind_of, merge_types
 from ..runtime.call import Call
-from ..runtime.status import join_marks
+from ..runtime.epochs import merge_producers
+from ..runtime.ordering import follow_producers
 from .inputs import array_rows, bare_array, read_indices, rows_as_array
 
 Target = TypeVar("Target")
@@ -60,22 +61,22 @@ class _Scatter:
     def __init__(self, call: Call, indices: Indices, inplace: bool, unique: bool) -> None:
         self.call, self.indices, self.inplace, self.unique = call, indices, inplace, unique
 
-    def _run(self, target: Rows, values: Rows) -> Rows:
+    def _run(self, target: TableData, values: TableData) -> TableData:
         if values.length != self.indices.length:
             raise ValueError(f"there are {self.indices.length} indices, but {values.length} rows of values")
         if not self.inplace:
-            return scattered(self.call, target, self.indices, values, unique=self.unique)
+            return scatter_rows(self.call, target, self.indices, values, unique=self.unique)
         scatter_in_place(self.call, target, self.indices, values, unique=self.unique)
         return target
 
-    def _repeated(self, row: Rows) -> Rows:
-        return take(self.call, row, Indices.implied(self.indices.length, ALL_ZERO))
+    def _repeated(self, row: TableData) -> TableData:
+        return gather_rows(self.call, row, Indices.implied(self.indices.length, ALL_ZERO))
 
     def into_table(self, target: Table, values: Any) -> Table:
         if is_table_like(values):
             values = table(values)
             if values.schema is target.schema or values.schema.equals(target.schema):
-                return Table(target.schema, self._run(target._rows, values._rows))
+                return Table(target.schema, self._run(target._data, values._data))
             index = (values.schema.pandas_metadata or {}).get("index_columns", [])  # a frame's row labels
             values = {name: values[name] for name in values.column_names if name in target or name not in index}
         elif not isinstance(values, Mapping):
@@ -87,23 +88,23 @@ class _Scatter:
         columns = []
         for number, (name, given) in zip(numbers, values.items(), strict=True):
             column, field = self._column_of(given, fields[number].type, f"column {name!r}"), fields[number]
-            has_nulls = column._rows.windows[0].storage.validity is not None
+            has_nulls = column._data.columns[0].storage.validity is not None
             fields[number] = field.with_type(column.type).with_nullable(field.nullable or has_nulls)
-            columns.append(column._rows)
-        self.call.follow(join_marks(*(rows.marks for rows in columns)))
-        new = Rows(self.call.device, self.indices.length, (), [rows.windows[0] for rows in columns])
-        changed = self._run(target._rows.select(numbers), new)
+            columns.append(column._data)
+        follow_producers(self.call, merge_producers(*(rows.producers for rows in columns)))
+        new = TableData(self.call.device, self.indices.length, (), [rows.columns[0] for rows in columns])
+        changed = self._run(target._data.select(numbers), new)
 
-        schema, windows = pa.schema(fields, target.schema.metadata), list(target._rows.windows)
+        schema, views = pa.schema(fields, target.schema.metadata), list(target._data.columns)
         if self.inplace:
             target._schema = schema
-        for number, window in zip(numbers, changed.windows, strict=True):
-            windows[number] = window
-        return Table(schema, Rows(changed.device, len(target), changed.marks, windows))
+        for number, view in zip(numbers, changed.columns, strict=True):
+            views[number] = view
+        return Table(schema, TableData(changed.device, len(target), changed.producers, views))
 
     def into_column(self, target: Column, values: Any) -> Column:
         column = self._column_of(values, target.type, "the column")
-        rows = self._run(target._rows, column._rows)
+        rows = self._run(target._data, column._data)
         if self.inplace:
             target._type = column.type
         return Column(column.type, rows)
@@ -120,10 +121,10 @@ class _Scatter:
             values = [None if isinstance(values, pa.Scalar) else values]
         is_python = isinstance(values, (list, tuple, range)) or (array is not None and array.dtype.kind in "OUST")
         column = make_column(self.call, values, type if is_python else None)
-        if (merged := merge(type, column.type)) is None:
+        if (merged := merge_types(type, column.type)) is None:
             raise TypeError(f"{what} holds {type}, but its values are {column.type}")
-        column._rows.strips(self.call)
-        rows = self._repeated(column._rows) if is_one_row else column._rows
+        column._data.acquire(self.call)
+        rows = self._repeated(column._data) if is_one_row else column._data
         if rows.length != self.indices.length:
             raise ValueError(f"there are {self.indices.length} indices, but {rows.length} values for {what}")
         return Column(merged, rows)

@@ -14,7 +14,6 @@ import dask
 import numpy as np
 from dask.delayed import Delayed
 
-from . import serializers
 from ..copying.compact import compact
 from ..copying.concat import concat
 from ..copying.gather import gather as gather_here
@@ -24,12 +23,13 @@ from ..errors import OutOfBoundsError
 from ..frame.column import Column
 from ..frame.frame import Frame
 from ..frame.to_column import column
-from ..parquet.scan.dataset import Dataset
-from ..parquet.scan.files import find_files
 from ..parquet.read.page_table import RowGroup
 from ..parquet.reader import Decompress, Reader
+from ..parquet.scan.dataset import Dataset
+from ..parquet.scan.files import find_files
 from ..runtime.call import Call
-from ..runtime.context import current_context
+from ..runtime.current import current_context
+from . import serializers
 
 __all__ = ["Partitions", "gather", "read_parquet"]
 

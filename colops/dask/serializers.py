@@ -2,16 +2,13 @@
 
 from typing import Any
 
-import numpy as np
-from dask.sizeof import sizeof
-from distributed.protocol import cuda_deserialize, cuda_serialize, dask_deserialize, dask_serialize
+from distributed.protocol import cuda_serialize, dask_serialize
 
-from ..copying.packing import Packed, data_on_host, pack, pack_column, unpack, unpack_column
+from ..copying.packing import Packed, data_on_host, pack, pack_column
+from ..dask_receiving import FRAME_TYPES
 from ..frame.column import Column
 from ..frame.table import Table
 from ..runtime.context import Context
-
-_KINDS = (Table, Column)
 
 
 def _packed(frame: Table | Column) -> tuple[dict[str, Any], Packed]:
@@ -33,18 +30,7 @@ def _on_device(frame: Table | Column) -> tuple[dict[str, Any], list[Any]]:
     return header, [packed.data]
 
 
-def _receive(header: dict[str, Any], frames: list[Any]) -> Table | Column:
-    (data,) = frames
-    data = data if hasattr(data, "__cuda_array_interface__") else np.frombuffer(data, np.uint8)
-    return (unpack_column if header["is_column"] else unpack)(Packed(header["metadata"], data))
-
-
 def register_sending() -> None:
     """Only for programs that import `colops.dask`, since the other end must be able to receive."""
-    dask_serialize.register(_KINDS)(_through_host)
-    cuda_serialize.register(_KINDS)(_on_device)
-
-
-dask_deserialize.register(_KINDS)(_receive)
-cuda_deserialize.register(_KINDS)(_receive)
-sizeof.register(_KINDS)(lambda frame: frame.nbytes)
+    dask_serialize.register(FRAME_TYPES)(_through_host)
+    cuda_serialize.register(FRAME_TYPES)(_on_device)

@@ -8,14 +8,15 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import DTypeLike, NDArray
 
-from ..layout.table_data import Rows, validity_address
-from ..layout.types import Kind, kind_of, plain
 from ..kernels.heaps.heap import row_lengths
 from ..kernels.primitives.masks import bools_of, count_valid
+from ..layout.table_data import TableData, validity_address
+from ..layout.types import Kind, kind_of, storage_type
+from ..runtime.transfers import download, export_array
+from .frame import Frame
 from .interop import numbers
 from .interop.arrays import dlpack_capsule, dlpack_device, item_type, number_dtype
 from .interop.arrow_out import export_arrow
-from .frame import Frame
 from .interop.precision import changes_precision, converted_download
 
 
@@ -30,9 +31,9 @@ class Column(Frame):
 
     __slots__ = ("_type", "_array")
 
-    def __init__(self, type: pa.DataType, rows: Rows) -> None:
+    def __init__(self, type: pa.DataType, rows: TableData) -> None:
         self._type = type
-        self._rows = rows
+        self._data = rows
 
     @property
     def type(self) -> pa.DataType:
@@ -51,7 +52,7 @@ class Column(Frame):
     def _schema_or_type(self) -> pa.DataType:
         return self._type
 
-    def _with_rows(self, rows: Rows, null_rows: bool = False) -> Column:
+    def _with_data(self, rows: TableData, null_rows: bool = False) -> Column:
         return Column(self._type, rows)
 
     def __getitem__(self, key: slice) -> Column:
@@ -70,15 +71,15 @@ class Column(Frame):
         return chunks.chunk(0) if chunks.num_chunks == 1 else chunks
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return dlpack_device(self._rows.device)
+        return dlpack_device(self._data.device)
 
     def __dlpack__(self, *, stream: int | None = None, **options: Any) -> Any:
         """`to_array()`, for the consumer's stream: that waits for the data, and the memory waits for that."""
         if number_dtype(item_type(self._type)) is None:
             raise BufferError(f"DLPack holds numbers or bools, not {self._type}")
         with self._call("to_array") as call:
-            found = numbers.as_numbers(call, self._type, self._rows, None)
-            own = {buffer.allocation for buffer in self._rows.windows[0].storage.own_buffers()}
+            found = numbers.as_numbers(call, self._type, self._data, None)
+            own = {buffer.allocation for buffer in self._data.columns[0].storage.own_buffers()}
             if options.get("copy") is False and found[0].allocation not in own:
                 raise BufferError("a column that masks another's memory goes out only as a copy")
             return dlpack_capsule(call, found, stream, options)
@@ -86,11 +87,11 @@ class Column(Frame):
     @property
     def __cuda_array_interface__(self) -> Any:
         """Libraries look for this on anything, so it must not fail later: only columns that cannot be null have it."""
-        windows = (window for window, _ in self._rows.windows[0].walk())
+        views = (view for view, _ in self._data.columns[0].walk())
         if (
             self.device == "cpu"
             or number_dtype(item_type(self._type)) is None
-            or any(w.storage.validity for w in windows)
+            or any(w.storage.validity for w in views)
         ):
             raise AttributeError("__cuda_array_interface__ is for numbers on a GPU with no validity; use to_array")
         self._array = self.to_array()  # the consumer keeps only the column
@@ -106,11 +107,11 @@ class Column(Frame):
         2
         """
         with self._call("null_count") as call:
-            (window,) = self._rows.opened(call)
-            if window.storage.validity is None or kind_of(self._type) is Kind.NULL:
+            (view,) = self._data.acquire_columns(call)
+            if view.storage.validity is None or kind_of(self._type) is Kind.NULL:
                 call.wait()
                 return len(self) if kind_of(self._type) is Kind.NULL else 0
-            return len(self) - count_valid(call, window, len(self))
+            return len(self) - count_valid(call, view, len(self))
 
     def is_valid(self) -> Any:
         """A bool array of the device's own that is true where a row is not null. Does not wait.
@@ -119,14 +120,14 @@ class Column(Frame):
         [True, False]
         """
         with self._call("is_valid") as call:
-            (window,) = self._rows.opened(call)
+            (view,) = self._data.acquire_columns(call)
             is_null = kind_of(self._type) is Kind.NULL
             bools = (
-                call.allocate(len(self), fill=0)
+                call.memory.allocate(len(self), fill=0)
                 if is_null
-                else bools_of(call, validity_address(call, window), len(self))
+                else bools_of(call, validity_address(call, view), len(self))
             )
-            return call.array(bools, (len(self),), np.bool_)
+            return export_array(call, bools, (len(self),), np.bool_)
 
     def to_array(self, fill_null: Any = None, *, width: int | None = None, pad: Any = None) -> Any:
         """Numbers or bools as the device's own array: CuPy's, or NumPy's on `cpu`. Does not wait.
@@ -144,10 +145,12 @@ class Column(Frame):
         """
         with self._call("to_array") as call:
             if kind_of(self._type) is Kind.LIST:
-                return call.array(*numbers.lists_as_numbers(call, self._type, self._rows, fill_null, width, pad))
-            if width not in (None, getattr(plain(self._type), "list_size", None)):
+                return export_array(
+                    call, *numbers.lists_as_numbers(call, self._type, self._data, fill_null, width, pad)
+                )
+            if width not in (None, getattr(storage_type(self._type), "list_size", None)):
                 raise ValueError(f"a width of {width} does not suit a column of {self._type}")
-            return call.array(*numbers.as_numbers(call, self._type, self._rows, fill_null))
+            return export_array(call, *numbers.as_numbers(call, self._type, self._data, fill_null))
 
     def to_storage(self, fill_null: Any = None) -> Any:
         """As `to_array`, but also decimals, as unscaled int64, and dates and times, as their ticks. Does not wait.
@@ -158,8 +161,8 @@ class Column(Frame):
         [300]
         """
         with self._call("to_storage") as call:
-            rows = numbers.unscaled(call, self._rows) if pa.types.is_decimal(plain(self._type)) else self._rows
-            return call.array(*numbers.as_numbers(call, numbers.storage_type(self._type), rows, fill_null))
+            rows = numbers.unscaled(call, self._data) if pa.types.is_decimal(storage_type(self._type)) else self._data
+            return export_array(call, *numbers.as_numbers(call, numbers.raw_number_type(self._type), rows, fill_null))
 
     def lengths(self) -> Any:
         """An int64 array of each list's items or each string's bytes, with 0 for a null. Does not wait.
@@ -171,9 +174,11 @@ class Column(Frame):
         if kind not in (Kind.BYTES, Kind.LIST, Kind.FIXED_LIST):
             raise TypeError(f"only strings and lists have lengths, not {self._type}")
         if kind is Kind.FIXED_LIST:
-            return self.is_valid().astype(np.int64) * plain(self._type).list_size
+            return self.is_valid().astype(np.int64) * storage_type(self._type).list_size
         with self._call("lengths") as call:
-            return call.array(row_lengths(call, self._rows.opened(call)[0], len(self), kind), (len(self),), np.int64)
+            return export_array(
+                call, row_lengths(call, self._data.acquire_columns(call)[0], len(self), kind), (len(self),), np.int64
+            )
 
     def to_numpy(self, dtype: DTypeLike | None = None) -> NDArray[Any]:
         """A copy on the host, converted to `dtype` if one is given. Waits.
@@ -187,10 +192,10 @@ class Column(Frame):
         if number_dtype(item_type(self._type)) is None:
             return np.asarray(self.to_arrow().to_numpy(), dtype)
         with self._call("to_numpy") as call:
-            buffer, shape, own_dtype = numbers.as_numbers(call, self._type, self._rows, None)
+            buffer, shape, own_dtype = numbers.as_numbers(call, self._type, self._data, None)
             if dtype is not None and changes_precision(own_dtype, np.dtype(dtype)):
                 return converted_download(call, buffer, own_dtype, np.dtype(dtype)).reshape(shape)
-            return np.asarray(call.download([buffer])[0].view(own_dtype).reshape(shape), dtype)
+            return np.asarray(download(call, [buffer])[0].view(own_dtype).reshape(shape), dtype)
 
     def to_arrow(self) -> pa.ChunkedArray:
         """A copy on the host, in several chunks only where 32-bit offsets need it. Waits.
@@ -199,4 +204,4 @@ class Column(Frame):
         [1.5, None]
         """
         with self._call("to_arrow") as call:
-            return export_arrow(call, self._types, self._rows)[0]
+            return export_arrow(call, self._types, self._data)[0]

@@ -8,18 +8,19 @@ from typing import Any, Self
 
 import pyarrow as pa
 
-from ..layout.table_data import Rows
 from ..kernels.heaps.dense import from_dense
+from ..layout.table_data import TableData
 from ..runtime.call import Call
-from ..runtime.context import context_on
+from ..runtime.current import context_on
 from ..runtime.devices.discovery import find_device
+from ..runtime.transfers import upload
 from .interop.arrow_device_out import export_capsules
-from .interop.arrow_out import download
+from .interop.arrow_out import download_columns
 
 
 class Frame:  # not an ABC, whose `isinstance` is slow
-    __slots__ = ("_rows",)
-    _rows: Rows
+    __slots__ = ("_data",)
+    _data: TableData
 
     @property
     @abstractmethod
@@ -30,17 +31,17 @@ class Frame:  # not an ABC, whose `isinstance` is slow
     def _schema_or_type(self) -> pa.Schema | pa.DataType: ...
 
     @abstractmethod
-    def _with_rows(self, rows: Rows, null_rows: bool = False) -> Self:
+    def _with_data(self, rows: TableData, null_rows: bool = False) -> Self:
         """The same names and types over other rows. `null_rows` says that any row may now be null."""
 
     def _call(self, operation: str) -> Call:
-        return Call(operation, context_on(self._rows.device))
+        return Call(operation, context_on(self._data.device))
 
     def _slice(self, key: slice) -> Self:
-        start, stop, step = key.indices(self._rows.length)
+        start, stop, step = key.indices(self._data.length)
         if step != 1:
             raise ValueError("a slice cannot have a step; use colops.gather")
-        return self._with_rows(self._rows.slice(start, max(start, stop)))
+        return self._with_data(self._data.slice(start, max(start, stop)))
 
     @abstractmethod
     def to_arrow(self) -> Any: ...
@@ -62,10 +63,10 @@ class Frame:  # not an ABC, whose `isinstance` is slow
             if len(asked) != len(own):
                 raise ValueError(f"{len(asked)} columns were asked for, but the table has {len(own)}")
         with self._call("__arrow_c_device_array__") as call:
-            return export_capsules(call, own, self._rows)
+            return export_capsules(call, own, self._data)
 
     def __len__(self) -> int:
-        return self._rows.length
+        return self._data.length
 
     @property
     def device(self) -> str:
@@ -74,7 +75,7 @@ class Frame:  # not an ABC, whose `isinstance` is slow
         >>> colops.column([1]).device == colops.current_context().device
         True
         """
-        return self._rows.device.name
+        return self._data.device.name
 
     @property
     def nbytes(self) -> int:
@@ -83,7 +84,7 @@ class Frame:  # not an ABC, whose `isinstance` is slow
         >>> colops.column([1, 2])[:1].nbytes
         16
         """
-        return self._rows.nbytes()
+        return self._data.nbytes()
 
     def to(self, device: str) -> Self:
         """This data on `device`: itself if it is there, or else a copy, for which the host waits.
@@ -92,11 +93,11 @@ class Frame:  # not an ABC, whose `isinstance` is slow
         'cpu'
         """
         target = find_device(device)
-        if target is self._rows.device:
+        if target is self._data.device:
             return self
-        with self._rows.device.stream().made_current(), self._call("to") as call:
-            columns = download(call, self._types, self._rows)
+        with self._data.device.stream().made_current(), self._call("to") as call:
+            columns = download_columns(call, self._types, self._data)
         with target.stream().made_current(), Call("to", context_on(target)) as call:
             pairs = zip(self._types, columns, strict=True)
-            storages = [from_dense(call, type, dense.map(call.upload)) for type, dense in pairs]
-            return self._with_rows(Rows.made(call, len(self), storages))
+            storages = [from_dense(call, type, dense.map(lambda array: upload(call, array))) for type, dense in pairs]
+            return self._with_data(TableData.from_storages(call, len(self), storages))

@@ -10,12 +10,12 @@ from typing import Any, overload
 
 import pyarrow as pa
 
-from ..layout.table_data import Rows
-from ..runtime.status import join_marks
-from .interop.arrow_out import export_arrow
+from ..layout.table_data import TableData
+from ..runtime.epochs import merge_producers
 from .column import Column
-from .interop.cudf_out import export_frame
 from .frame import Frame
+from .interop.arrow_out import export_arrow
+from .interop.cudf_out import export_frame
 from .to_column import make_column
 
 _SHOWN_COLUMNS = 20
@@ -47,9 +47,9 @@ class Table(Frame):
 
     __slots__ = ("_schema",)
 
-    def __init__(self, schema: pa.Schema, rows: Rows) -> None:
+    def __init__(self, schema: pa.Schema, rows: TableData) -> None:
         self._schema = schema
-        self._rows = rows
+        self._data = rows
 
     @property
     def schema(self) -> pa.Schema:
@@ -76,7 +76,7 @@ class Table(Frame):
         >>> colops.table({"a": [1, 2]}).num_rows
         2
         """
-        return self._rows.length
+        return self._data.length
 
     @property
     def _types(self) -> list[pa.DataType]:
@@ -86,7 +86,7 @@ class Table(Frame):
     def _schema_or_type(self) -> pa.Schema:
         return self._schema
 
-    def _with_rows(self, rows: Rows, null_rows: bool = False) -> Table:
+    def _with_data(self, rows: TableData, null_rows: bool = False) -> Table:
         schema = self._schema
         if null_rows and not all(field.nullable for field in schema):
             schema = pa.schema([field.with_nullable(True) for field in schema], schema.metadata)
@@ -109,7 +109,7 @@ class Table(Frame):
         if not isinstance(key, str):
             raise TypeError("a Table takes a name or a slice; use select for columns and colops.gather for rows")
         number = self._number_of(key)
-        return Column(self._schema.field(number).type, self._rows.select([number]))
+        return Column(self._schema.field(number).type, self._data.select([number]))
 
     def __contains__(self, name: object) -> bool:
         return name in self._schema.names
@@ -135,7 +135,7 @@ class Table(Frame):
         """
         numbers = [self._number_of(name) for name in ([names] if isinstance(names, str) else names)]
         schema = pa.schema([self._schema.field(number) for number in numbers], self._schema.metadata)
-        return Table(schema, self._rows.select(numbers))
+        return Table(schema, self._data.select(numbers))
 
     def with_columns(self, mapping: Mapping[str, Any]) -> Table:
         """This table with columns replaced or added at the end. Does not wait.
@@ -145,7 +145,7 @@ class Table(Frame):
         >>> colops.table({"a": [1]}).with_columns({"b": ["x"]}).column_names
         ['a', 'b']
         """
-        fields, windows, marks = list(self._schema), list(self._rows.windows), [self._rows.marks]
+        fields, views, producers = list(self._schema), list(self._data.columns), [self._data.producers]
         numbers = {field.name: number for number, field in enumerate(fields)}
         length = len(self) if fields or len(self) else None
         with self._call("with_columns") as call:
@@ -163,9 +163,9 @@ class Table(Frame):
                     raise ValueError(f"column {name!r} is on {column.device}, but the table is on {self.device}")
                 number = numbers.setdefault(name, len(fields))
                 fields[number : number + 1] = [pa.field(name, column.type)]
-                windows[number : number + 1] = column._rows.windows
-                marks.append(column._rows.marks)
-        rows = Rows(self._rows.device, length or 0, join_marks(*marks), windows)
+                views[number : number + 1] = column._data.columns
+                producers.append(column._data.producers)
+        rows = TableData(self._data.device, length or 0, merge_producers(*producers), views)
         return Table(pa.schema(fields, _metadata_without(self._schema, mapping)), rows)
 
     def to_arrow(self) -> pa.Table:
@@ -175,7 +175,7 @@ class Table(Frame):
         {'a': [1, None]}
         """
         with self._call("to_arrow") as call:
-            columns = export_arrow(call, self._types, self._rows)
+            columns = export_arrow(call, self._types, self._data)
         if columns:
             # An in-place scatter through another view may have put a null where this schema has none.
             pairs = zip(self._schema, columns, strict=True)
@@ -202,4 +202,4 @@ class Table(Frame):
         1
         """
         with self._call("to_cudf") as call:
-            return export_frame(call, self._schema, self._rows)
+            return export_frame(call, self._schema, self._data)

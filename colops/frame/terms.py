@@ -13,15 +13,16 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import types
 
-from .interop.arrow_out import export_arrow
-from .to_column import make_column
-from ..layout.table_data import Rows, validity_address, values_address
-from ..layout.types import Kind, is_ticks, kind_of, plain
-from ..native import abi
 from ..kernels.heaps.heap import byte_segments, dictionary_values
 from ..kernels.primitives.indices import warps_for
+from ..layout.table_data import TableData, validity_address, values_address
+from ..layout.types import Kind, is_ticks, kind_of, storage_type
+from ..native import abi
 from ..runtime.call import Call
 from ..runtime.memory.allocation import Buffer
+from ..runtime.transfers import upload
+from .interop.arrow_out import export_arrow
+from .to_column import make_column
 
 Order, _Outcome = abi.enum("Order"), abi.enum("Outcome")
 BELOW, SAME, ABOVE, UNORDERED, IS_NULL = _Outcome
@@ -101,7 +102,7 @@ class Term(NamedTuple):
             if isinstance(value, (str, bytes)) or not hasattr(value, "__iter__"):
                 raise TypeError(f"the filter {(name, operator, value)!r} needs a collection of values")
             value = list(value)
-        stored = plain(type.value_type if types.is_dictionary(type) else type)
+        stored = storage_type(type.value_type if types.is_dictionary(type) else type)
         order = _order_of(stored)
         # To pyarrow a set of floats is a set of bit patterns, of the column's width.
         if order is None or (is_set and order == Order.BY_FLOAT):
@@ -133,21 +134,28 @@ class Term(NamedTuple):
             for literal in self.literals
         )
 
-    def apply(self, call: Call, column: Rows, state: Buffer, ends_alternative: bool) -> None:
+    def apply(self, call: Call, column: TableData, state: Buffer, ends_alternative: bool) -> None:
         if self.literals is None:
             passed = make_column(call, self.on_host(export_arrow(call, [self.type], column)[0]))
-            return Term.of(self.name, "==", True, passed.type).apply(call, passed._rows, state, ends_alternative)
-        (window,) = (dictionary_values(call, column) if kind_of(self.type) is Kind.DICTIONARY else column).opened(call)
-        width = window.storage.width
+            return Term.of(self.name, "==", True, passed.type).apply(call, passed._data, state, ends_alternative)
+        (view,) = (
+            dictionary_values(call, column) if kind_of(self.type) is Kind.DICTIONARY else column
+        ).acquire_columns(call)
+        width = view.storage.width
         encoded = [self._encoded(literal, width) for literal in self.literals]
         offsets = np.array([0, *itertools.accumulate(map(len, encoded))], np.int64)
-        literals = call.upload(offsets, np.frombuffer(b"".join(encoded), np.uint8))
-        segments = byte_segments(call, window.storage.heap)
+        literals = upload(call, offsets, np.frombuffer(b"".join(encoded), np.uint8))
+        segments = byte_segments(call, view.storage.heap)
         call.launch(
             _COMPARE,
             warps_for(column.length, _SPAN),
-            *(values_address(call, window), validity_address(call, window), column.length, segments.packed),
-            *(call.use(literals), call.use(literals) + offsets.nbytes, len(encoded), call.use(state)),
+            *(values_address(call, view), validity_address(call, view), column.length, segments.packed),
+            *(
+                call.memory.use(literals),
+                call.memory.use(literals) + offsets.nbytes,
+                len(encoded),
+                call.memory.use(state),
+            ),
             *(width, self.order, ACCEPTED[self.operator], ends_alternative),
         )
 

@@ -7,22 +7,23 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
-from ..layout.table_data import Rows
-from ..layout.storage import Storage
-from ..layout.types import Kind, kind_of, merge, plain
 from ..kernels.heaps.dense import aligned_validity
+from ..kernels.moves.gather import gather_rows
 from ..kernels.primitives.indices import COUNTING, Indices
 from ..kernels.primitives.masks import bitmap_of
 from ..kernels.primitives.numbers import convert_floats
-from ..kernels.moves.gather import take
+from ..layout.storage import Storage
+from ..layout.table_data import TableData
+from ..layout.types import Kind, kind_of, merge_types, storage_type
 from ..runtime.call import Call
 from ..runtime.devices.cpu import CPU
+from ..runtime.transfers import export_array
+from .column import Column
 from .interop.arrays import as_array, buffer_of, copy_as, item_type, number_dtype, storage_of, type_of
 from .interop.arrow_device_in import offered_on_gpu
 from .interop.arrow_in import import_arrow
-from .column import Column
 from .interop.cudf_in import import_series, is_from_cudf
-from .interop.numbers import scaled, storage_type
+from .interop.numbers import raw_number_type, scaled
 from .interop.precision import changes_precision, converted_upload
 from .interop.python_values import from_python
 
@@ -58,9 +59,9 @@ def from_storage(array: Any, type: pa.DataType, *, valid: Any = None) -> Column:
     [Decimal('1.50')]
     """
     with Call("from_storage") as call:
-        stored = make_column(call, array, storage_type(type))
-        rows = (stored if valid is None else with_validity(call, stored, valid))._rows
-        return Column(type, scaled(call, rows, plain(type)) if pa.types.is_decimal(plain(type)) else rows)
+        stored = make_column(call, array, raw_number_type(type))
+        rows = (stored if valid is None else with_validity(call, stored, valid))._data
+        return Column(type, scaled(call, rows, storage_type(type)) if pa.types.is_decimal(storage_type(type)) else rows)
 
 
 def make_column(call: Call, obj: Any, type: pa.DataType | None = None) -> Column:
@@ -72,9 +73,9 @@ def make_column(call: Call, obj: Any, type: pa.DataType | None = None) -> Column
         given, wanted = number_dtype(obj.type), number_dtype(type)
         if given is not None and wanted is not None and given != wanted and _is_harmless(given, wanted):
             return _converted(call, obj, given, wanted, type)
-        if (merged := merge(type, obj.type)) is None:
+        if (merged := merge_types(type, obj.type)) is None:
             raise TypeError(f"a Column of {obj.type} cannot be converted to {type}")
-        return Column(merged, obj._rows)
+        return Column(merged, obj._data)
     if is_from_cudf(obj):
         on_host = call.device is CPU
         return make_column(call, obj.to_arrow() if on_host else _made(call, *import_series(call, obj)), type)
@@ -90,16 +91,16 @@ def make_column(call: Call, obj: Any, type: pa.DataType | None = None) -> Column
 
 
 def _made(call: Call, type: pa.DataType, storage: Storage) -> Column:
-    return Column(type, Rows.made(call, storage.length, [storage]))
+    return Column(type, TableData.from_storages(call, storage.length, [storage]))
 
 
 def _converted(call: Call, source: Column, given: np.dtype[Any], wanted: np.dtype[Any], type: pa.DataType) -> Column:
-    (window,), rows = source._rows.opened(call), len(source)
+    (view,), rows = source._data.acquire_columns(call), len(source)
     if changes_precision(given, wanted):
-        values = convert_floats(call, window.values(rows), call.allocate(rows * type.byte_width))
+        values = convert_floats(call, view.values(rows), call.memory.allocate(rows * type.byte_width))
     else:
-        values = call.share(call.array(window.values(rows), (rows,), given).astype(wanted))
-    return _made(call, type, Storage(rows, type.byte_width, values, aligned_validity(call, window, rows)))
+        values = call.memory.wrap(export_array(call, view.values(rows), (rows,), given).astype(wanted))
+    return _made(call, type, Storage(rows, type.byte_width, values, aligned_validity(call, view, rows)))
 
 
 def _from_numbers(call: Call, array: Any, type: pa.DataType | None) -> Column | None:
@@ -114,7 +115,7 @@ def _from_numbers(call: Call, array: Any, type: pa.DataType | None) -> Column | 
         raise TypeError(f"a GPU array of {array.dtype} cannot become a column of {type or 'that'}; use astype")
     made_type = type_of(array, items or pa.from_numpy_dtype(dtype))
     if type and kind_of(type) is Kind.FIXED_LIST:
-        if merge(type, made_type) is None:
+        if merge_types(type, made_type) is None:
             raise TypeError(f"an array of shape {array.shape} cannot become a column of {type}")
         made_type = type
     assert dtype is not None
@@ -178,13 +179,13 @@ def bool_column(call: Call, obj: Any, rows: int, name: str) -> Column:
 
 def with_validity(call: Call, source: Column, valid: Any) -> Column:
     rows = len(source)
-    (bools,) = bool_column(call, valid, rows, "valid")._rows.opened(call)
-    (window,) = source._rows.opened(call)
-    storage = window.storage
+    (bools,) = bool_column(call, valid, rows, "valid")._data.acquire_columns(call)
+    (view,) = source._data.acquire_columns(call)
+    storage = view.storage
     bitmap = bitmap_of(call, bools, rows)
     if storage.values and not storage.validity and kind_of(source.type) in (Kind.FIXED, Kind.BOOL):
-        masked = Storage(rows, storage.width, window.values(rows), bitmap)
-        masked.is_mask = True
+        masked = Storage(rows, storage.width, view.values(rows), bitmap)
+        masked.is_masked_view = True
         return _made(call, source.type, masked)
-    indices = Indices.implied(rows, COUNTING, call.use(bitmap) * 8)
-    return source._with_rows(take(call, source._rows, indices, null_rows=True, in_order=True))
+    indices = Indices.implied(rows, COUNTING, call.memory.use(bitmap) * 8)
+    return source._with_data(gather_rows(call, source._data, indices, null_rows=True, in_order=True))

@@ -5,7 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from ..layout.table_data import Rows
+from ..layout.table_data import TableData
 from ..runtime.call import Call
 from .interop.arrow_device_in import offered_on_gpu
 from .interop.arrow_in import import_arrow
@@ -53,9 +53,9 @@ def _make_table(call: Call, obj: Any) -> Table:
     storages = []
     for part in arrow.columns:
         storages.append(import_arrow(call, part))
-        call.let_go()  # so that a table larger than the memory limit can come in
-    return Table(arrow.schema, Rows.made(call, arrow.num_rows, storages))
+        call.memory.release_holds()  # so that a table larger than the memory limit can come in
+    return Table(arrow.schema, TableData.from_storages(call, arrow.num_rows, storages))
 
 
 def _from_columns(call: Call, rows: int, columns: Mapping[str, Any]) -> Table:
-    return Table(pa.schema([]), Rows.made(call, rows, [])).with_columns(columns)
+    return Table(pa.schema([]), TableData.from_storages(call, rows, [])).with_columns(columns)

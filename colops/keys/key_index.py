@@ -7,13 +7,13 @@ import pyarrow as pa
 
 from ..frame.column import Column
 from ..frame.to_column import make_column
-from ..layout.table_data import Rows, validity_address, values_address
-from ..layout.storage import Storage, bitmap_bytes
-from ..layout.types import Kind, is_ticks, kind_of, merge, plain
-from ..native import abi
 from ..kernels.heaps.heap import Segments, byte_segments, dictionary_values
+from ..kernels.moves.concat import concat_rows
 from ..kernels.primitives.indices import warps_for
-from ..kernels.moves.concat import join
+from ..layout.storage import Storage, bitmap_bytes
+from ..layout.table_data import TableData, validity_address, values_address
+from ..layout.types import Kind, is_ticks, kind_of, merge_types, storage_type
+from ..native import abi
 from ..runtime.call import Call
 
 _INDEX, _FIND = abi.Kernel("index_keys"), abi.Kernel("find_keys")
@@ -25,9 +25,9 @@ class _Keys:
     """A column of keys, with any dictionary looked up."""
 
     def __init__(self, call: Call, column: Column) -> None:
-        self.type, self.rows = plain(column.type), column._rows
+        self.type, self.rows = storage_type(column.type), column._data
         if kind_of(self.type) is Kind.DICTIONARY:
-            self.type, self.rows = plain(self.type.value_type), dictionary_values(call, self.rows)
+            self.type, self.rows = storage_type(self.type.value_type), dictionary_values(call, self.rows)
         if kind_of(self.type) is Kind.BYTES:
             self._kind = _KeyKind.STRING_KEYS
         elif pa.types.is_integer(self.type) or is_ticks(self.type):
@@ -37,10 +37,10 @@ class _Keys:
 
     def packed(self, call: Call, earlier: Segments | None = None) -> tuple[bytes, Segments | None]:
         """The `Keys` struct, and what must be kept until the launch."""
-        (window,) = self.rows.opened(call)
-        segments = byte_segments(call, window.storage.heap, earlier) if window.storage.heap else None
-        source = values_address(call, window), validity_address(call, window), self.rows.length
-        return _pack_keys(*source, segments.packed if segments else b"", self._kind, window.storage.width), segments
+        (view,) = self.rows.acquire_columns(call)
+        segments = byte_segments(call, view.storage.heap, earlier) if view.storage.heap else None
+        source = values_address(call, view), validity_address(call, view), self.rows.length
+        return _pack_keys(*source, segments.packed if segments else b"", self._kind, view.storage.width), segments
 
 
 class KeyIndex:
@@ -60,13 +60,13 @@ class KeyIndex:
             raise ValueError(f'keep is "first" or "last", not {keep!r}')
         with Call("KeyIndex") as call:
             self._keys = _Keys(call, make_column(call, keys))
-            self._keys.rows = join(call, [self._keys.rows])
+            self._keys.rows = concat_rows(call, [self._keys.rows])
             rows = self._keys.rows.length
             width, bits = 4 if rows < 2**32 else 8, (2 * rows - 1).bit_length()
-            self._slots = call.allocate(width << bits, fill=0)
+            self._slots = call.memory.allocate(width << bits, fill=0)
             self._settings = (secrets.randbits(64), width, bits, keep == "first")
             indexed, self._segments = self._keys.packed(call)
-            call.launch(_INDEX, warps_for(rows), indexed, b"", call.use(self._slots), *self._settings, 0, 0)
+            call.launch(_INDEX, warps_for(rows), indexed, b"", call.memory.use(self._slots), *self._settings, 0, 0)
 
     def __repr__(self) -> str:
         return f"<colops.KeyIndex of {self._keys.rows.length:,} {self._keys.type} on {self._keys.rows.device.name}>"
@@ -85,13 +85,21 @@ class KeyIndex:
             is_python = isinstance(keys, (list, tuple))
             wanted = pa.int64() if pa.types.is_integer(type) and type != pa.uint64() else type
             sought = _Keys(call, make_column(call, keys, wanted if is_python else None))
-            if not (pa.types.is_integer(type) and pa.types.is_integer(sought.type)) and not merge(type, sought.type):
+            if not (pa.types.is_integer(type) and pa.types.is_integer(sought.type)) and not merge_types(
+                type, sought.type
+            ):
                 raise TypeError(f"the index holds {type}, but these keys are {sought.type}")
             rows = sought.rows.length
-            found, validity = call.allocate(8 * rows), call.allocate(bitmap_bytes(rows))
+            found, validity = call.memory.allocate(8 * rows), call.memory.allocate(bitmap_bytes(rows))
             (indexed, _kept), (given, _also_kept) = self._keys.packed(call, self._segments), sought.packed(call)
-            outputs = call.use(found), call.use(validity)
+            outputs = call.memory.use(found), call.memory.use(validity)
             call.launch(
-                _FIND, warps_for(rows, _FIND_SPAN), indexed, given, call.use(self._slots), *self._settings, *outputs
+                _FIND,
+                warps_for(rows, _FIND_SPAN),
+                indexed,
+                given,
+                call.memory.use(self._slots),
+                *self._settings,
+                *outputs,
             )
-            return Column(pa.int64(), Rows.made(call, rows, [Storage(rows, 8, found, validity)]))
+            return Column(pa.int64(), TableData.from_storages(call, rows, [Storage(rows, 8, found, validity)]))

@@ -12,11 +12,12 @@ import threading
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from ..runtime.memory.allocation import Buffer
-from ..runtime.status import Span
 from ..native.threads import fork_safe
+from ..runtime.epochs import Epoch
+from ..runtime.memory.allocation import Buffer
 
-# By first address: the bytes of strings, or the items of lists and dictionaries. Never changed once made.
+# Maps each segment's first address to its content: the bytes of strings, or the items of lists and dictionaries.
+# A heap is never changed once it is made.
 Heap = dict[int, "Buffer | Storage"]
 NO_HEAP: Heap = {}
 
@@ -25,6 +26,7 @@ _address_lock = fork_safe(threading.Lock())
 
 
 def reserve_addresses(count: int) -> int:
+    """Returns the first of `count` heap addresses that no other segment has."""
     global _next_address
     with _address_lock:
         first = _next_address
@@ -32,7 +34,8 @@ def reserve_addresses(count: int) -> int:
     return first
 
 
-def join_heaps(heaps: Iterable[Heap]) -> Heap:
+def merge_heaps(heaps: Iterable[Heap]) -> Heap:
+    """A heap with the segments of them all. It is the first one itself, if that has them all."""
     joined, copied = NO_HEAP, False
     for heap in heaps:
         if not joined:
@@ -49,9 +52,9 @@ def bitmap_bytes(bits: int) -> int:
 
 
 class Storage:
-    """Only an in-place scatter changes one: its values, `validity`, `heap` and `writer`."""
+    """One column's buffers. Only a scatter in place changes a storage: its values, `validity`, `heap` and `writer`."""
 
-    __slots__ = ("length", "width", "values", "validity", "heap", "children", "repeat", "writer", "is_mask")
+    __slots__ = ("length", "width", "values", "validity", "heap", "children", "repeat", "writer", "is_masked_view")
 
     def __init__(
         self,
@@ -70,17 +73,18 @@ class Storage:
         self.heap = heap
         self.children = children  # a struct's fields, or a fixed-size list's items
         self.repeat = repeat  # rows of each child for one row here
-        self.writer: Span | None = None
-        self.is_mask = False  # its values are another's, where its null rows may not be null
+        self.writer: Epoch | None = None  # the epoch of the latest scatter in place
+        # True if `values` belongs to another column too, in which the rows that are null here still have values.
+        self.is_masked_view = False
 
     def own_buffers(self) -> Iterator[Buffer]:
-        """Those that hold its rows: no heap."""
+        """The values and validity of this storage and its children, but not their heaps."""
         yield from (buffer for buffer in (self.values, self.validity) if buffer)
         for child in self.children:
             yield from child.own_buffers()
 
     def buffers(self, seen: set[int] | None = None) -> Iterator[Buffer]:
-        """Every buffer that this keeps alive."""
+        """Every buffer that this keeps alive. Storages whose ids are in `seen` are skipped."""
         seen = set() if seen is None else seen
         if id(self) in seen:
             return
@@ -92,8 +96,8 @@ class Storage:
                 yield part
 
 
-class Window(NamedTuple):
-    """A storage from some row on."""
+class ColumnView(NamedTuple):
+    """A storage from some row on. A slice of a column is a view of the same storage with a later offset."""
 
     storage: Storage
     offset: int = 0
@@ -102,11 +106,11 @@ class Window(NamedTuple):
         assert self.storage.values is not None
         return self.storage.values.part(self.offset * self.storage.width, rows * self.storage.width)
 
-    def children(self) -> list[Window]:
-        return [Window(child, self.offset * self.storage.repeat) for child in self.storage.children]
+    def children(self) -> list[ColumnView]:
+        return [ColumnView(child, self.offset * self.storage.repeat) for child in self.storage.children]
 
-    def walk(self, repeat: int = 1) -> Iterator[tuple[Window, int]]:
-        """This window and all below it, parents first, each with its rows for one row of the top."""
+    def walk(self, repeat: int = 1) -> Iterator[tuple[ColumnView, int]]:
+        """Yields this view and its descendants, parents first, each with its rows for one row of this view."""
         yield self, repeat
         for child in self.children():
             yield from child.walk(repeat * self.storage.repeat)

@@ -1,4 +1,4 @@
-"""`Rows`: the inside of a table or a column, without names or types."""
+"""`TableData`: the inside of a table or a column, without names or types. `FlatTable` is how kernels take it."""
 
 from __future__ import annotations
 
@@ -8,155 +8,161 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..native import abi
-from ..runtime.call import Call
-from ..runtime.devices.device import Device
-from ..runtime.memory.allocation import FEW_STREAMS, Buffer, Trail
-from ..runtime.status import Marks
 from ..native.threads import fork_safe
-from .table_layout import Form, Placement, Strip, form_of
-from .storage import Heap, Storage, Window
+from ..runtime.call import Call
+from ..runtime.devices.device import REMEMBERED_STREAMS, Device, StreamRef
+from ..runtime.epochs import Producers
+from ..runtime.memory.allocation import Buffer
+from ..runtime.ordering import follow_producers
+from .storage import ColumnView, Heap, Storage
+from .table_layout import FlatColumn, Placement, TableLayout, table_layout
 
-_pack_source = abi.packer("Source").pack
+_build_source = abi.builder("Source")
 _building = fork_safe(threading.Lock())
 _next_version = itertools.count(1).__next__
 _version = 0
 
 
-def storage_changed() -> None:
-    """Drops all cached `Strips`. Changes are rare, so one counter serves every storage."""
+def invalidate_flat_tables() -> None:
+    """Call this after changing a `Storage`. Changes are rare, so one counter serves every storage."""
     global _version
     _version = _next_version()
 
 
-def values_address(call: Call, window: Window) -> int:
-    return call.use(window.storage.values) + window.offset * window.storage.width
+def values_address(call: Call, view: ColumnView) -> int:
+    return call.memory.use(view.storage.values) + view.offset * view.storage.width
 
 
-def validity_address(call: Call, window: Window) -> int:
+def validity_address(call: Call, view: ColumnView) -> int:
     """A bit address (see native/memory.cuh), or 0 where no row is null."""
-    validity = window.storage.validity
-    return 0 if validity is None else call.use(validity) * 8 + window.offset
+    validity = view.storage.validity
+    return 0 if validity is None else call.memory.use(validity) * 8 + view.offset
 
 
-class Strips:
-    """Some rows as the copying kernels take them, ready for one stream."""
+class FlatTable:
+    """A table's flat columns (see table_layout.py) with their addresses, ready for kernels on one stream."""
 
     __slots__ = (
         "version",
         "length",
-        "form",
+        "layout",
         "storages",
         "addresses",
-        "packed",
+        "sources",
         "heaps",
         "written_elsewhere",
-        "movable",
+        "_restores",
     )
 
-    def __init__(self, call: Call, rows: Rows) -> None:
+    def __init__(self, call: Call, data: TableData) -> None:
         self.version = _version
-        self.length = rows.length
+        self.length = data.length
         self.storages: list[Storage] = []
-        self.addresses: list[tuple[int, int]] = []
-        strips = []
-        for column in rows.windows:
-            for window, repeat in column.walk():
-                storage = window.storage
+        self.addresses: list[tuple[int, int]] = []  # of each flat column's values and validity
+        columns = []
+        for top in data.columns:
+            for view, repeat in top.walk():
+                storage = view.storage
                 self.storages.append(storage)
-                self.addresses.append((values_address(call, window), validity_address(call, window)))
+                self.addresses.append((values_address(call, view), validity_address(call, view)))
                 nullable, children = storage.validity is not None, len(storage.children)
-                strips.append(Strip(storage.width, nullable, repeat, children, storage.repeat, window is column))
-        self.form: Form = form_of(tuple(strips))
-        self.packed = self.form.by_launch([_pack_source(*pair) for pair in self.addresses])
+                columns.append(FlatColumn(storage.width, nullable, repeat, children, storage.repeat, view is top))
+        self.layout: TableLayout = table_layout(tuple(columns))
+        sources = [_build_source(values=values, validity=validity) for values, validity in self.addresses]
+        self.sources = self.layout.join_by_launch(sources)  # for each launch, its array of `Source` structs
         heaps = [storage.heap for storage in self.storages]
-        buffers = (buffer for storage in self.storages for buffer in (storage.values, storage.validity) if buffer)
-        allocations: list[Any] = [buffer.allocation for buffer in buffers if buffer.allocation.is_movable]
-        self.movable = {allocation: allocation.moves for allocation in allocations}
         self.heaps = heaps if any(heaps) else None
         self.written_elsewhere = [
             storage for storage in self.storages if storage.writer and storage.writer.status.stream is not call.stream
         ]
+        buffers = (buffer for storage in self.storages for buffer in (storage.values, storage.validity) if buffer)
+        spillable: list[Any] = [buffer.allocation for buffer in buffers if buffer.allocation.is_spillable]
+        self._restores = {allocation: allocation.restores for allocation in spillable}
 
     def hold(self, call: Call) -> bool:
-        """Keeps the buffers in place for the call. False if one has moved since these addresses were taken."""
-        for allocation in self.movable:
-            allocation.hold(call)
-        return all(allocation.moves == moves for allocation, moves in self.movable.items())
+        """Keeps the buffers in place for the call. False if one has spilled since the addresses were taken."""
+        for allocation in self._restores:
+            allocation.hold(call.memory.holder, call.stats)
+        return all(allocation.restores == restores for allocation, restores in self._restores.items())
 
 
-class Rows:
-    """Equally long windows on one device, and the marks of the calls that made them."""
+class TableData:
+    """Columns of one length on one device, and the calls that made them."""
 
-    __slots__ = ("device", "length", "marks", "_windows", "_unbuilt", "_strips")
+    __slots__ = ("device", "length", "producers", "_columns", "_unbuilt", "_flat_tables")
 
-    def __init__(self, device: Device, length: int, marks: Marks, windows: Sequence[Window] | None) -> None:
+    def __init__(self, device: Device, length: int, producers: Producers, columns: Sequence[ColumnView] | None) -> None:
         self.device = device
         self.length = length
-        self.marks = marks
-        self._windows = windows
+        self.producers = producers
+        self._columns = columns
         self._unbuilt: tuple[Placement, list[Buffer], Sequence[Heap] | None] | None = None
-        self._strips: dict[Trail, Strips] = {}
+        self._flat_tables: dict[StreamRef, FlatTable] = {}
 
     @staticmethod
-    def made(call: Call, length: int, storages: Sequence[Storage]) -> Rows:
-        return Rows(call.device, length, call.marks, [Window(storage) for storage in storages])
+    def from_storages(call: Call, length: int, storages: Sequence[Storage]) -> TableData:
+        """The result of `call`, with a column for each storage."""
+        return TableData(call.device, length, call.producers, [ColumnView(storage) for storage in storages])
 
     @staticmethod
-    def placed(
+    def from_blocks(
         call: Call, length: int, placement: Placement, blocks: list[Buffer], heaps: Sequence[Heap] | None
-    ) -> Rows:
-        """Rows in new blocks. Their storages are built when first asked for, which a small call cannot afford."""
-        rows = Rows(call.device, length, call.marks, None)
-        rows._unbuilt = (placement, blocks, heaps)
-        return rows
+    ) -> TableData:
+        """The result of `call`, in new blocks. Its storages are built on first use: a small call cannot afford that."""
+        data = TableData(call.device, length, call.producers, None)
+        data._unbuilt = (placement, blocks, heaps)
+        return data
 
     @property
-    def windows(self) -> Sequence[Window]:
-        if self._windows is None:
+    def columns(self) -> Sequence[ColumnView]:
+        if self._columns is None:
             with _building:
                 if self._unbuilt is not None:
                     placement, blocks, heaps = self._unbuilt
-                    self._windows = [Window(made) for made in placement.storages(blocks, self.length, heaps)]
+                    self._columns = [ColumnView(made) for made in placement.storages(blocks, self.length, heaps)]
                     self._unbuilt = None
-        assert self._windows is not None
-        return self._windows
+        assert self._columns is not None
+        return self._columns
 
-    def select(self, numbers: Sequence[int]) -> Rows:
-        windows = self.windows
-        return Rows(self.device, self.length, self.marks, [windows[number] for number in numbers])
+    def select(self, numbers: Sequence[int]) -> TableData:
+        columns = self.columns
+        return TableData(self.device, self.length, self.producers, [columns[number] for number in numbers])
 
-    def slice(self, start: int, stop: int) -> Rows:
-        windows = [Window(storage, offset + start) for storage, offset in self.windows]
-        return Rows(self.device, stop - start, self.marks, windows)
+    def slice(self, start: int, stop: int) -> TableData:
+        columns = [ColumnView(storage, offset + start) for storage, offset in self.columns]
+        return TableData(self.device, stop - start, self.producers, columns)
 
     def nbytes(self) -> int:
         seen: set[int] = set()
-        held = {buffer.allocation for storage, _ in self.windows for buffer in storage.buffers(seen)}
-        return sum(allocation.size for allocation in held)
+        allocations = {buffer.allocation for storage, _ in self.columns for buffer in storage.buffers(seen)}
+        return sum(allocation.size for allocation in allocations)
 
-    def strips(self, call: Call) -> Strips:
-        """Makes these rows an input of the call: every operation starts with this, or with `opened`."""
+    def acquire(self, call: Call) -> FlatTable:
+        """Makes this data an input of the call. Every operation does this first, for each of its inputs.
+
+        The call's work then runs after whatever wrote the data, fails if that failed, and finds the buffers in place.
+        """
         if self.device is not call.device:
             raise ValueError(
                 f"this data is on {self.device.name}, but the current context is on {call.device.name}; "
                 f'move it with .to("{call.device.name}")'
             )
-        for span, number in self.marks:
-            if span is not call.span and number > span.good_through:
-                call.follow(self.marks)
+        for epoch, number in self.producers:  # usually there is nothing to follow, and this saves the function call
+            if epoch is not call.epoch and number > epoch.good_through:
+                follow_producers(call, self.producers)
                 break
-        strips = self._strips.get(call.stream.trail)
-        if strips is None or strips.version != _version or (strips.movable and not strips.hold(call)):
-            if len(self._strips) >= FEW_STREAMS:
-                self._strips = {trail: kept for trail, kept in self._strips.copy().items() if trail.stream()}
-            strips = self._strips[call.stream.trail] = Strips(call, self)
-            if call.context._recording:
-                call.context._recording.read.append(strips)
-        for storage in strips.written_elsewhere:
+        flat = self._flat_tables.get(call.stream.ref)
+        if flat is None or flat.version != _version or (flat._restores and not flat.hold(call)):
+            if len(self._flat_tables) >= REMEMBERED_STREAMS:
+                self._flat_tables = {ref: kept for ref, kept in self._flat_tables.copy().items() if ref.stream()}
+            flat = self._flat_tables[call.stream.ref] = FlatTable(call, self)
+            call.recorder.note_read(flat)
+        for storage in flat.written_elsewhere:
             if storage.writer and not storage.writer.is_settled:
                 call.stream.follow(storage.writer.status.stream)
-        return strips
+        return flat
 
-    def opened(self, call: Call) -> Sequence[Window]:
-        self.strips(call)
-        return self.windows
+    def acquire_columns(self, call: Call) -> Sequence[ColumnView]:
+        """`acquire`, for kernels that take one column at a time."""
+        self.acquire(call)
+        return self.columns

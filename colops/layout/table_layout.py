@@ -1,8 +1,8 @@
-"""`Form`: the shape of a table's buffers, apart from any data.
+"""`TableLayout`: the shape of a table's buffers, apart from any data. `Placement` lays a new table out in memory.
 
-To the copying kernels a table is a list of *strips*: each storage's values and validity, with
-structs and fixed-size lists flattened. All that depends on the form alone is worked out once and
-cached, which is what keeps Python out of the time of a small call.
+To the kernels that move rows, a table is a list of *flat columns*. Each is fixed-width values and an optional
+validity bitmap. A struct or a fixed-size list is a flat column with no values, followed by those of its children.
+All that depends on the layout alone is worked out once and cached, which keeps Python out of a small call's time.
 """
 
 from __future__ import annotations
@@ -15,121 +15,126 @@ from ..native import abi
 from ..runtime.memory.allocation import Buffer
 from .storage import NO_HEAP, Heap, Storage, bitmap_bytes
 
-STRIPS_PER_LAUNCH = abi.constant("STRIPS_PER_LAUNCH")
-# Strips share a block up to this size. Past it an allocation is cheap beside the copy, and a column
-# that outlives its table should not hold the others.
+COLUMNS_PER_LAUNCH = abi.constant("COLUMNS_PER_LAUNCH")
+# A new table's columns share a block up to this size. Past it an allocation is cheap beside the copy, and a column
+# that outlives its table should not keep the others' memory.
 BLOCK_BYTES = 2**27
 NO_VALIDITY = -1
 
-_pack_output = abi.packer("Output").pack
+_build_output = abi.builder("Output")
 
 
-class Strip(NamedTuple):
-    width: int
-    nullable: bool
-    repeat: int  # its rows for one row of the table
+class FlatColumn(NamedTuple):
+    width: int  # bytes a row
+    nullable: bool  # it has a validity bitmap
+    repeat: int  # its rows for each row of the table, which is not 1 under a fixed-size list
     children: int
-    child_repeat: int
-    is_column: bool
+    child_repeat: int  # its children's rows for each of its own
+    is_top_level: bool
 
 
-class Launch(NamedTuple):
-    """Strips that one launch can move."""
+class LaunchGroup(NamedTuple):
+    """Flat columns that one launch can move, since they have the same `repeat` and are few enough."""
 
     repeat: int
-    members: tuple[int, ...]
+    members: tuple[int, ...]  # their numbers in the layout
 
 
-class Form:
-    """Get one from `form_of`, so that equal forms are one object."""
+class TableLayout:
+    """Get one from `table_layout`, so that equal layouts are one object."""
 
-    def __init__(self, strips: tuple[Strip, ...]) -> None:
-        self.strips = strips
-        self.row_bytes = sum(strip.width * strip.repeat for strip in strips)
+    def __init__(self, columns: tuple[FlatColumn, ...]) -> None:
+        self.columns = columns
+        self.row_bytes = sum(column.width * column.repeat for column in columns)
         by_repeat: dict[int, list[int]] = {}
-        for number, strip in enumerate(strips):
-            if strip.repeat:
-                by_repeat.setdefault(strip.repeat, []).append(number)
+        for number, column in enumerate(columns):
+            if column.repeat:
+                by_repeat.setdefault(column.repeat, []).append(number)
         # Even with nothing to move there is one launch, to check the indices.
         self.launches = [
-            Launch(repeat, tuple(members[first : first + STRIPS_PER_LAUNCH]))
+            LaunchGroup(repeat, tuple(members[first : first + COLUMNS_PER_LAUNCH]))
             for repeat, members in by_repeat.items()
-            for first in range(0, len(members), STRIPS_PER_LAUNCH)
-        ] or [Launch(1, ())]
+            for first in range(0, len(members), COLUMNS_PER_LAUNCH)
+        ] or [LaunchGroup(1, ())]
 
-    def by_launch(self, packed: Sequence[bytes]) -> list[bytes]:
-        return [b"".join([packed[number] for number in launch.members]) for launch in self.launches]
+    def join_by_launch(self, structs: Sequence[bytes]) -> list[bytes]:
+        """Takes a struct for each flat column, and gives each launch the array of its own."""
+        return [b"".join([structs[number] for number in launch.members]) for launch in self.launches]
 
     @cached_property
     def mostly_nullable(self) -> list[bool]:
-        """For each launch, whether it has enough validity to repay packing it (see take.cu)."""
-        counts = (sum(self.strips[number].nullable for number in members) for _, members in self.launches)
+        """For each launch, whether it has enough validity bitmaps to repay interleaving them (see gather.cu)."""
+        counts = (sum(self.columns[number].nullable for number in members) for _, members in self.launches)
         return [
             repeat == 1 and count > len(members) // 2 > 1
             for count, (repeat, members) in zip(counts, self.launches, strict=True)
         ]
 
     @cached_property
-    def with_null_rows(self) -> Form:
-        return form_of(tuple(s._replace(nullable=s.nullable or s.is_column) for s in self.strips))
+    def with_null_rows(self) -> TableLayout:
+        """This layout, with a validity for every top-level column."""
+        return table_layout(tuple(c._replace(nullable=c.nullable or c.is_top_level) for c in self.columns))
 
 
 @lru_cache(maxsize=256)
-def form_of(strips: tuple[Strip, ...]) -> Form:
-    return Form(strips)
+def table_layout(columns: tuple[FlatColumn, ...]) -> TableLayout:
+    return TableLayout(columns)
 
 
 @lru_cache(maxsize=256)
-def join_forms(first: Form, other: Form) -> Form:
-    """The form that can hold rows of both. They differ at most in which strips have a validity."""
-    pairs = zip(first.strips, other.strips, strict=True)
-    return form_of(tuple(a._replace(nullable=a.nullable or b.nullable) for a, b in pairs))
+def merge_layouts(first: TableLayout, other: TableLayout) -> TableLayout:
+    """The layout that can hold rows of both. They may differ only in which columns have a validity."""
+    pairs = zip(first.columns, other.columns, strict=True)
+    return table_layout(tuple(a._replace(nullable=a.nullable or b.nullable) for a, b in pairs))
 
 
 class Placement:
-    """Where the strips of a new table lie in its blocks."""
+    """The blocks that a new table of `capacity` rows needs, and where each flat column lies in them."""
 
-    def __init__(self, form: Form, capacity: int) -> None:
-        self.form = form
-        self.sizes = [0]
-        self.spots: list[tuple[int, int, int]] = []  # block, offset of values, offset of validity
+    def __init__(self, layout: TableLayout, capacity: int) -> None:
+        self.layout = layout
+        self.block_sizes = [0]
+        self._offsets: list[tuple[int, int, int]] = []  # each column's block, and its values and validity in that
         alignment = 256 if capacity > 1024 else 16
-        for strip in form.strips:
-            rows = capacity * strip.repeat
-            values = rows * strip.width + -(rows * strip.width) % alignment
-            validity = bitmap_bytes(rows) + -bitmap_bytes(rows) % alignment if strip.nullable else 0
-            if self.sizes[-1] and self.sizes[-1] + values + validity > BLOCK_BYTES:
-                self.sizes.append(0)
-            start = self.sizes[-1]
-            self.spots.append((len(self.sizes) - 1, start, start + values if strip.nullable else NO_VALIDITY))
-            self.sizes[-1] += values + validity
-        self.relative = form.by_launch(self.outputs([0] * len(self.sizes)))
+        for column in layout.columns:
+            rows = capacity * column.repeat
+            values = rows * column.width + -(rows * column.width) % alignment
+            validity = bitmap_bytes(rows) + -bitmap_bytes(rows) % alignment if column.nullable else 0
+            if self.block_sizes[-1] and self.block_sizes[-1] + values + validity > BLOCK_BYTES:
+                self.block_sizes.append(0)
+            start = self.block_sizes[-1]
+            self._offsets.append((len(self.block_sizes) - 1, start, start + values if column.nullable else NO_VALIDITY))
+            self.block_sizes[-1] += values + validity
+        # With one block, a kernel adds its address to these, so nothing is built for each call.
+        self.relative_outputs = layout.join_by_launch(self.outputs([0] * len(self.block_sizes)))
 
     def addresses(self, blocks: Sequence[int]) -> list[tuple[int, int]]:
+        """The byte addresses of each flat column's values and validity, given the blocks' addresses."""
         return [
             (blocks[block] + values, validity if validity == NO_VALIDITY else blocks[block] + validity)
-            for block, values, validity in self.spots
+            for block, values, validity in self._offsets
         ]
 
     def outputs(self, blocks: Sequence[int]) -> list[bytes]:
-        """An `Output` struct for each strip, given the blocks' addresses."""
-        pairs = zip(self.addresses(blocks), self.form.strips, strict=True)
-        return [_pack_output(values, validity, strip.width) for (values, validity), strip in pairs]
+        """An `Output` struct for each flat column, given the blocks' addresses."""
+        pairs = zip(self.addresses(blocks), self.layout.columns, strict=True)
+        return [_build_output(values=values, validity=validity, width=c.width) for (values, validity), c in pairs]
 
     def storages(self, blocks: Sequence[Buffer], length: int, heaps: Sequence[Heap] | None) -> list[Storage]:
-        """Built last strip first, so that each finds its children on the stack."""
+        """A storage for each top-level column. `heaps` has one for each flat column."""
         stack: list[Storage] = []
-        for number, strip in reversed(list(enumerate(self.form.strips))):
-            block, values, validity = self.spots[number]
-            rows = length * strip.repeat
+        # Going backwards, each column finds its children on top of the stack.
+        for number, column in reversed(list(enumerate(self.layout.columns))):
+            block, values, validity = self._offsets[number]
+            rows = length * column.repeat
             storage = Storage(
                 rows,
-                strip.width,
-                blocks[block].part(values, rows * strip.width) if strip.width else None,
-                blocks[block].part(validity, bitmap_bytes(rows)) if strip.nullable else None,
+                column.width,
+                blocks[block].part(values, rows * column.width) if column.width else None,
+                blocks[block].part(validity, bitmap_bytes(rows)) if column.nullable else None,
                 heaps[number] if heaps else NO_HEAP,
-                tuple(stack.pop() for _ in range(strip.children)),
-                strip.child_repeat,
+                tuple(stack.pop() for _ in range(column.children)),
+                column.child_repeat,
             )
             stack.append(storage)
         return stack[::-1]
@@ -138,6 +143,6 @@ class Placement:
 _placement = lru_cache(maxsize=256)(Placement)
 
 
-def placement(form: Form, length: int) -> Placement:
-    # Rounded up where that costs little, so that calls of similar lengths share one.
-    return _placement(form, length + -length % 32 if form.row_bytes < 4096 else length)
+def placement(layout: TableLayout, length: int) -> Placement:
+    # The length is rounded up where that wastes little, so that calls of similar lengths share a placement.
+    return _placement(layout, length + -length % 32 if layout.row_bytes < 4096 else length)

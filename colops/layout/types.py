@@ -7,6 +7,8 @@ from pyarrow import types
 
 
 class Kind(IntEnum):
+    """How a column's rows are stored."""
+
     NULL = auto()  # no buffers
     BOOL = auto()  # a byte a row, as CuPy and cuDF have it
     FIXED = auto()  # the values as Arrow has them
@@ -21,15 +23,15 @@ _TEXT = {pa.string().id, pa.large_string().id, pa.string_view().id}
 _BINARY = {pa.binary().id, pa.large_binary().id, pa.binary_view().id}
 _LIST_MAKERS = {make(pa.null()).id: make for make in (pa.list_, pa.large_list, pa.list_view, pa.large_list_view)}
 _WIDE = {t.id for t in (pa.large_string(), pa.large_binary(), pa.large_list(pa.null()), pa.large_list_view(pa.null()))}
-# Strings cross to and from Arrow as offsets.
+# Strings are imported and exported as offsets, so Arrow's string views are cast to and from these types.
 WITH_OFFSETS = {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}
 WITH_WIDE_OFFSETS = {pa.string(): pa.large_string(), pa.binary(): pa.large_binary()}
 _WIDTHS = {Kind.BOOL: 1, Kind.BYTES: 16, Kind.LIST: 16, Kind.DICTIONARY: 8}
 
 
-def plain(type: pa.DataType) -> pa.DataType:
-    """The type that an extension type is stored as."""
-    return plain(type.storage_type) if isinstance(type, pa.BaseExtensionType) else type
+def storage_type(type: pa.DataType) -> pa.DataType:
+    """The type that an extension type is stored as. Any other type is its own."""
+    return storage_type(type.storage_type) if isinstance(type, pa.BaseExtensionType) else type
 
 
 _kinds_by_id: dict[int, Kind] = {}
@@ -37,7 +39,7 @@ _kinds_by_id: dict[int, Kind] = {}
 
 def kind_of(type: pa.DataType) -> Kind:
     if (kind := _kinds_by_id.get(type.id)) is None:
-        type = plain(type)
+        type = storage_type(type)
         kind = _kinds_by_id[type.id] = _classify(type)
     return kind
 
@@ -67,13 +69,13 @@ def is_text(type: pa.DataType) -> bool:
 
 
 def is_ticks(type: pa.DataType) -> bool:
-    """A date, time, timestamp or duration: one signed integer."""
+    """Whether it is a date, time, timestamp or duration. Each is one signed integer, which counts ticks."""
     return bool(types.is_temporal(type) and not types.is_interval(type))
 
 
 def has_wide_offsets(type: pa.DataType) -> bool:
     """Whether Arrow gives it offsets of 64 bits."""
-    return plain(type).id in _WIDE
+    return storage_type(type).id in _WIDE
 
 
 def is_list_view(type: pa.DataType) -> bool:
@@ -81,20 +83,20 @@ def is_list_view(type: pa.DataType) -> bool:
 
 
 def width_of(type: pa.DataType) -> int:
-    """Bytes a row in the type's own `values` buffer."""
+    """The bytes for each row in a storage's `values` buffer, or 0 if the type has none."""
     kind = kind_of(type)
-    return int(plain(type).byte_width) if kind is Kind.FIXED else _WIDTHS.get(kind, 0)
+    return int(storage_type(type).byte_width) if kind is Kind.FIXED else _WIDTHS.get(kind, 0)
 
 
 def fields_of(type: pa.DataType) -> list[pa.Field]:
     """A struct's fields, a list's items, a map's entries, or a dictionary's values."""
-    type = plain(type)
+    type = storage_type(type)
     if types.is_dictionary(type):
         return [pa.field("values", type.value_type)]
     return [type.field(i) for i in range(type.num_fields)]
 
 
-def merge(first: pa.DataType, other: pa.DataType) -> pa.DataType | None:
+def merge_types(first: pa.DataType, other: pa.DataType) -> pa.DataType | None:
     """`first`, with its inner fields nullable where `other`'s are. None if the two may not be mixed."""
     if first == other or any(first.id in family and other.id in family for family in (_TEXT, _BINARY)):
         return first
@@ -103,7 +105,7 @@ def merge(first: pa.DataType, other: pa.DataType) -> pa.DataType | None:
         return None
     fields = []
     for field, twin in zip(ours, theirs, strict=True):
-        if (inner := merge(field.type, twin.type)) is None:
+        if (inner := merge_types(field.type, twin.type)) is None:
             return None
         fields.append(field.with_type(inner).with_nullable(field.nullable or twin.nullable))
     return first if fields == ours else with_fields(first, fields)
@@ -122,7 +124,7 @@ def _same_family(first: pa.DataType, other: pa.DataType) -> bool:
 
 
 def with_fields(type: pa.DataType, fields: list[pa.Field]) -> pa.DataType:
-    """The reverse of `fields_of`."""
+    """The same kind of type over other fields, which are as `fields_of` lists them."""
     if types.is_struct(type):
         return pa.struct(fields)
     if types.is_fixed_size_list(type):

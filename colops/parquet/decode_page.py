@@ -8,20 +8,21 @@ import numpy as np
 import pyarrow as pa
 
 from ..errors import ParquetError
-from ..frame.interop.arrays import as_array, buffer_of
 from ..frame.column import Column
-from ..layout.table_data import Rows, validity_address, values_address
-from ..layout.storage import NO_HEAP, Heap, Storage, bitmap_bytes, reserve_addresses
-from ..layout.types import Kind, kind_of, merge, plain, width_of
-from ..native import library
+from ..frame.interop.arrays import as_array, buffer_of
 from ..kernels.primitives.masks import refuse_nulls
 from ..kernels.primitives.ranges import Ranges
+from ..layout.storage import NO_HEAP, Heap, Storage, bitmap_bytes, reserve_addresses
+from ..layout.table_data import TableData, validity_address, values_address
+from ..layout.types import Kind, kind_of, merge_types, storage_type, width_of
+from ..native import library
 from ..runtime.call import Call
-from ..runtime.faults import Fault, Places
+from ..runtime.faults import Fault
 from ..runtime.memory.allocation import Buffer
-from .read.decode import Decode
-from .format.schema import PHYSICAL_WIDTHS, Conversion, Physical, conversion_of
+from ..runtime.sites import Places
 from .format.descriptors import CHUNK, PAGE, PAGE_PADDING, Encoding
+from .format.schema import PHYSICAL_WIDTHS, Conversion, Physical, conversion_of
+from .read.decode import Decode
 
 _can_decode = library.function("can_decode", ctypes.c_int64, ctypes.c_int64)
 _THE_PAGE = Places(lambda place: "the page", ParquetError)
@@ -62,19 +63,19 @@ def decode_page(
     with Call("decode_page") as call:
         body = _padded(call, data)
         address = reserve_addresses(body.size)
-        values = call.allocate(rows * width)
-        validity = call.allocate(bitmap_bytes(rows), fill=0xFF) if nullable else None
+        values = call.memory.allocate(rows * width)
+        validity = call.memory.allocate(bitmap_bytes(rows), fill=0xFF) if nullable else None
         chunk, page = np.zeros(1, CHUNK), np.zeros(1, PAGE)
         _set(chunk, physical=physical, physical_width=physical_width, conversion=conversion, width=width)
         _set(
             chunk,
             max_definition=bool(nullable),
-            values=call.use(values),
-            validity=call.use(validity) * 8,
+            values=call.memory.use(values),
+            validity=call.memory.use(validity) * 8,
             levels=rows,
             pages=rows > 0,
         )
-        _set(page, data=call.use(body), address=address, size=body.size - PAGE_PADDING, levels=rows)
+        _set(page, data=call.memory.use(body), address=address, size=body.size - PAGE_PADDING, levels=rows)
         _set(page, encoding=code, definition=Encoding.RLE)
         keeps_body = conversion == Conversion.AS_VIEW and code != Encoding.DELTA_BYTE_ARRAY
         heaps: list[Heap] = [{address: body} if keeps_body else NO_HEAP]
@@ -84,7 +85,7 @@ def decode_page(
             heaps = [entries.storage.heap]
         call.name_places(_THE_PAGE)
         Decode(call, chunk, page).launch(heaps)
-        return Column(type, Rows.made(call, rows, [Storage(rows, width, values, validity, heaps[0])]))
+        return Column(type, TableData.from_storages(call, rows, [Storage(rows, width, values, validity, heaps[0])]))
 
 
 def _set(table: Any, **fields: int) -> None:
@@ -95,7 +96,7 @@ def _set(table: Any, **fields: int) -> None:
 def _physical_of(type: pa.DataType) -> tuple[int, int]:
     if not isinstance(type, pa.DataType) or kind_of(type) not in (Kind.BOOL, Kind.BYTES, Kind.FIXED):
         raise TypeError(f"decode_page takes a flat pyarrow type, not {type}")
-    stored, width = plain(type), width_of(type)
+    stored, width = storage_type(type), width_of(type)
     if kind_of(type) is not Kind.FIXED:
         return Physical.BOOLEAN if kind_of(type) is Kind.BOOL else Physical.BYTE_ARRAY, 0
     if pa.types.is_decimal(stored):
@@ -115,15 +116,15 @@ def _padded(call: Call, data: Any) -> Buffer:
         raise TypeError("a page must be bytes, or an array of uint8 with one axis")
     if array.size >= 2**31:
         raise ParquetError(f"a page holds less than 2 GiB, not {array.size} bytes")
-    given, body = buffer_of(call, array), call.allocate(array.size + PAGE_PADDING, fill=0)
+    given, body = buffer_of(call, array), call.memory.allocate(array.size + PAGE_PADDING, fill=0)
     with Ranges(call) as ranges:
-        ranges.copy_bytes(call.use(given), call.use(body), given.size)
+        ranges.copy_bytes(call.memory.use(given), call.memory.use(body), given.size)
     return body
 
 
 def _entries(call: Call, dictionary: Column, type: pa.DataType) -> Any:
-    if merge(type, dictionary.type) is None:
+    if merge_types(type, dictionary.type) is None:
         raise TypeError(f"the dictionary holds {dictionary.type}, but the page holds {type}")
-    (window,) = dictionary._rows.opened(call)
-    refuse_nulls(call, validity_address(call, window), len(dictionary), Fault.NULL_ENTRY)
-    return window
+    (view,) = dictionary._data.acquire_columns(call)
+    refuse_nulls(call, validity_address(call, view), len(dictionary), Fault.NULL_ENTRY)
+    return view

@@ -8,14 +8,14 @@ from typing import Any
 import pyarrow as pa
 
 from ..frame.table import Table
-from ..layout.table_data import Rows
+from ..layout.table_data import TableData
 from ..runtime.call import Call
 from .read import pipeline
-from .scan.dataset import Dataset, Selection
-from .scan.files import find_files
 from .read.page_table import RowGroup
 from .read.pipeline import Progress
 from .reader import Decompress, Reader
+from .scan.dataset import Dataset, Selection
+from .scan.files import find_files
 
 
 def read_parquet(
@@ -147,8 +147,8 @@ class ParquetFile:
         groups = reader.row_groups(row_groups)
         selection = reader.select(groups)
         with Call("load_pages") as call:
-            loaded = [pipeline.ResidentPages(call, walked) for walked in reader.walk(call, selection)]
-            return Pages(selection, loaded, Rows.made(call, sum(group.rows for group in groups), []))
+            loaded = [pipeline.ResidentPages(call, page_table) for page_table in reader.walk(call, selection)]
+            return Pages(selection, loaded, TableData.from_storages(call, sum(group.rows for group in groups), []))
 
 
 class Pages:
@@ -159,8 +159,8 @@ class Pages:
     [3, 3]
     """
 
-    def __init__(self, selection: Selection, loaded: list[pipeline.ResidentPages], rows: Rows) -> None:
-        self._selection, self._loaded, self._rows = selection, loaded, rows
+    def __init__(self, selection: Selection, loaded: list[pipeline.ResidentPages], rows: TableData) -> None:
+        self._selection, self._loaded, self._data = selection, loaded, rows
 
     @property
     def num_rows(self) -> int:
@@ -169,7 +169,7 @@ class Pages:
         >>> colops.ParquetFile("trees.parquet").load_pages().num_rows
         3
         """
-        return self._rows.length
+        return self._data.length
 
     @property
     def nbytes(self) -> int:
@@ -181,7 +181,7 @@ class Pages:
         return sum(buffer.size for part in self._loaded for buffer in part.buffers)
 
     def __repr__(self) -> str:
-        return f"<colops.Pages of {self.num_rows:,} rows in {self.nbytes:,} bytes on {self._rows.device.name}>"
+        return f"<colops.Pages of {self.num_rows:,} rows in {self.nbytes:,} bytes on {self._data.device.name}>"
 
 
 def decode_pages(pages: Pages) -> Table:
@@ -195,5 +195,5 @@ def decode_pages(pages: Pages) -> Table:
     if not isinstance(pages, Pages):
         raise TypeError(f"decode_pages takes what ParquetFile.load_pages gives, not a {type(pages).__name__}")
     with Call("decode_pages") as call:
-        pages._rows.strips(call)
+        pages._data.acquire(call)
         return pages._selection.table(call, [part.decode(call) for part in pages._loaded])

@@ -7,13 +7,13 @@ from typing import Any, Literal
 
 from ..frame.table import Table
 from ..runtime.call import Call
+from .format.descriptors import stored_bytes
+from .format.schema import Conversion
 from .read import pipeline
+from .read.page_table import PageTable, RowGroup
+from .read.pipeline import Progress
 from .scan.dataset import Dataset, Name, Selection
 from .scan.filters import Filter
-from .read.page_table import RowGroup, Walked
-from .read.pipeline import Progress
-from .format.schema import Conversion
-from .format.descriptors import stored_bytes
 
 Decompress = Literal["auto", "host", "device"]
 
@@ -41,12 +41,12 @@ class Reader:
     def select(self, groups: list[RowGroup]) -> Selection:
         return Selection(self._dataset, self._names, groups)
 
-    def walk(self, call: Call, selection: Selection) -> Iterator[Walked]:
+    def walk(self, call: Call, selection: Selection) -> Iterator[PageTable]:
         for run in selection.runs:
-            walked = run.walk(call, self._decompress)
+            page_table = run.walk(call, self._decompress)
             if self._verify:
-                walked.verify_checksums()
-            yield walked
+                page_table.verify_checksums()
+            yield page_table
 
     def batches(self, chosen: Iterable[int] | None, max_bytes: int) -> list[list[RowGroup]]:
         if operator.index(max_bytes) <= 0:
@@ -63,7 +63,9 @@ class Reader:
 
     def read(self, call: Call, groups: list[RowGroup], progress: Progress = None) -> Table:
         selection = self.select(groups)
-        table = selection.table(call, [pipeline.read(call, walked, progress) for walked in self.walk(call, selection)])
+        table = selection.table(
+            call, [pipeline.read(call, page_table, progress) for page_table in self.walk(call, selection)]
+        )
         if self._filter is None:
             return table
         return self._filter.apply(call, table, self._names or self._dataset.schema.names, self._kept)

@@ -1,1 +1,1 @@
-"""Devices, streams, memory, and the status through which kernels report errors."""
+"""Contexts and calls: how work is queued on a stream, and how kernels' errors reach the user."""

@@ -1,41 +1,24 @@
-"""`Context`, and which one is current on a thread."""
+"""`Context`: the device, stream and options under which calls run."""
 
 from __future__ import annotations
 
 import operator
 import os
 import threading
-import weakref
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from types import TracebackType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from .devices.cpu import CPU
-from .devices.device import Device
 from .devices.discovery import cuda_module, default_device, find_device
-from .memory.allocation import FEW_STREAMS
+from .devices.stats import Stats
+from .epochs import UNREAD, Timeline
 from .memory.spilling import Budget, unlimited_budget
-from .status import UNREAD, HostDeviceVector, Span, new_status, read_failure
+from .recorder import NOT_RECORDING, Recorder
 from .tracing import traced
-
-if TYPE_CHECKING:
-    from .graph import Recording
-
-
-@dataclass(slots=True)
-class Stats:
-    """What a context has done so far."""
-
-    waits: int = 0
-    launches: int = 0
-    spilled_bytes: int = 0
-    peak_bytes: int = 0  # exact under a `memory_limit`; without one, small buffers are not counted
-    device_conversions: int = 0  # between float32 and float64
-    host_conversions: int = 0
 
 
 class Context:
@@ -86,13 +69,10 @@ class Context:
             self._budget = Budget(self._stream.device, memory_limit, host_limit, folder)
         self.eager = eager
         self.stats = Stats()
-        self._status: HostDeviceVector | None = None
-        self._span: Span | None = None
-        self._recording: Recording | None = None
-        self._refuses_waits = False
-        self._reference = weakref.ref(self)
-        self._user = threading.RLock()
-        self._exits: list[ExitStack] = []
+        self._timeline = Timeline(self._stream)
+        self._recorder = NOT_RECORDING
+        self._entry_lock = threading.RLock()  # held by the thread that is inside `with`
+        self._exits: list[ExitStack] = []  # one for each `with` that has not ended
         UNREAD.settle_abandoned()
 
     @property
@@ -126,7 +106,7 @@ class Context:
         return f"Context({self.device!r}, eager={self.eager})"
 
     def __enter__(self) -> Context:
-        self._exits.append(self._entered())
+        self._exits.append(self._made_current())
         return self
 
     def __exit__(self, kind: Any, error: BaseException | None, traceback: TracebackType | None) -> None:
@@ -147,122 +127,33 @@ class Context:
         >>> context.stats.waits
         1
         """
-        self._check_may_wait("synchronize")
-        span = self._span or self._open_span()
+        self._recorder.check_may_wait("synchronize")
         self.stats.waits += 1
-        span.settle(failure := read_failure(span.status))
-        self._span = None
-        UNREAD.spans.pop(span, None)
-        if failure:
-            # Other streams may still read the old status, so it is replaced rather than cleared.
-            self._status = None
-            if failure.origin != failure.call:
-                UNREAD.raised_elsewhere.add(failure.origin)
-            raise failure.error(failure.message)
+        self._timeline.close_epoch()
 
-    def _entered(self) -> ExitStack:
-        """Makes this current until the stack is closed."""
+    def _made_current(self) -> ExitStack:
+        """Makes this the current context until the returned stack is closed. Closing it does not wait."""
         with ExitStack() as exits:
-            if not self._user.acquire(blocking=False):
+            if not self._entry_lock.acquire(blocking=False):
                 raise RuntimeError("another thread is inside this Context; give each thread its own")
-            exits.callback(self._user.release)
+            exits.callback(self._entry_lock.release)
             exits.enter_context(self._stream.made_current())
-            _thread.entered.append(self)
-            exits.callback(_thread.entered.pop)
+            entered.contexts.append(self)
+            exits.callback(entered.contexts.pop)
             return exits.pop_all()
 
     @contextmanager
-    def _refusing_waits(self) -> Iterator[None]:
-        before, self._refuses_waits = self._refuses_waits, True
+    def _recorded_by(self, recorder: Recorder) -> Iterator[None]:
+        before, self._recorder = self._recorder, recorder
         try:
             yield
         finally:
-            self._refuses_waits = before
-
-    def _check_may_wait(self, operation: str) -> None:
-        if self._refuses_waits:
-            raise RuntimeError(f"{operation} must wait for the device, which a captured function cannot do")
-
-    def _may_owe_an_error(self) -> bool:
-        """Does not wait for any work."""
-        if not (span := self._span):
-            return False
-        if not (span.foreseen or span.foresee()):
-            return True
-        return span.foreseen is not None and span.foreseen.origin not in UNREAD.raised_elsewhere
-
-    def _open_span(self) -> Span:
-        if self._status is None:
-            self._status = new_status(self._stream)
-        self._span = span = Span(self._status)
-        UNREAD.spans[span] = self._reference
-        return span
+            self._recorder = before
 
 
-class _ThreadState(threading.local):
+class _Entered(threading.local):
     def __init__(self) -> None:
-        self.entered: list[Context] = []
-        self.defaults: dict[tuple[int, int] | None, Context] = {}  # by GPU and stream; None is the CPU
-        self.stats = Stats()
+        self.contexts: list[Context] = []  # those that this thread is inside, innermost last
 
 
-_thread = _ThreadState()
-
-
-def _new_default(key: tuple[int, int] | None, device: str | None) -> Context:
-    """Each stream gets a status of its own, so that following the user never makes one wait for another."""
-    context = Context(device)
-    context.stats = _thread.stats
-    kept = _thread.defaults
-    context.eager = any(old.eager for old in kept.values())
-    if len(kept) >= FEW_STREAMS:
-        kept = {other: old for other, old in kept.items() if old._may_owe_an_error()}
-    _thread.defaults = kept | {key: context}
-    return context
-
-
-def current_context() -> Context:
-    """The innermost `with Context(...)`, or else this thread's default context.
-
-    The default follows CuPy's current device and stream, and is on `cpu` where there is no GPU.
-
-    >>> with colops.Context("cpu"):
-    ...     colops.current_context().device
-    'cpu'
-    """
-    if entered := _thread.entered:
-        return entered[-1]
-    key = cuda.current_stream_key() if (cuda := cuda_module()) else None
-    return _thread.defaults.get(key) or _new_default(key, None)
-
-
-def context_on(device: Device) -> Context:
-    """A context for a column's own methods, which work whichever device the current context is on."""
-    context = current_context()
-    if context._stream.device is device:
-        return context
-    if device is CPU:
-        return _thread.defaults.get(None) or _new_default(None, "cpu")
-    key = cuda_module().current_stream_key()
-    if cuda_module().device(key[0]) is not device:
-        raise ValueError(f'this data is on {device.name}: use it inside `with colops.Context("{device.name}")`')
-    return _thread.defaults.get(key) or _new_default(key, device.name)
-
-
-def synchronize() -> None:
-    """Waits once for the current context, and raises the earliest error that a kernel reported.
-
-    Outside `with Context(...)` it also covers other streams on which this thread has unchecked calls.
-
-    >>> _ = colops.gather(colops.column([1, 2, 3]), [7])
-    >>> colops.synchronize()
-    Traceback (most recent call last):
-    colops.errors.OutOfBoundsError: gather at ...: index 7 in row 0 is outside [-3, 3)
-    """
-    context = current_context()
-    if not _thread.entered and len(_thread.defaults) > 1:
-        for other in list(_thread.defaults.values()):
-            if other._span and other is not context:
-                with other._stream.made_current():
-                    other.synchronize()
-    context.synchronize()
+entered = _Entered()

@@ -1,11 +1,8 @@
-"""The words for what kernels report. `Fault` in native/status.cuh lists the same names."""
-
-import os
-from collections.abc import Callable
-from typing import NamedTuple
+"""The error type and message for each fault that a kernel can report. native/status.cuh lists the faults."""
 
 from ..errors import ColopsError, DataError, NullValueError, OutOfBoundsError, ParquetError
 from ..native import abi
+from .sites import Site
 
 Fault = abi.enum("Fault")
 
@@ -38,25 +35,6 @@ _WORDS: dict[str, tuple[type[ColopsError], str]] = {
     "BAD_COMPRESSED_DATA": (ParquetError, "{place}: the compressed data is damaged"),
     "WRONG_UNCOMPRESSED_SIZE": (ParquetError, "{place}: it decompresses to {found} bytes, not {limit}"),
 }
-
-
-class Places(NamedTuple):
-    """How a call that does not count in rows names a place, and the one kind of error it raises."""
-
-    describe: Callable[[int], str]
-    error: type[ColopsError]
-
-
-class Site(NamedTuple):
-    """Where the user made a call."""
-
-    operation: str
-    file: str
-    line: int
-    places: Places | None = None
-
-    def __str__(self) -> str:
-        return f"{self.operation} at {os.path.basename(self.file)}:{self.line}"
 
 
 def describe(site: Site, fault: int, place: int, found: int, limit: int) -> tuple[type[ColopsError], str]:

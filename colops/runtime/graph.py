@@ -1,95 +1,117 @@
-"""Records the work of a function as a CUDA graph, and replays it."""
+"""`Recording`: the work of a function as a CUDA graph. This module needs CuPy."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
-
-import cupy
 
 from .call import Call
 from .context import Context
-from .devices.cuda import Cuda, CudaStream
+from .devices.cuda_graph import CapturingStream
 from .devices.device import Stream
-from .memory.allocation import Allocation, Trail
-from .status import EVERY_CALL, UNREAD, Marks, join_marks, new_status
+from .epochs import EVERY_CALL, Epoch, Producers, merge_producers
+from .memory.allocation import Allocation, Buffer
+from .memory.call_memory import CallMemory
+from .ordering import follow_producers, inherit_failure
+from .recorder import Recorder
+from .status import StatusVector
 
 
-class _RecordingStream(CudaStream):
-    """A graph cannot wait for work outside it, so the stream that will replay it does."""
+class _RecordedMemory(CallMemory):
+    """Pins every buffer that a recorded call uses, since the graph keeps its address."""
 
-    def __init__(self, device: Cuda, outer: Stream) -> None:
-        super().__init__(device, cupy.cuda.Stream(non_blocking=True))
-        self._outer = outer
+    __slots__ = ("_pins",)
 
-    def follow(self, other: Stream | Trail) -> None:
-        if other.pointer != self.pointer:
-            self._outer.follow(other)
+    def __init__(self, pins: dict[Allocation, Any], *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._pins = pins
+
+    def on(self, stream: Stream) -> CallMemory:
+        return _RecordedMemory(self._pins, stream, self.budget, self.stats, self.holder)
+
+    def use(self, buffer: Buffer | None) -> int:
+        address = super().use(buffer)
+        if buffer is not None:
+            self._pins[buffer.allocation] = self.pin(buffer)
+        return address
+
+    def use_array(self, array: Any) -> int:
+        return self.use(self.wrap(array))
 
 
-class Recording:
+class Recording(Recorder):
     """A graph, and all that its kernels point to. It has a status of its own, which each replay passes on."""
 
     def __init__(self, outer: Call) -> None:
-        self.outer = outer
-        self.kept: list[Allocation] = []
-        self.loans: list[Any] = []  # what a graph points to never moves
-        self.inputs_made_by: Marks = ()
-        self.read: list[Any] = []  # the `Strips` of every input and intermediate
-        self.written: list[Any] = []  # those that an in-place scatter changes
+        """`outer` is the call that captures."""
+        super().__init__(allows_waits=False)
+        self.read: list[Any] = []  # the `FlatTable` of every input and intermediate result
+        self.written: list[Any] = []  # those that a scatter changes in place
         self.depends_on_heaps = False
-        self._status = new_status(outer.stream)
-        self._last_stream = outer.stream
-        self._graph: Any = None
+        self._outer = outer
+        self._pins: dict[Allocation, Any] = {}
+        self.make_memory = partial(_RecordedMemory, self._pins)
+        self._allocations: set[Allocation] = set()  # all that the graph points to
+        self._producers: Producers = ()  # of the data that the function refers to
+        self._epoch = Epoch(StatusVector(outer.stream))  # it also keeps the names of files that errors may need
+        self._stream = CapturingStream(outer.stream)
+        self._last_stream = outer.stream  # of the latest replay
+
+    # What the recorded calls tell their recorder
+
+    def defer_following(self, epoch: Epoch, number: int) -> bool:
+        self._producers += ((epoch, number),)
+        return True
+
+    def note_read(self, table: Any) -> None:
+        self.read.append(table)
+
+    def note_write(self, table: Any) -> None:
+        self.written.append(table)
+
+    def note_heap_use(self) -> None:
+        self.depends_on_heaps = True
+
+    def memory_beside(self, buffers: Iterable[Buffer], memory: CallMemory) -> CallMemory:
+        """Data from outside the graph outlasts each replay, so what is added to it must not be set up by one."""
+        is_from_outside = all(buffer.allocation.stream is not memory.stream for buffer in buffers)
+        return self._outer.memory if is_from_outside else memory
+
+    # Recording and replaying
 
     def record(self, function: Callable[[], Any]) -> Any:
-        outer, device = self.outer.stream, self.outer.device
-        assert isinstance(device, Cuda) and isinstance(outer, CudaStream)
-        stream, allocate = _RecordingStream(device, outer), cupy.cuda.get_allocator()
-
-        def allocate_and_keep(size: int) -> Any:
-            if cupy.cuda.get_current_stream().ptr != stream.pointer:
-                return allocate(size)
-            with outer.made_current():
-                memory = allocate(size)
-            self.kept.append(Allocation(memory, memory.ptr, size, outer))
-            return memory
-
-        context = Context(device.name)
-        context._stream, context._status, context._recording = stream, self._status, self
-        context._budget = self.outer.context._budget
-        self._span = context._open_span()  # it holds the names of any files that errors may need
-        del UNREAD.spans[self._span]
-        with context._entered(), context._refusing_waits(), cupy.cuda.using_allocator(allocate_and_keep):
-            stream.handle.begin_capture()
-            try:
-                result = function()
-            finally:
-                self._graph = stream.handle.end_capture()
-        self._span.good_through = EVERY_CALL  # results get the marks of each replay instead
-        self.kept = list({*self.kept, self._status.allocation})
-        for allocation in self.kept:
-            allocation.used_on(outer)
-        self.outer.follow(self.inputs_made_by)
-        self.inputs_made_by = join_marks(self.outer.marks)
+        outer = self._outer
+        context = Context(outer.device.name)
+        context._stream, context._budget, context._timeline.current = self._stream, outer.context._budget, self._epoch
+        with context._made_current(), context._recorded_by(self), self._stream.capturing():
+            result = function()
+        self._epoch.good_through = EVERY_CALL  # the results take each replay as their producer instead
+        temporaries = (Allocation(*block, outer.stream) for block in self._stream.blocks)
+        self._allocations = {*self._pins, *temporaries, self._epoch.status.allocation}
+        self._stream.blocks.clear()  # results keep this stream, and must not keep the graph's scratch through it
+        for allocation in self._allocations:
+            allocation.record_use(outer.stream)
+        follow_producers(outer, self._producers)
+        self._producers = merge_producers(outer.producers)
         return result
 
     def begin_replay(self, call: Call) -> None:
-        """Orders the call after the last replay, and after whatever made the graph's constants."""
-        call.follow(self.inputs_made_by)
+        """Orders the call after the last replay, and after the producers of the data that the function refers to."""
+        follow_producers(call, self._producers)
         if call.stream is not self._last_stream:
             call.stream.follow(self._last_stream)
             self._last_stream = call.stream
-            for allocation in self.kept:
-                allocation.used_on(call.stream)
+            for allocation in self._allocations:
+                allocation.record_use(call.stream)
 
     def replay(self, call: Call) -> None:
-        assert isinstance(call.stream, CudaStream)
-        call.stream.fill(self._status.address, 0, self._status.allocation.size)
-        if self.written:  # in-place scatters must see that an earlier call has failed
+        status = self._epoch.status
+        status.clear(call.stream)
+        if self.written:  # a scatter in place must write nothing if an earlier call has failed
             call.require_good_inputs()
-            call.on(call.stream, self._status).inherit(call.span.status, EVERY_CALL)
-        self._graph.launch(call.stream.handle)
-        call.context.stats.launches += 1
-        call.span.sites.update(self._span.sites)
-        call.inherit(self._status, EVERY_CALL, adopts=True)
+            inherit_failure(call.on(call.stream, status), call.epoch.status, EVERY_CALL)
+        self._stream.replay_on(call.stream)
+        call.stats.launches += 1
+        call.epoch.sites.update(self._epoch.sites)
+        inherit_failure(call, status, EVERY_CALL, is_new_error=True)

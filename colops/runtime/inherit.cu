@@ -4,18 +4,18 @@
 
 ABI struct InheritArgs {
   Report report;
-  const Status* from;
-  u64 through;  // failures of later calls are none of ours, and may still be half written
-  i32 adopts;   // each replay of a graph is a failure of its own
+  const Status* source;
+  u64 through;  // the last call whose failure counts; a later one made no input of ours, and may be half written
+  i32 is_new_error;  // makes this call the origin, so that each replay of a graph fails anew
 };
 
 KERNEL(inherit, InheritArgs) {
   once([&] {
-    u64 failed = atomic_read(&args.from->call);
+    u64 failed = atomic_read(&args.source->call);
     if (!failed || failed > args.through || has_failed(args.report)) return;
-    Status copy = *args.from;
+    Status copy = *args.source;
     copy.call = args.report.call;
-    if (args.adopts) copy.origin = copy.call;
+    if (args.is_new_error) copy.origin = copy.call;
     copy.order = ~u64(0);
     *args.report.status = copy;
   });

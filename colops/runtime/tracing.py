@@ -15,12 +15,12 @@ _is_listening = hasattr(_nvtx, "get_domain") and hasattr(_nvtx.get_domain(_DOMAI
 
 
 def traced(function: Wrapped) -> Wrapped:
-    """A range with the function's name."""
+    """Decorates a function so that each call is a range with the function's name."""
     return _nvtx.annotate(domain=_DOMAIN)(function) if _is_listening else function
 
 
 def traced_blocks(name_of: Callable[[Any], str]) -> Callable[[Wrapped], Wrapped]:
-    """A range for each `with` block of a class."""
+    """Decorates a class so that each of its `with` blocks is a range, which `name_of` names from the object."""
 
     def wrap(kind: Any) -> Any:
         enter, leave = kind.__enter__, kind.__exit__

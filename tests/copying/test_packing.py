@@ -30,7 +30,7 @@ def test_rows_survive(seed):
     parts = colops.split(table, [0, 9, 9, 41])
     assert [rows_of(part) for part in parts] == [[], rows[:9], [], rows[9:41], rows[41:]]
     for part in parts:
-        assert len({buffer.allocation for storage, _ in part._rows.windows for buffer in storage.buffers()}) <= 1
+        assert len({buffer.allocation for storage, _ in part._data.columns for buffer in storage.buffers()}) <= 1
     assert rows_of(colops.concat(parts)) == rows
 
 

@@ -96,7 +96,7 @@ def test_what_a_kernel_finds_is_raised_at_the_next_wait(data, words):
     table = colops.read_parquet(data, decompress="device")
     with pytest.raises(colops.ParquetError) as caught:
         table.to_arrow()
-    assert str(caught.value).startswith("read_parquet at test_parquet_damage.py:")
+    assert str(caught.value).startswith("read_parquet at test_damage.py:")
     assert f": <bytes>, row group 0, column 'a', {words}" in str(caught.value)
     assert rows_of(colops.read_parquet(file_of([GOOD], 2))["a"]) == [1, 2]
 

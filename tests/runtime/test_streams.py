@@ -14,7 +14,8 @@ from helpers import held, on_new_thread, rows_of, to_parquet
 
 import colops
 from colops.runtime.call import Call
-from colops.runtime.memory.allocation import FEW_STREAMS
+from colops.runtime.devices.device import REMEMBERED_STREAMS
+from colops.runtime.transfers import download
 
 pytestmark = [pytest.mark.gpu, pytest.mark.large]
 
@@ -48,22 +49,22 @@ def test_a_column_used_on_another_stream_is_ordered_and_kept_alive(xp):
     first, second = (colops.Context("cuda", xp.cuda.Stream(non_blocking=True)) for _ in range(2))
     indices = xp.arange(100_000)
     for hold in (False, True):  # the first round warms up
-        with first._entered():
+        with first._made_current():
             column = colops.gather(colops.column(np.arange(100_000)), indices)
-        with held(second.stream) if hold else second._entered():
-            with second._entered():
+        with held(second.stream) if hold else second._made_current():
+            with second._made_current():
                 result = colops.gather(column, indices)
             del column
-            with first._entered():
+            with first._made_current():
                 junk = [colops.gather(colops.column(np.full(100_000, -1)), indices) for _ in range(4)]
                 first.synchronize()
         with second:
             assert np.array_equal(result.to_numpy(), np.arange(100_000)) and len(junk) == 4
-        with held(first.stream) if hold else first._entered():
-            with first._entered():
+        with held(first.stream) if hold else first._made_current():
+            with first._made_current():
                 colops.scatter(result, [0], 7, inplace=True)
                 late = colops.gather(result, indices)
-            with second._entered():
+            with second._made_current():
                 seen = colops.concat([late[:1], result[:1]])
     with second:
         assert rows_of(seen) == [7, 7]
@@ -116,7 +117,9 @@ def test_buffers_that_touch_but_are_separate_allocations_download(context, xp):
     for number, array in enumerate(arrays):
         array.fill(number)
     with Call("test") as call:
-        assert [int(found[511]) for found in call.download([call.share(array) for array in arrays])] == list(range(64))
+        assert [int(found[511]) for found in download(call, [call.memory.wrap(array) for array in arrays])] == list(
+            range(64)
+        )
 
 
 def test_per_thread_default_streams(xp):
@@ -217,7 +220,7 @@ def test_a_stream_whose_context_is_gone_still_holds_what_it_reads(xp, as_array):
                     xp.add(array, 0, out=copy)
                 del array
             else:
-                with colops.Context("cuda", slow)._entered():
+                with colops.Context("cuda", slow)._made_current():
                     colops.scatter(copy, rows, column.to_array(), inplace=True)
                 use_elsewhere(column)
             del column
@@ -239,11 +242,11 @@ def test_contexts_that_are_left_out_of_order(xp):
 def test_a_busy_stream_is_remembered_once_however_many_contexts_had_it(xp):
     stream, shared = xp.cuda.Stream(non_blocking=True), colops.column([1, 2])
     colops.synchronize()
-    allocation = shared._rows.windows[0].storage.values.allocation
+    allocation = shared._data.columns[0].storage.values.allocation
     with held(stream):
         for _ in range(100):
-            allocation.used_on(colops.Context("cuda", stream)._stream)
-    assert len(allocation.trails()) < 20
+            allocation.record_use(colops.Context("cuda", stream)._stream)
+    assert len(allocation.users()) < 20
 
 
 def test_a_stream_whose_error_was_raised_elsewhere_is_not_kept(xp):
@@ -263,14 +266,14 @@ def test_a_stream_whose_error_was_raised_elsewhere_is_not_kept(xp):
 def test_looking_at_idle_streams_does_not_wait_for_the_default_one(xp):
     def run():
         shared, rows = colops.column([1, 2]), xp.arange(2)
-        streams = [xp.cuda.Stream() for _ in range(2 * FEW_STREAMS)]  # these wait for the default stream
+        streams = [xp.cuda.Stream() for _ in range(2 * REMEMBERED_STREAMS)]  # these wait for the default stream
         for hold in (False, True):  # the first round warms up
-            for stream in streams[: FEW_STREAMS - 2]:
+            for stream in streams[: REMEMBERED_STREAMS - 2]:
                 with stream:
                     colops.gather(shared, rows)
                 stream.synchronize()
             with held(xp.cuda.Stream.null) if hold else nullcontext():
-                for stream in streams[FEW_STREAMS:]:
+                for stream in streams[REMEMBERED_STREAMS:]:
                     with stream:
                         colops.current_context()
         colops.synchronize()

@@ -7,12 +7,13 @@ import numpy as np
 import pyarrow as pa
 
 from ...layout.storage import Storage
-from ...layout.types import Kind, kind_of, plain
+from ...layout.types import Kind, kind_of, storage_type
 from ...runtime.call import Call
 from ...runtime.devices.cpu import CPU
 from ...runtime.devices.device import Device
 from ...runtime.devices.discovery import cuda_module
 from ...runtime.memory.allocation import Buffer
+from ...runtime.transfers import export_array, upload
 
 _DLPACK_HOST, _DLPACK_CUDA = (1, 3), 2  # the host has plain and pinned memory
 _LEGACY_STREAM = 1
@@ -32,7 +33,7 @@ def as_array(obj: Any) -> Any:
     if isinstance(obj, cupy.ndarray):
         return obj
     # DLPack orders the streams by an event; the other protocol makes the host wait. Either way the result's
-    # memory is DLPack's, which marks it as borrowed.
+    # memory is DLPack's, which producers it as borrowed.
     return cupy.from_dlpack(obj if hasattr(obj, "__dlpack__") else cupy.asarray(obj))
 
 
@@ -41,7 +42,7 @@ def dlpack_device(device: Device) -> tuple[int, int]:
 
 
 def dlpack_capsule(call: Call, numbers: tuple[Buffer, Any, Any], stream: int | None, options: dict[str, Any]) -> Any:
-    array = call.array(*numbers, call.device.lasting_stream(_LEGACY_STREAM if stream is None else stream))
+    array = export_array(call, *numbers, call.device.lasting_stream(_LEGACY_STREAM if stream is None else stream))
     with call.stream.made_current():
         return array.__dlpack__(stream=stream, **options)
 
@@ -55,9 +56,9 @@ def can_share(call: Call, array: Any) -> bool:
 def buffer_of(call: Call, array: Any) -> Buffer:
     """The array's bytes in row order on the call's device: shared if they can be, else copied."""
     if can_share(call, array):
-        return call.share(array)
+        return call.memory.wrap(array)
     if isinstance(array, np.ndarray):
-        return call.upload(array)
+        return upload(call, array)
     if call.device.owns(array):
         return copy_as(call, array, array.dtype)
     raise ValueError(f"this array is on cuda:{array.device.id}, but the current context is on {call.device.name}")
@@ -66,13 +67,13 @@ def buffer_of(call: Call, array: Any) -> Buffer:
 def copy_as(call: Call, array: Any, dtype: np.dtype[Any]) -> Buffer:
     copy = array.astype(dtype, order="C")
     if call.device.owns(array):
-        call.use(call.share(array))  # a borrowed one must outlast the copy
+        call.memory.use(call.memory.wrap(array))  # a borrowed one must outlast the copy
     return buffer_of(call, copy)
 
 
 def number_dtype(type: pa.DataType) -> np.dtype[Any] | None:
     """The NumPy twin of a bool, integer or float type."""
-    type = plain(type)
+    type = storage_type(type)
     if pa.types.is_boolean(type) or pa.types.is_integer(type) or pa.types.is_floating(type):
         return np.dtype(type.to_pandas_dtype())
     return None
@@ -80,7 +81,7 @@ def number_dtype(type: pa.DataType) -> np.dtype[Any] | None:
 
 def item_type(type: pa.DataType) -> pa.DataType:
     """What is left under any fixed-size lists."""
-    return item_type(plain(type).value_type) if kind_of(type) is Kind.FIXED_LIST else type
+    return item_type(storage_type(type).value_type) if kind_of(type) is Kind.FIXED_LIST else type
 
 
 def type_of(array: Any, items: pa.DataType | None = None) -> pa.DataType:

@@ -8,8 +8,9 @@ import pyarrow as pa
 from pyarrow import types
 
 from ...errors import NullValueError
-from ...layout.table_data import Rows
+from ...kernels.primitives.masks import refuse_nulls
 from ...layout.storage import Storage
+from ...layout.table_data import TableData
 from ...layout.types import (
     WITH_OFFSETS,
     Kind,
@@ -17,10 +18,9 @@ from ...layout.types import (
     has_wide_offsets,
     is_list_view,
     kind_of,
-    plain,
+    storage_type,
     width_of,
 )
-from ...kernels.primitives.masks import refuse_nulls
 from ...runtime.call import Call
 from ...runtime.devices.cpu import CPU
 from ...runtime.faults import Fault
@@ -44,7 +44,7 @@ class Offered:
     def column(self, call: Call) -> Storage:
         return self._lender(call).storage(self.field.type, _borrowed(self.field.type, self.struct.array))
 
-    def columns(self, call: Call) -> tuple[pa.Schema, Rows]:
+    def columns(self, call: Call) -> tuple[pa.Schema, TableData]:
         type, lender = self.field.type, self._lender(call)
         if not types.is_struct(type):
             raise TypeError(f"a table is made from an Arrow array of structs, not of {type}")
@@ -55,13 +55,13 @@ class Offered:
             refuse_nulls(call, lender.bit(top.validity, top.offset), top.length, Fault.NULL_ROW)
         pairs = zip(type, top.children, strict=True)
         storages = [lender.storage(field.type, child, top.offset, top.length) for field, child in pairs]
-        return pa.schema(type, self.field.metadata), Rows.made(call, top.length, storages)
+        return pa.schema(type, self.field.metadata), TableData.from_storages(call, top.length, storages)
 
     def _lender(self, call: Call) -> Lender:
         if self.struct.sync_event:
             call.stream.follow_event(self.struct.sync_event[0])
         # The producer frees on a stream that it does not name, so every use must be seen to its end.
-        return Lender(call, self._capsule, call.device.private_stream(), is_frozen=True)
+        return Lender(call, self._capsule, call.device.private_stream(), is_read_only=True)
 
 
 def offered_on_gpu(call: Call, obj: Any) -> Offered | None:
@@ -77,7 +77,7 @@ def offered_on_gpu(call: Call, obj: Any) -> Offered | None:
 
 
 def _borrowed(type: pa.DataType, array: Any) -> Borrowed:
-    type, kind = plain(type), kind_of(type)
+    type, kind = storage_type(type), kind_of(type)
     if type in WITH_OFFSETS or is_list_view(type):
         raise TypeError(f"colops does not take {type} through the Arrow device interface; cast it to offsets first")
     validity, values, data = [*array.buffers[: array.n_buffers], 0, 0, 0][:3]

@@ -10,8 +10,10 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import types
 
-from ...layout.table_data import Rows
-from ...layout.storage import Storage, Window
+from ...kernels.heaps.dense import Dense, narrowed, null_count, to_dense
+from ...kernels.primitives.masks import bitmap_of
+from ...layout.storage import ColumnView, Storage
+from ...layout.table_data import TableData
 from ...layout.types import (
     WITH_OFFSETS,
     WITH_WIDE_OFFSETS,
@@ -20,12 +22,10 @@ from ...layout.types import (
     has_wide_offsets,
     is_list_view,
     kind_of,
-    plain,
+    storage_type,
     width_of,
     with_fields,
 )
-from ...kernels.heaps.dense import Dense, narrowed, null_count, to_dense
-from ...kernels.primitives.masks import bitmap_of
 from ...runtime.call import Call
 from ...runtime.devices.cpu import CPU
 from ...runtime.memory.allocation import Buffer
@@ -47,20 +47,20 @@ class _Exported(NamedTuple):
             yield from child.all_buffers()
 
 
-def export_capsules(call: Call, described: pa.Schema | pa.DataType, rows: Rows) -> tuple[Any, Any]:
+def export_capsules(call: Call, described: pa.Schema | pa.DataType, rows: TableData) -> tuple[Any, Any]:
     """Waits, to raise errors and to count nulls. A table goes as an array of structs."""
-    windows = rows.opened(call)
+    views = rows.acquire_columns(call)
     call.wait()
     is_table = isinstance(described, pa.Schema)
-    pairs = zip(described.types if is_table else [described], windows, strict=True)
-    columns = [_exported(call, type, to_dense(call, type, window, rows.length)) for type, window in pairs]
+    pairs = zip(described.types if is_table else [described], views, strict=True)
+    columns = [_exported(call, type, to_dense(call, type, view, rows.length)) for type, view in pairs]
     described = pa.schema(_fields(described, columns), described.metadata) if is_table else columns[0].type
     top = _Exported(pa.struct(described), rows.length, 0, [None], columns) if is_table else columns[0]
     event = call.stream.new_event() if kind_of(top.type) is not Kind.NULL else None  # which has no buffer to keep it
     handle = ctypes.c_uint64(event.ptr if event else 0)
     # pyarrow exports an empty array that keeps ours alive, and so supplies the capsule and its release.
     zeros = pa.py_buffer(bytes(8))
-    kept = (zeros, event, handle, call.stream, *map(call.lend, top.all_buffers()))
+    kept = (zeros, event, handle, call.stream, *map(call.memory.pin, top.all_buffers()))
     keeper = pa.foreign_buffer(zeros.address, zeros.size, kept)
     _, capsule = _empty(top, keeper).__arrow_c_device_array__()
     struct = struct_in(capsule)
@@ -79,14 +79,14 @@ def _fields(fields: Sequence[pa.Field], arrays: list[_Exported]) -> list[pa.Fiel
 
 def _exported(call: Call, given: pa.DataType, dense: Dense[Buffer]) -> _Exported:
     """The type changes where views become offsets, and where offsets or codes must be wider."""
-    type, kind, values = plain(given), kind_of(given), dense.values
+    type, kind, values = storage_type(given), kind_of(given), dense.values
     if kind is Kind.DICTIONARY:
         return _exported_dictionary(call, type, dense)
     children = [_exported(call, f.type, child) for f, child in zip(fields_of(type), dense.children, strict=True)]
     if (fields := _fields(fields_of(type), children)) != fields_of(type):
         type = with_fields(type, fields)
     if kind is Kind.BOOL:
-        values = bitmap_of(call, Window(Storage(dense.length, 1, values)), dense.length)
+        values = bitmap_of(call, ColumnView(Storage(dense.length, 1, values)), dense.length)
     elif kind in (Kind.BYTES, Kind.LIST) and values:
         is_wide = has_wide_offsets(type) or (dense.data.size if dense.data else children[0].length) >= 2**31
         if kind is Kind.BYTES:
@@ -97,12 +97,12 @@ def _exported(call: Call, given: pa.DataType, dense: Dense[Buffer]) -> _Exported
         values = values if is_wide else narrowed(call, values, 4)
     buffers = [dense.validity, *([values] if width_of(type) or kind is Kind.FIXED else []), *filter(None, [dense.data])]
     nulls = dense.length if kind is Kind.NULL else null_count(call, dense)
-    return _Exported(given if type == plain(given) else type, dense.length, nulls, buffers, children)
+    return _Exported(given if type == storage_type(given) else type, dense.length, nulls, buffers, children)
 
 
 def _exported_dictionary(call: Call, type: pa.DataType, dense: Dense[Buffer]) -> _Exported:
     codes, distinct = unified(call, type, dense)
-    entries = to_dense(call, distinct.type, Window(import_arrow(call, distinct)), len(distinct))
+    entries = to_dense(call, distinct.type, ColumnView(import_arrow(call, distinct)), len(distinct))
     values = _exported(call, distinct.type, entries)
     index_type = type.index_type if len(distinct) <= np.iinfo(type.index_type.to_pandas_dtype()).max + 1 else pa.int64()
     buffers = [codes.validity, codes.values and narrowed(call, codes.values, index_type.byte_width)]
@@ -112,7 +112,7 @@ def _exported_dictionary(call: Call, type: pa.DataType, dense: Dense[Buffer]) ->
 
 def _empty(array: _Exported, keeper: pa.Buffer) -> pa.Array:
     """It has the same tree. A consumer may keep any one child, so each holds the keeper."""
-    type, children = plain(array.type), [_empty(child, keeper) for child in array.children]
+    type, children = storage_type(array.type), [_empty(child, keeper) for child in array.children]
     if types.is_null(type):
         return pa.nulls(0)
     buffers = [keeper] * len(array.buffers)
@@ -128,6 +128,6 @@ def _empty(array: _Exported, keeper: pa.Buffer) -> pa.Array:
 def _fill(call: Call, struct: Any, array: _Exported) -> None:
     struct.length, struct.null_count = array.length, array.nulls
     for number, buffer in enumerate(array.buffers[: struct.n_buffers]):
-        struct.buffers[number] = call.use(buffer)
+        struct.buffers[number] = call.memory.use(buffer)
     for inner, child in zip(children_of(struct), array.children, strict=True):
         _fill(call, inner, child)

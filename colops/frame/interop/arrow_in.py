@@ -7,6 +7,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from ...kernels.heaps.dense import Dense, from_dense
+from ...kernels.heaps.heap import INLINE_BYTES
+from ...kernels.primitives.numbers import resize_integers
 from ...layout.storage import Storage, bitmap_bytes
 from ...layout.types import (
     WITH_OFFSETS,
@@ -16,14 +19,12 @@ from ...layout.types import (
     has_wide_offsets,
     is_list_view,
     kind_of,
-    plain,
+    storage_type,
     width_of,
 )
-from ...kernels.heaps.dense import Dense, from_dense
-from ...kernels.heaps.heap import INLINE_BYTES
-from ...kernels.primitives.numbers import resize_integers
 from ...runtime.call import Call
 from ...runtime.memory.allocation import Buffer
+from ...runtime.transfers import upload
 
 # The pieces of one buffer. They are joined as they are uploaded, so chunks need no copy on the host.
 Pieces = list[NDArray[Any]]
@@ -40,10 +41,10 @@ class _Offsets(Pieces):
 
 def _upload(call: Call, pieces: Pieces) -> Buffer:
     if not isinstance(pieces, _Offsets):
-        return call.upload(*pieces)
+        return upload(call, *pieces)
     ends = [part[1:] for part in pieces]
-    uploaded, joined = call.upload(*ends), call.allocate(8 + 8 * sum(map(len, ends)))
-    call.stream.fill(call.use(joined), 0, 8)
+    uploaded, joined = upload(call, *ends), call.memory.allocate(8 + 8 * sum(map(len, ends)))
+    call.stream.fill(call.memory.use(joined), 0, 8)
     source, target, total = 0, 8, 0
     for part, own in zip(pieces, ends, strict=True):
         own_source, own_target = uploaded.part(source, own.nbytes), joined.part(target, 8 * len(own))
@@ -77,7 +78,7 @@ def _dense(type: pa.DataType, chunks: Sequence[pa.Array]) -> Dense[Pieces]:
         dense.values, dictionaries = _codes_and_dictionaries(chunks)
         children = [dictionaries]
     elif kind is Kind.FIXED_LIST:
-        size = plain(type).list_size
+        size = storage_type(type).list_size
         children = [[chunk.values.slice(chunk.offset * size, len(chunk) * size) for chunk in chunks]]
     elif kind is Kind.STRUCT:
         children = [[chunk.field(number) for chunk in chunks] for number in range(type.num_fields)]

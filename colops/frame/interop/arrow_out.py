@@ -9,11 +9,21 @@ from numpy.typing import NDArray
 from pyarrow import types
 
 from ...errors import DataError
-from ...layout.table_data import Rows
-from ...layout.types import WITH_OFFSETS, Kind, fields_of, has_wide_offsets, is_list_view, kind_of, plain, width_of
 from ...kernels.heaps.dense import Dense, narrowed, to_dense
+from ...layout.table_data import TableData
+from ...layout.types import (
+    WITH_OFFSETS,
+    Kind,
+    fields_of,
+    has_wide_offsets,
+    is_list_view,
+    kind_of,
+    storage_type,
+    width_of,
+)
 from ...runtime.call import Call
 from ...runtime.memory.allocation import Buffer
+from ...runtime.transfers import download
 
 OnHost = Dense[NDArray[np.uint8]]
 
@@ -27,25 +37,27 @@ class _TooLarge(Exception):
     """These rows do not fit the offsets or the dictionary codes of one array."""
 
 
-def download(call: Call, column_types: Sequence[pa.DataType], rows: Rows, *, narrow: bool = False) -> list[OnHost]:
+def download_columns(
+    call: Call, column_types: Sequence[pa.DataType], rows: TableData, *, narrow: bool = False
+) -> list[OnHost]:
     """Waits. Large columns go one at a time, so the device needs room for one and its dense copy."""
-    rows.select([]).strips(call)
+    rows.select([]).acquire(call)
     call.wait()
     columns: list[OnHost] = []
     while len(columns) < len(column_types):
         group: list[Dense[Buffer]] = []
         buffers: list[Buffer] = []
-        room = call.fit_to_limit(_GROUP_BYTES)
+        room = call.memory.fit_to_limit(_GROUP_BYTES)
         while room > 0 and (number := len(columns) + len(group)) < len(column_types):
-            (window,) = rows.select([number]).opened(call)
-            group.append(to_dense(call, column_types[number], window, rows.length, shares_validity=True))
+            (view,) = rows.select([number]).acquire_columns(call)
+            group.append(to_dense(call, column_types[number], view, rows.length, shares_validity=True))
             if narrow:
                 _narrow_offsets(call, column_types[number], group[-1])
             buffers += group[-1].buffers()
             room -= sum(buffer.allocation.size for buffer in group[-1].buffers())
-        arrived = iter(call.download(buffers))
+        arrived = iter(download(call, buffers))
         columns += [dense.map(lambda _, arrived=arrived: next(arrived)) for dense in group]  # type: ignore[misc]
-        call.let_go()
+        call.memory.release_holds()
     return columns
 
 
@@ -59,8 +71,8 @@ def _narrow_offsets(call: Call, type: pa.DataType, dense: Dense[Buffer]) -> None
         _narrow_offsets(call, field.type, child)
 
 
-def export_arrow(call: Call, column_types: Sequence[pa.DataType], rows: Rows) -> list[pa.ChunkedArray]:
-    pairs = zip(column_types, download(call, column_types, rows, narrow=True), strict=True)
+def export_arrow(call: Call, column_types: Sequence[pa.DataType], rows: TableData) -> list[pa.ChunkedArray]:
+    pairs = zip(column_types, download_columns(call, column_types, rows, narrow=True), strict=True)
     return [pa.chunked_array(_chunks(type, dense, 0, rows.length), type) for type, dense in pairs]
 
 
@@ -142,7 +154,7 @@ def _dictionary_array(type: pa.DataType, codes: NDArray[Any], values: OnHost) ->
 
 def distinct_entries(values: pa.Array) -> tuple[pa.Array, NDArray[Any]]:
     """The distinct values in order of appearance, and each value's place among them (-1 if null)."""
-    if types.is_nested(plain(values.type)) or kind_of(values.type) in (Kind.NULL, Kind.DICTIONARY):
+    if types.is_nested(storage_type(values.type)) or kind_of(values.type) in (Kind.NULL, Kind.DICTIONARY):
         return values, np.arange(len(values))  # pyarrow cannot compare these
     if isinstance(values, pa.ExtensionArray):
         distinct, places = distinct_entries(values.storage)

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from ...layout.storage import Storage, bitmap_bytes
-from ...layout.types import Kind, fields_of, kind_of, plain, width_of
 from ...kernels.heaps.dense import Dense, from_dense
+from ...kernels.moves.gather import unit_of
 from ...kernels.primitives.masks import bools_of
 from ...kernels.primitives.numbers import resize_integers
 from ...kernels.primitives.ranges import Ranges
-from ...kernels.moves.gather import unit_of
+from ...layout.storage import Storage, bitmap_bytes
+from ...layout.types import Kind, fields_of, kind_of, storage_type, width_of
 from ...runtime.call import Call
 from ...runtime.devices.device import Stream
 from ...runtime.memory.allocation import Allocation, Buffer
@@ -34,8 +34,8 @@ class Borrowed(NamedTuple):
 class Lender:
     """`owner` frees the buffers when it is dropped, which is safe at once for work on `stream` alone."""
 
-    def __init__(self, call: Call, owner: Any, stream: Stream, *, is_frozen: bool = False) -> None:
-        self._call, self._owner, self._stream, self._is_frozen = call, owner, stream, is_frozen
+    def __init__(self, call: Call, owner: Any, stream: Stream, *, is_read_only: bool = False) -> None:
+        self._call, self._owner, self._stream, self._is_read_only = call, owner, stream, is_read_only
         self._used: list[Allocation] = []  # dropping one ends its lease, which must not be before its kernel is queued
 
     def storage(self, type: pa.DataType, array: Borrowed, start: int = 0, rows: int | None = None) -> Storage:
@@ -43,11 +43,11 @@ class Lender:
 
     def _shared(self, address: int, size: int, counted: int | None = None) -> Buffer:
         if not address or not size:
-            return self._call.allocate(0)
+            return self._call.memory.allocate(0)
         allocation = Allocation(self._owner, address, size if counted is None else counted, self._stream)
-        allocation.imported, allocation.is_frozen = True, self._is_frozen
+        allocation.is_imported, allocation.is_read_only = True, self._is_read_only
         self._used.append(allocation)
-        self._call.use(buffer := Buffer(allocation, 0, size))
+        self._call.memory.use(buffer := Buffer(allocation, 0, size))
         return buffer
 
     def _dense(self, type: pa.DataType, array: Borrowed, start: int, rows: int) -> Dense[Buffer]:
@@ -56,9 +56,9 @@ class Lender:
         kind, first = kind_of(type), array.offset + start
         dense = Dense[Buffer](rows)
         if array.validity:  # a copy, since a scatter in place would make its owner's count of nulls wrong
-            dense.validity = self._call.allocate(bitmap_bytes(rows))
+            dense.validity = self._call.memory.allocate(bitmap_bytes(rows))
             with Ranges(self._call) as ranges:
-                ranges.copy_bitmap(self.bit(array.validity, first), self._call.use(dense.validity), rows)
+                ranges.copy_bitmap(self.bit(array.validity, first), self._call.memory.use(dense.validity), rows)
         if kind is Kind.BOOL and not array.width:
             dense.values = bools_of(self._call, self.bit(array.values, first), rows)
         elif width_of(type):
@@ -66,7 +66,7 @@ class Lender:
         if kind is Kind.BYTES:
             size = self._call.device.capacity() if array.data_size is None else array.data_size
             dense.data = self._shared(array.data, size, array.data_size or 0)
-        repeat = plain(type).list_size if kind is Kind.FIXED_LIST else 1
+        repeat = storage_type(type).list_size if kind is Kind.FIXED_LIST else 1
         for field, child in zip(fields_of(type), array.children, strict=True):
             part = (0, child.length) if width_of(type) else (first * repeat, rows * repeat)
             dense.children.append(self._dense(field.type, child, *part))
@@ -79,13 +79,15 @@ class Lender:
     def _values(self, type: pa.DataType, array: Borrowed, first: int, count: int) -> Buffer:
         call, kind, address = self._call, kind_of(type), array.values + first * array.width
         if not count:
-            return call.allocate(8 if kind in (Kind.BYTES, Kind.LIST) else 0, fill=0)
+            return call.memory.allocate(8 if kind in (Kind.BYTES, Kind.LIST) else 0, fill=0)
         values = self._shared(address, count * array.width)
         if address % unit_of(array.width):  # Arrow promises 8 bytes, and kernels load 16
-            values = call.allocate(values.size)
+            values = call.memory.allocate(values.size)
             with Ranges(call) as ranges:
-                ranges.copy_bytes(address, call.use(values), values.size)
+                ranges.copy_bytes(address, call.memory.use(values), values.size)
         if kind in (Kind.BOOL, Kind.FIXED):
             return values
-        unsigned = kind is Kind.DICTIONARY and array.width < 8 and pa.types.is_unsigned_integer(plain(type).index_type)
-        return resize_integers(call, values, call.allocate(8 * count), count, unsigned=unsigned)
+        unsigned = (
+            kind is Kind.DICTIONARY and array.width < 8 and pa.types.is_unsigned_integer(storage_type(type).index_type)
+        )
+        return resize_integers(call, values, call.memory.allocate(8 * count), count, unsigned=unsigned)

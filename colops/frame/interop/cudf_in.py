@@ -8,7 +8,7 @@ import pyarrow as pa
 from pyarrow import types
 
 from ...layout.storage import Storage
-from ...layout.types import Kind, fields_of, kind_of, plain, width_of
+from ...layout.types import Kind, fields_of, kind_of, storage_type, width_of
 from ...runtime.call import Call
 from .borrowed import Borrowed, Lender
 
@@ -43,7 +43,7 @@ def _described(series: Any) -> tuple[pa.DataType, Borrowed, Any]:
         return pa.dictionary(codes, values, bool(dtype.ordered)), array, (column, owner)
     # The column itself knows no precision, field name or time zone.
     type = dtype.to_arrow() if hasattr(dtype, "to_arrow") else getattr(dtype, "pyarrow_dtype", None)
-    if type is None or not (types.is_nested(plain(type)) or types.is_decimal(type)):
+    if type is None or not (types.is_nested(storage_type(type)) or types.is_decimal(type)):
         zone = getattr(dtype if type is None else type, "tz", None)
         type = pa.string() if column.type().id().name == "STRING" else column.type().to_arrow()
         type = pa.timestamp(type.unit, zone) if zone else type

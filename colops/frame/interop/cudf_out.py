@@ -9,14 +9,15 @@ from typing import Any
 import pyarrow as pa
 from pyarrow import types
 
-from ...layout.table_data import Rows
-from ...layout.storage import Window
-from ...layout.types import Kind, fields_of, is_text, kind_of, plain
 from ...kernels.heaps.dense import Dense, from_dense, narrowed, null_count, to_dense
 from ...kernels.primitives.ranges import Ranges
+from ...layout.storage import ColumnView
+from ...layout.table_data import TableData
+from ...layout.types import Kind, fields_of, is_text, kind_of, storage_type
 from ...runtime.call import Call
 from ...runtime.devices.cpu import CPU
 from ...runtime.memory.allocation import Buffer
+from ...runtime.transfers import export_array
 from .dictionaries import unified
 
 _MOST_ROWS = 2**31 - 1
@@ -26,18 +27,18 @@ _AS_THEY_ARE = (
 )
 
 
-def export_frame(call: Call, schema: pa.Schema, rows: Rows) -> Any:
+def export_frame(call: Call, schema: pa.Schema, rows: TableData) -> Any:
     """Waits."""
     if call.device is CPU:
         raise ValueError('cuDF needs data on a GPU; move it with .to("cuda")')
     if len(set(schema.names)) < len(schema):
         raise ValueError("cuDF needs a different name for each column")
     cudf, plc = importlib.import_module("cudf"), importlib.import_module("pylibcudf")
-    windows = rows.opened(call)
+    views = rows.acquire_columns(call)
     call.wait()
     columns = {}
-    for field, window in zip(schema, windows, strict=True):
-        dtype, column = _Export(call, field.name, cudf, plc).top(plain(field.type), window, rows.length)
+    for field, view in zip(schema, views, strict=True):
+        dtype, column = _Export(call, field.name, cudf, plc).top(storage_type(field.type), view, rows.length)
         # No public constructor takes a dtype without a copy.
         columns[field.name] = cudf.core.column.ColumnBase.create(column, dtype)
     return cudf.DataFrame._from_data(columns, index=cudf.RangeIndex(rows.length))
@@ -47,9 +48,9 @@ class _Export:
     def __init__(self, call: Call, name: str, cudf: Any, plc: Any) -> None:
         self._call, self._name, self._cudf, self._plc = call, name, cudf, plc
 
-    def top(self, type: pa.DataType, window: Window, rows: int) -> tuple[Any, Any]:
+    def top(self, type: pa.DataType, view: ColumnView, rows: int) -> tuple[Any, Any]:
         """The cuDF dtype and the pylibcudf column."""
-        dense = to_dense(self._call, type, window, rows)
+        dense = to_dense(self._call, type, view, rows)
         if kind_of(type) is not Kind.DICTIONARY:
             return self._cudf.Series.from_arrow(pa.nulls(0, self._nearest(type))).dtype, self._column(type, dense)
         codes, entries = unified(self._call, type, dense)
@@ -62,7 +63,7 @@ class _Export:
 
     def _nearest(self, type: pa.DataType) -> pa.DataType:
         """The type that cuDF has for it."""
-        type, kind = plain(type), kind_of(type)
+        type, kind = storage_type(type), kind_of(type)
         if kind is Kind.STRUCT:
             return pa.struct([(field.name, self._nearest(field.type)) for field in type])
         if kind in (Kind.LIST, Kind.FIXED_LIST):
@@ -76,7 +77,7 @@ class _Export:
         raise TypeError(f"column {self._name!r}: cuDF has no type for {type} here")
 
     def _column(self, type: pa.DataType, dense: Dense[Buffer]) -> Any:
-        call, plc, type, kind = self._call, self._plc, plain(type), kind_of(type)
+        call, plc, type, kind = self._call, self._plc, storage_type(type), kind_of(type)
         if dense.length > _MOST_ROWS:
             raise ValueError(f"column {self._name!r} has {dense.length:,} values; cuDF's limit is {_MOST_ROWS:,}")
         if kind is Kind.NULL:
@@ -84,11 +85,11 @@ class _Export:
         nulls = null_count(call, dense)
         if kind is Kind.FIXED_LIST:
             dense = replace(
-                dense, values=call.share(call.context.array_module.arange(dense.length + 1) * type.list_size)
+                dense, values=call.memory.wrap(call.context.array_module.arange(dense.length + 1) * type.list_size)
             )
             type, kind = pa.list_(type.value_field), Kind.LIST
             if nulls:  # cuDF wants them empty
-                dense = to_dense(call, type, Window(from_dense(call, type, dense)), dense.length)
+                dense = to_dense(call, type, ColumnView(from_dense(call, type, dense)), dense.length)
         children = [self._column(f.type, child) for f, child in zip(fields_of(type), dense.children, strict=True)]
         values = dense.values
         if kind in (Kind.BYTES, Kind.LIST) and values:
@@ -112,13 +113,13 @@ class _Export:
 
     def _padded(self, validity: Buffer) -> Buffer:
         """cuDF reads masks in 64 bytes."""
-        padded = self._call.allocate(validity.size + -validity.size % 64, fill=0)
+        padded = self._call.memory.allocate(validity.size + -validity.size % 64, fill=0)
         with Ranges(self._call) as ranges:
-            ranges.copy_bytes(self._call.use(validity), self._call.use(padded), validity.size)
+            ranges.copy_bytes(self._call.memory.use(validity), self._call.memory.use(padded), validity.size)
         return padded
 
     def _lent(self, buffer: Buffer | None) -> Any:
         if buffer is None:
             return None
-        array = self._call.array(buffer, (buffer.size,), "uint8", self._call.device.default_stream())
+        array = export_array(self._call, buffer, (buffer.size,), "uint8", self._call.device.default_stream())
         return self._plc.gpumemoryview(array)

@@ -2,10 +2,10 @@
 
 import pyarrow as pa
 
-from ...layout.table_data import Rows
-from ...layout.types import plain
 from ...kernels.heaps.dense import Dense, from_dense, to_dense
 from ...kernels.heaps.heap import look_up
+from ...layout.table_data import TableData
+from ...layout.types import storage_type
 from ...runtime.call import Call
 from ...runtime.memory.allocation import Buffer
 from .arrow_in import import_arrow
@@ -15,8 +15,10 @@ from .arrow_out import distinct_entries, export_arrow
 def unified(call: Call, type: pa.DataType, dense: Dense[Buffer]) -> tuple[Dense[Buffer], pa.Array]:
     """Each row's int64 code or null, and the entries. Only the entries go by the host. Waits."""
     assert dense.values is not None
-    value_type, (joined,) = plain(type).value_type, dense.children
-    entries = Rows.made(call, joined.length, [from_dense(call, value_type, joined)])
+    value_type, (joined,) = storage_type(type).value_type, dense.children
+    entries = TableData.from_storages(call, joined.length, [from_dense(call, value_type, joined)])
     distinct, places = distinct_entries(export_arrow(call, [value_type], entries)[0].combine_chunks())
-    renumbered = Rows.made(call, len(places), [import_arrow(call, pa.array(places, pa.int64(), mask=places < 0))])
-    return to_dense(call, pa.int64(), look_up(call, dense.values, renumbered).windows[0], dense.length), distinct
+    renumbered = TableData.from_storages(
+        call, len(places), [import_arrow(call, pa.array(places, pa.int64(), mask=places < 0))]
+    )
+    return to_dense(call, pa.int64(), look_up(call, dense.values, renumbered).columns[0], dense.length), distinct

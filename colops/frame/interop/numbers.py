@@ -8,74 +8,77 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from ...errors import NullValueError
-from ...layout.table_data import Rows, validity_address
-from ...layout.storage import Storage
-from ...layout.types import is_ticks, plain
 from ...kernels.heaps.dense import aligned_validity
 from ...kernels.heaps.heap import ListFit, fixed_lists
+from ...kernels.moves.gather import gather_rows
 from ...kernels.primitives.indices import ALL_ZERO, Indices
 from ...kernels.primitives.masks import without_nulls
 from ...kernels.primitives.numbers import resize_integers
-from ...kernels.moves.gather import take
+from ...layout.storage import Storage
+from ...layout.table_data import TableData, validity_address
+from ...layout.types import is_ticks, storage_type
 from ...runtime.call import Call
 from ...runtime.memory.allocation import Buffer
+from ...runtime.transfers import upload
 from .arrays import item_type, number_dtype
 
 # A buffer, and the shape and dtype of the array that it holds.
 Numbers = tuple[Buffer, tuple[int, ...], np.dtype[Any]]
 
 
-def as_numbers(call: Call, type: pa.DataType, rows: Rows, fill_null: Any) -> Numbers:
+def as_numbers(call: Call, type: pa.DataType, rows: TableData, fill_null: Any) -> Numbers:
     dtype = number_dtype(item_type(type))
     if dtype is None:
         raise TypeError(f"an array holds numbers or bools, not {type}")
     fill = None if fill_null is None else fitted(fill_null, dtype).reshape(()).tobytes()
-    (window,) = rows.opened(call)
-    axes = [inner.storage.repeat for inner, _ in window.walk() if inner.storage.children]
-    return without_nulls(call, window, rows.length, fill), (rows.length, *axes), dtype
+    (view,) = rows.acquire_columns(call)
+    axes = [inner.storage.repeat for inner, _ in view.walk() if inner.storage.children]
+    return without_nulls(call, view, rows.length, fill), (rows.length, *axes), dtype
 
 
-def lists_as_numbers(call: Call, type: pa.DataType, rows: Rows, fill_null: Any, width: int | None, pad: Any) -> Numbers:
-    items_type = plain(type).value_type if not pa.types.is_map(plain(type)) else type
+def lists_as_numbers(
+    call: Call, type: pa.DataType, rows: TableData, fill_null: Any, width: int | None, pad: Any
+) -> Numbers:
+    items_type = storage_type(type).value_type if not pa.types.is_map(storage_type(type)) else type
     if (dtype := number_dtype(items_type)) is None:
         raise TypeError(f"an array holds numbers or bools, not {items_type}")
     if width is None or operator.index(width) < 0:
         raise ValueError("lists need a width of 0 or more: only the device knows their lengths")
-    (window,) = rows.opened(call)
+    (view,) = rows.acquire_columns(call)
     fit = ListFit.EXACT if pad is None else ListFit.ANY_LENGTH
-    items, positions = fixed_lists(call, window, rows.length, width, fit)
+    items, positions = fixed_lists(call, view, rows.length, width, fit)
     padding = None
     if pad is not None:
-        value = Storage(1, dtype.itemsize, call.upload(fitted(pad, dtype).reshape(1)))
-        padding = take(call, Rows.made(call, 1, [value]), Indices.implied(positions.length, ALL_ZERO))
-    (laid_out, _), *_ = take(call, items, positions, in_order=True, fallback=padding).windows
-    lists = Storage(
-        rows.length, validity=aligned_validity(call, window, rows.length), children=(laid_out,), repeat=width
-    )
-    return as_numbers(call, pa.list_(items_type, width), Rows.made(call, rows.length, [lists]), fill_null)
+        value = Storage(1, dtype.itemsize, upload(call, fitted(pad, dtype).reshape(1)))
+        padding = gather_rows(
+            call, TableData.from_storages(call, 1, [value]), Indices.implied(positions.length, ALL_ZERO)
+        )
+    (laid_out, _), *_ = gather_rows(call, items, positions, in_order=True, fallback=padding).columns
+    lists = Storage(rows.length, validity=aligned_validity(call, view, rows.length), children=(laid_out,), repeat=width)
+    return as_numbers(call, pa.list_(items_type, width), TableData.from_storages(call, rows.length, [lists]), fill_null)
 
 
-def storage_type(type: pa.DataType) -> pa.DataType:
+def raw_number_type(type: pa.DataType) -> pa.DataType:
     """The type of the numbers that `to_storage` gives."""
-    if pa.types.is_decimal(plain(type)):
+    if pa.types.is_decimal(storage_type(type)):
         return pa.int64()
-    return pa.type_for_alias(f"int{plain(type).bit_width}") if is_ticks(plain(type)) else type
+    return pa.type_for_alias(f"int{storage_type(type).bit_width}") if is_ticks(storage_type(type)) else type
 
 
-def unscaled(call: Call, decimals: Rows) -> Rows:
+def unscaled(call: Call, decimals: TableData) -> TableData:
     return _resized(call, decimals, 8)
 
 
-def scaled(call: Call, integers: Rows, type: pa.DataType) -> Rows:
+def scaled(call: Call, integers: TableData, type: pa.DataType) -> TableData:
     """The reverse of `unscaled`."""
     return _resized(call, integers, type.byte_width, 10**type.precision if type.precision < 19 else 0)
 
 
-def _resized(call: Call, integers: Rows, width: int, bound: int = 0) -> Rows:
-    (window,), rows = integers.opened(call), integers.length
-    values = call.allocate(width * rows)
-    resize_integers(call, window.values(rows), values, rows, bound=bound, validity=validity_address(call, window))
-    return Rows.made(call, rows, [Storage(rows, width, values, aligned_validity(call, window, rows))])
+def _resized(call: Call, integers: TableData, width: int, bound: int = 0) -> TableData:
+    (view,), rows = integers.acquire_columns(call), integers.length
+    values = call.memory.allocate(width * rows)
+    resize_integers(call, view.values(rows), values, rows, bound=bound, validity=validity_address(call, view))
+    return TableData.from_storages(call, rows, [Storage(rows, width, values, aligned_validity(call, view, rows))])
 
 
 def fitted(values: Any, dtype: np.dtype[Any]) -> NDArray[Any]:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from ...kernels.primitives.numbers import convert_floats
 from ...runtime.call import Call
 from ...runtime.memory.allocation import Buffer
+from ...runtime.transfers import download, upload
 from .arrays import buffer_of
 
 # The host converts this many values at a time, so that it never holds a second whole copy.
@@ -19,30 +20,32 @@ def changes_precision(given: np.dtype[Any], wanted: np.dtype[Any]) -> bool:
 
 
 def converted_upload(call: Call, array: Any, dtype: np.dtype[Any]) -> Buffer:
-    result = call.allocate(array.size * dtype.itemsize, private=not call.device.owns(array))
+    result = (call.memory if call.device.owns(array) else call.memory.for_uploads()).allocate(
+        array.size * dtype.itemsize
+    )
     if call.device.owns(array) or not isinstance(array, np.ndarray):
         return convert_floats(call, buffer_of(call, array), result)
-    if temporary := call.allocate_if_free(array.nbytes, private=True):
-        return convert_floats(call, call.upload(array, into=temporary), result)
-    call.context.stats.host_conversions += 1
+    if temporary := call.memory.for_uploads().allocate_if_free(array.nbytes):
+        return convert_floats(call, upload(call, array, into=temporary), result)
+    call.stats.host_conversions += 1
     values = array.reshape(-1)
     for start in range(0, values.size, HOST_VALUES):
         with np.errstate(all="ignore"):
             piece = values[start : start + HOST_VALUES].astype(dtype)
-        call.upload(piece, into=result.part(start * dtype.itemsize, piece.nbytes))
+        upload(call, piece, into=result.part(start * dtype.itemsize, piece.nbytes))
     return result
 
 
 def converted_download(call: Call, source: Buffer, given: np.dtype[Any], wanted: np.dtype[Any]) -> NDArray[Any]:
     """Waits."""
     count = source.size // given.itemsize
-    call.use(source)
-    if temporary := call.allocate_if_free(count * wanted.itemsize):
-        return call.download([convert_floats(call, source, temporary)])[0].view(wanted)
-    call.context.stats.host_conversions += 1
+    call.memory.use(source)
+    if temporary := call.memory.allocate_if_free(count * wanted.itemsize):
+        return download(call, [convert_floats(call, source, temporary)])[0].view(wanted)
+    call.stats.host_conversions += 1
     result = np.empty(count, wanted)
     for start in range(0, count, HOST_VALUES):
         piece = result[start : start + HOST_VALUES]
         with np.errstate(all="ignore"):
-            piece[:] = call.download([source.part(start * given.itemsize, piece.size * given.itemsize)])[0].view(given)
+            piece[:] = download(call, [source.part(start * given.itemsize, piece.size * given.itemsize)])[0].view(given)
     return result

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import types
 
-from ...layout.types import fields_of, is_ticks, plain
+from ...layout.types import fields_of, is_ticks, storage_type
 
 _NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 # The least magnitudes that round to infinity.
@@ -28,7 +28,7 @@ def from_python(values: Any, type: pa.DataType | None) -> pa.Array | pa.ChunkedA
 
 def _refuse_loss(values: Any, type: pa.DataType) -> None:
     """The values have the type's shape, since pyarrow has taken them."""
-    type = plain(type)
+    type = storage_type(type)
     if types.is_dictionary(type):
         return _refuse_loss(values, type.value_type)
     if not (types.is_nested(type) or types.is_integer(type) or is_ticks(type) or type.id in _FLOAT_LIMITS):

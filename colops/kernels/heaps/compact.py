@@ -2,56 +2,58 @@
 
 from collections.abc import Sequence
 
-from ...layout.table_data import Rows, validity_address, values_address
-from ...layout.storage import Heap, Storage, Window, bitmap_bytes
+from ...layout.storage import ColumnView, Heap, Storage, bitmap_bytes
+from ...layout.table_data import TableData, validity_address, values_address
 from ...runtime.call import Call
 from ...runtime.memory.allocation import Buffer
-from . import heap
-from ..moves.concat import join
+from ..moves.concat import concat_rows
 from ..primitives.ranges import Ranges
+from . import heap
 
 _ALIGNMENT = 64
 
 
-def compacted(call: Call, rows: Rows) -> Rows:
+def compact_rows(call: Call, rows: TableData) -> TableData:
     """Waits if there are strings or lists."""
-    copy = join(call, [rows])
+    copy = concat_rows(call, [rows])
     _shrink_heaps(call, copy)
-    return Rows(call.device, copy.length, call.marks, copy.windows)
+    return TableData(call.device, copy.length, call.producers, copy.columns)
 
 
-def _shrink_heaps(call: Call, fresh: Rows) -> None:
+def _shrink_heaps(call: Call, fresh: TableData) -> None:
     """Rewrites rows that nothing else refers to yet."""
-    for column in fresh.windows:
-        for window, _ in column.walk():
-            storage = window.storage
+    for column in fresh.columns:
+        for view, _ in column.walk():
+            storage = view.storage
             if any(isinstance(segment, Buffer) for segment in storage.heap.values()):
                 storage.heap = heap.compact_strings(call, storage)
             elif storage.heap and storage.width == 16:
-                offsets, items = heap.dense_lists(call, window, storage.length)
+                offsets, items = heap.dense_lists(call, view, storage.length)
                 _shrink_heaps(call, items)
-                _, storage.heap = heap.views_from_offsets(call, offsets, items.windows[0].storage, storage.values)
+                _, storage.heap = heap.views_from_offsets(call, offsets, items.columns[0].storage, storage.values)
             elif storage.heap:
-                codes, entries = heap.dense_codes(call, window, storage.length)
-                merged = compacted(call, entries).windows[0].storage
+                codes, entries = heap.dense_codes(call, view, storage.length)
+                merged = compact_rows(call, entries).columns[0].storage
                 _, storage.heap = heap.addresses_from_codes(call, codes, None, merged, storage.values)
 
 
-def contiguous(call: Call, parts: Sequence[Rows]) -> list[Rows]:
+def contiguous(call: Call, parts: Sequence[TableData]) -> list[TableData]:
     """Each part compacted into one allocation of its own. Waits if there are strings or lists."""
-    sources = [[_without_spare(call, part, number) for number in range(len(part.opened(call)))] for part in parts]
+    sources = [
+        [_without_spare(call, part, number) for number in range(len(part.acquire_columns(call)))] for part in parts
+    ]
     with Ranges(call) as ranges:
         copies = []
-        for part, windows in zip(parts, sources, strict=True):
-            block = _Block(call, ranges, sum(_bytes_of(window.storage, part.length) for window in windows))
-            copies.append(Rows.made(call, part.length, [block.copy(window, part.length) for window in windows]))
+        for part, views in zip(parts, sources, strict=True):
+            block = _Block(call, ranges, sum(_bytes_of(view.storage, part.length) for view in views))
+            copies.append(TableData.from_storages(call, part.length, [block.copy(view, part.length) for view in views]))
     return copies
 
 
-def _without_spare(call: Call, rows: Rows, number: int) -> Window:
-    window = rows.windows[number]
-    has_heap = any(inner.storage.heap for inner, _ in window.walk())
-    return compacted(call, rows.select([number])).windows[0] if has_heap else window
+def _without_spare(call: Call, rows: TableData, number: int) -> ColumnView:
+    view = rows.columns[number]
+    has_heap = any(inner.storage.heap for inner, _ in view.walk())
+    return compact_rows(call, rows.select([number])).columns[0] if has_heap else view
 
 
 def _padded(size: int) -> int:
@@ -68,7 +70,7 @@ def _bytes_of(storage: Storage, rows: int) -> int:
 class _Block:
     def __init__(self, call: Call, ranges: Ranges, size: int) -> None:
         self._call, self._ranges = call, ranges
-        self._buffer, self._used = call.allocate(size), 0
+        self._buffer, self._used = call.memory.allocate(size), 0
 
     def _take(self, size: int) -> Buffer:
         self._used += _padded(size)
@@ -76,21 +78,21 @@ class _Block:
 
     def _bytes(self, address: int, size: int) -> Buffer:
         place = self._take(size)
-        self._ranges.copy_bytes(address, self._call.use(place), size)
+        self._ranges.copy_bytes(address, self._call.memory.use(place), size)
         return place
 
-    def copy(self, window: Window, rows: int) -> Storage:
-        call, storage, validity = self._call, window.storage, None
-        values = self._bytes(values_address(call, window), rows * storage.width) if storage.width else None
+    def copy(self, view: ColumnView, rows: int) -> Storage:
+        call, storage, validity = self._call, view.storage, None
+        values = self._bytes(values_address(call, view), rows * storage.width) if storage.width else None
         if storage.validity:
             validity = self._take(bitmap_bytes(rows))
-            self._ranges.copy_bitmap(validity_address(call, window), call.use(validity), rows)
+            self._ranges.copy_bitmap(validity_address(call, view), call.memory.use(validity), rows)
         # A copied segment has the same content, so it keeps its addresses.
         segments: Heap = {
-            first: self.copy(Window(part), part.length)
+            first: self.copy(ColumnView(part), part.length)
             if isinstance(part, Storage)
-            else self._bytes(call.use(part), part.size)
+            else self._bytes(call.memory.use(part), part.size)
             for first, part in storage.heap.items()
         }
-        children = tuple(self.copy(child, rows * storage.repeat) for child in window.children())
+        children = tuple(self.copy(child, rows * storage.repeat) for child in view.children())
         return Storage(rows, storage.width, values, validity, segments, children, storage.repeat)

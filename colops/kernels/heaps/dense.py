@@ -11,15 +11,15 @@ from typing import Any, Generic, TypeVar
 
 import pyarrow as pa
 
+from ...layout.storage import NO_HEAP, ColumnView, Storage, bitmap_bytes
 from ...layout.table_data import validity_address
-from ...layout.storage import NO_HEAP, Storage, Window, bitmap_bytes
-from ...layout.types import Kind, fields_of, kind_of, plain, width_of
+from ...layout.types import Kind, fields_of, kind_of, storage_type, width_of
 from ...runtime.call import Call
 from ...runtime.memory.allocation import Buffer
-from . import heap
 from ..primitives.masks import count_valid
 from ..primitives.numbers import resize_integers
 from ..primitives.ranges import Ranges
+from . import heap
 
 Bytes = TypeVar("Bytes")
 Other = TypeVar("Other")
@@ -48,45 +48,45 @@ class Dense(Generic[Bytes]):
         return Dense(self.length, own[0], own[1], own[2], children, self.all_inline)
 
 
-def aligned_validity(call: Call, window: Window, rows: int) -> Buffer | None:
-    """A copy of the window's validity that starts at bit 0."""
-    if window.storage.validity is None:
+def aligned_validity(call: Call, view: ColumnView, rows: int) -> Buffer | None:
+    """A copy of the view's validity that starts at bit 0."""
+    if view.storage.validity is None:
         return None
-    validity = call.allocate(bitmap_bytes(rows))
+    validity = call.memory.allocate(bitmap_bytes(rows))
     with Ranges(call) as ranges:
-        ranges.copy_bitmap(validity_address(call, window), call.use(validity), rows)
+        ranges.copy_bitmap(validity_address(call, view), call.memory.use(validity), rows)
     return validity
 
 
 def null_count(call: Call, dense: Dense[Buffer]) -> int:
     """Waits if there is a validity."""
     rows = dense.length
-    return rows - count_valid(call, Window(Storage(rows, validity=dense.validity)), rows) if dense.validity else 0
+    return rows - count_valid(call, ColumnView(Storage(rows, validity=dense.validity)), rows) if dense.validity else 0
 
 
 def narrowed(call: Call, numbers: Buffer, width: int) -> Buffer:
     """Offsets or codes that are known to fit in `width` bytes."""
     count = numbers.size // 8
-    return numbers if width == 8 else resize_integers(call, numbers, call.allocate(count * width), count)
+    return numbers if width == 8 else resize_integers(call, numbers, call.memory.allocate(count * width), count)
 
 
 def to_dense(
-    call: Call, type: pa.DataType, window: Window, rows: int, *, shares_validity: bool = False
+    call: Call, type: pa.DataType, view: ColumnView, rows: int, *, shares_validity: bool = False
 ) -> Dense[Buffer]:
     """Waits if the type holds strings or lists. Fixed-width values are shared, not copied."""
-    storage, kind = window.storage, kind_of(type)
-    if shares_validity and storage.validity and window.offset % 32 == 0:
-        dense = Dense[Buffer](rows, storage.validity.part(window.offset // 8, bitmap_bytes(rows)))
+    storage, kind = view.storage, kind_of(type)
+    if shares_validity and storage.validity and view.offset % 32 == 0:
+        dense = Dense[Buffer](rows, storage.validity.part(view.offset // 8, bitmap_bytes(rows)))
     else:
-        dense = Dense[Buffer](rows, aligned_validity(call, window, rows))
-    children, child_rows = window.children(), rows * storage.repeat
+        dense = Dense[Buffer](rows, aligned_validity(call, view, rows))
+    children, child_rows = view.children(), rows * storage.repeat
     if kind is Kind.BYTES:
-        dense.values, dense.data = heap.dense_strings(call, window, rows)
+        dense.values, dense.data = heap.dense_strings(call, view, rows)
     elif kind in (Kind.LIST, Kind.DICTIONARY):
-        dense.values, items = (heap.dense_lists if kind is Kind.LIST else heap.dense_codes)(call, window, rows)
-        children, child_rows = list(items.windows), items.length
+        dense.values, items = (heap.dense_lists if kind is Kind.LIST else heap.dense_codes)(call, view, rows)
+        children, child_rows = list(items.columns), items.length
     elif storage.values is not None:
-        dense.values = window.values(rows)
+        dense.values = view.values(rows)
     pairs = zip(fields_of(type), children, strict=True)
     dense.children = [
         to_dense(call, inner.type, child, child_rows, shares_validity=shares_validity) for inner, child in pairs
@@ -100,7 +100,7 @@ def from_dense(call: Call, type: pa.DataType, dense: Dense[Buffer]) -> Storage:
     pairs = zip(fields_of(type), dense.children, strict=True)
     children = tuple(from_dense(call, inner.type, child) for inner, child in pairs)
     if dense.values is None:
-        repeat = plain(type).list_size if kind is Kind.FIXED_LIST else 1
+        repeat = storage_type(type).list_size if kind is Kind.FIXED_LIST else 1
         return Storage(dense.length, validity=validity, children=children, repeat=repeat)
     values, segments = dense.values, NO_HEAP
     if kind is Kind.DICTIONARY:

@@ -3,23 +3,23 @@
 from collections.abc import Sequence
 from functools import reduce
 
-from ...layout.table_layout import NO_VALIDITY, Form, join_forms, placement
-from ...layout.table_data import Rows, Strips
+from ...layout.table_data import FlatTable, TableData
+from ...layout.table_layout import NO_VALIDITY, TableLayout, merge_layouts, placement
 from ...runtime.call import Call
 from ..primitives.ranges import Ranges
-from .gather import join_strip_heaps
+from .gather import merge_table_heaps
 
 
-def join(call: Call, parts: Sequence[Rows], form: Form | None = None) -> Rows:
+def concat_rows(call: Call, parts: Sequence[TableData], form: TableLayout | None = None) -> TableData:
     """Always a copy. `form` may ask for more validity than the parts have."""
-    opened = [part.strips(call) for part in parts]
-    form = form or reduce(join_forms, (strips.form for strips in opened))
+    opened = [part.acquire(call) for part in parts]
+    form = form or reduce(merge_layouts, (strips.layout for strips in opened))
     length = sum(part.length for part in parts)
     place = placement(form, length)
-    blocks = [call.allocate(size) for size in place.sizes]
-    outputs = place.addresses([call.use(block) for block in blocks])
+    blocks = [call.memory.allocate(size) for size in place.block_sizes]
+    outputs = place.addresses([call.memory.use(block) for block in blocks])
     with Ranges(call) as ranges:
-        for number, (strip, (values, validity)) in enumerate(zip(form.strips, outputs, strict=True)):
+        for number, (strip, (values, validity)) in enumerate(zip(form.columns, outputs, strict=True)):
             done = 0
             for part, strips in zip(parts, opened, strict=True):
                 rows = part.length * strip.repeat
@@ -30,11 +30,11 @@ def join(call: Call, parts: Sequence[Rows], form: Form | None = None) -> Rows:
                 done += rows
             if validity != NO_VALIDITY:
                 ranges.copy_bits(0, validity * 8 + done, -done % 32)  # leaves no bit of the last word unset
-    return Rows.placed(call, length, place, blocks, join_strip_heaps(opened))
+    return TableData.from_blocks(call, length, place, blocks, merge_table_heaps(opened))
 
 
-def overwrite(ranges: Ranges, target: Strips, source: Strips) -> None:
+def overwrite(ranges: Ranges, target: FlatTable, source: FlatTable) -> None:
     """Copies all rows. The target must have a validity wherever the source has."""
-    for strip, (values, validity), new in zip(target.form.strips, target.addresses, source.addresses, strict=True):
+    for strip, (values, validity), new in zip(target.layout.columns, target.addresses, source.addresses, strict=True):
         ranges.copy_bytes(new[0], values, target.length * strip.repeat * strip.width)
         ranges.copy_bits(new[1], validity, target.length * strip.repeat if validity else 0)

@@ -3,7 +3,7 @@
 #include "../primitives/indices.cuh"
 
 // With this many, a launch's arguments stay under the 4 KiB that every driver accepts.
-ABI constexpr int STRIPS_PER_LAUNCH = 64;
+ABI constexpr int COLUMNS_PER_LAUNCH = 64;
 
 ABI struct Source {
   u8* values;

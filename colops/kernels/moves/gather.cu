@@ -15,9 +15,9 @@ ABI struct TakeArgs {
   const u32* scattered;  // if set and true, take_packed.cu moves the strips in `packed`
   u64 packed;
   u8* masks;  // if set, validity is read from here (see `pack_masks`)
-  Source from[STRIPS_PER_LAUNCH];
-  Source fallback[STRIPS_PER_LAUNCH];
-  Output to[STRIPS_PER_LAUNCH];
+  Source from[COLUMNS_PER_LAUNCH];
+  Source fallback[COLUMNS_PER_LAUNCH];
+  Output to[COLUMNS_PER_LAUNCH];
 };
 
 template <class T> INLINE void take_values(const Tile<i64>& rows, int n, const T* from, const T* fallback, T* to) {

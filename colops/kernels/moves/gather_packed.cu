@@ -6,7 +6,7 @@
 // Strips come widest first, so each is aligned within a row. Their validity bits form one mask a row.
 #include "flat_table.cuh"
 
-ABI constexpr int PACKED_STRIPS = 32;
+ABI constexpr int PACKED_COLUMNS = 32;
 ABI constexpr int PACKED_ROW_BYTES = 128;
 
 ABI struct SampleArgs {
@@ -50,9 +50,9 @@ ABI struct PackedArgs {
   i32 strips;
   i32 has_fallback;
   i32 span;  // whole tiles
-  Source from[PACKED_STRIPS];
-  Source fallback[PACKED_STRIPS];
-  Output to[PACKED_STRIPS];
+  Source from[PACKED_COLUMNS];
+  Source fallback[PACKED_COLUMNS];
+  Output to[PACKED_COLUMNS];
 };
 
 struct PackedScratch {

@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from ...layout.table_layout import Form
-from ...layout.table_data import Strips
+from ...layout.table_data import FlatTable
+from ...layout.table_layout import TableLayout
 from ...native import abi
 from ...runtime.call import Call
 from ...runtime.memory.allocation import Buffer
 from ..primitives.indices import TILE, warps_for
 
 _SAMPLE, _PACK, _TAKE = (abi.Kernel(name) for name in ("sample_indices", "pack_rows", "take_packed"))
-_MOST_STRIPS, _ROW_BYTES = abi.constant("PACKED_STRIPS"), abi.constant("PACKED_ROW_BYTES")
+_MOST_STRIPS, _ROW_BYTES = abi.constant("PACKED_COLUMNS"), abi.constant("PACKED_ROW_BYTES")
 _pack_source = abi.packer("Source").pack
 
 # Measured on an H100, in the bytes that could be streamed in the same time.
@@ -21,7 +21,7 @@ CACHED_READ_BYTES = 32  # a random read that hits the L2 cache; for a validity b
 
 
 class Group(NamedTuple):
-    """Strips that share a packed row."""
+    """FlatTable that share a packed row."""
 
     members: list[int]
     row_bytes: int
@@ -32,9 +32,9 @@ def _mask_bytes(strips: int) -> int:
     return 4 if strips > 16 else (strips + 7) // 8
 
 
-def _groups(form: Form) -> list[Group]:
+def _groups(form: TableLayout) -> list[Group]:
     """Fills rows widest strip first. A row is padded to whole sectors only within one row of the source."""
-    strips = form.strips
+    strips = form.columns
     fitting = [n for n, s in enumerate(strips) if s.repeat == 1 and s.width in (0, 1, 2, 4, 8, 16)]
     rows: list[list[int]] = []
     used = _ROW_BYTES + 1
@@ -53,8 +53,8 @@ def _groups(form: Form) -> list[Group]:
     return groups
 
 
-def _pays(form: Form, group: Group, rows: int, count: int, cache_bytes: int) -> bool:
-    strips = [form.strips[number] for number in group.members]
+def _pays(form: TableLayout, group: Group, rows: int, count: int, cache_bytes: int) -> bool:
+    strips = [form.columns[number] for number in group.members]
     misses = (min(1.0, rows * strip.width / (1.6 * cache_bytes)) for strip in strips if strip.width)
     direct = sum(max(CACHED_READ_BYTES, RANDOM_READ_BYTES * share) for share in misses)
     packed = RANDOM_READ_BYTES + group.row_bytes
@@ -72,7 +72,7 @@ class Plan(NamedTuple):
 
 
 @lru_cache(maxsize=64)
-def _plan(form: Form, rows: int, count: int, cache_bytes: int) -> Plan | None:
+def _plan(form: TableLayout, rows: int, count: int, cache_bytes: int) -> Plan | None:
     if not (groups := [group for group in _groups(form) if _pays(form, group, rows, count, cache_bytes)]):
         return None
     masks_at = rows * max(group.row_bytes for group in groups)
@@ -90,18 +90,31 @@ class PackedRoute(NamedTuple):
     verdict: Buffer
 
     @staticmethod
-    def if_it_may_pay(call: Call, form: Form, rows: int, count: int, indices: bytes) -> "PackedRoute | None":
+    def if_it_may_pay(call: Call, form: TableLayout, rows: int, count: int, indices: bytes) -> "PackedRoute | None":
         plan = _plan(form, rows, count, call.device.cache_bytes)
-        if not plan or not (scratch := call.allocate_if_free(plan.scratch_bytes)):
+        if not plan or not (scratch := call.memory.allocate_if_free(plan.scratch_bytes)):
             return None
-        verdict = call.allocate(4)
-        call.launch(_SAMPLE, 1, call.report, indices, call.device.cache_bytes // form.row_bytes, call.use(verdict))
+        verdict = call.memory.allocate(4)
+        call.launch(
+            _SAMPLE, 1, call.report, indices, call.device.cache_bytes // form.row_bytes, call.memory.use(verdict)
+        )
         return PackedRoute(plan, scratch, verdict)
 
     def launch(
-        self, call: Call, indices: bytes, count: int, source: Strips, fallback: Strips | None, outputs: Sequence[bytes]
+        self,
+        call: Call,
+        indices: bytes,
+        count: int,
+        source: FlatTable,
+        fallback: FlatTable | None,
+        outputs: Sequence[bytes],
     ) -> None:
-        plan, rows, flag, packed_rows = self.plan, source.length, call.use(self.verdict), call.use(self.scratch)
+        plan, rows, flag, packed_rows = (
+            self.plan,
+            source.length,
+            call.memory.use(self.verdict),
+            call.memory.use(self.scratch),
+        )
         # Fewer warps end sooner if this route is not taken, but there must be enough to fill the device.
         span = TILE * (4 if min(rows, count) > 4 * TILE * call.device.busy_warps else 1)
         for members, row_bytes, mask_bytes in plan.groups:

@@ -85,9 +85,9 @@ ABI struct PutArgs {
   i64 repeat;
   i32 strips;
   i32 unless_failed;
-  Source from[STRIPS_PER_LAUNCH];
-  Source to[STRIPS_PER_LAUNCH];
-  i32 widths[STRIPS_PER_LAUNCH];
+  Source from[COLUMNS_PER_LAUNCH];
+  Source to[COLUMNS_PER_LAUNCH];
+  i32 widths[COLUMNS_PER_LAUNCH];
 };
 
 INLINE bool wins(const PutArgs& args, i64 row, i64 position) {

@@ -25,7 +25,7 @@ class Indices(NamedTuple):
 
     @staticmethod
     def in_buffer(call: Call, buffer: Buffer, width: int, kind: int = UNSIGNED) -> "Indices":
-        return Indices(call.use(buffer), 0, buffer.size // width, kind, width, buffer)
+        return Indices(call.memory.use(buffer), 0, buffer.size // width, kind, width, buffer)
 
     @staticmethod
     def implied(length: int, kind: int, validity: int = 0) -> "Indices":

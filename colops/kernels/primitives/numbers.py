@@ -12,8 +12,15 @@ _SPAN = abi.constant("NUMBER_SPAN")
 def convert_floats(call: Call, source: Buffer, target: Buffer) -> Buffer:
     """From float32 to float64 or back, as the two sizes say."""
     count = max(source.size, target.size) // 8
-    call.launch(_FLOATS, warps_for(count, _SPAN), call.use(source), call.use(target), count, target.size > source.size)
-    call.context.stats.device_conversions += 1
+    call.launch(
+        _FLOATS,
+        warps_for(count, _SPAN),
+        call.memory.use(source),
+        call.memory.use(target),
+        count,
+        target.size > source.size,
+    )
+    call.stats.device_conversions += 1
     return target
 
 
@@ -33,7 +40,7 @@ def resize_integers(
         call.launch(
             _INTEGERS,
             warps_for(count, _SPAN),
-            *(call.report, call.use(source), validity, call.use(target), count, add, bound),
+            *(call.report, call.memory.use(source), validity, call.memory.use(target), count, add, bound),
             *(source.size // count, target.size // count, unsigned),
         )
     return target

@@ -11,7 +11,7 @@ _SPAN = abi.constant("SCAN_SPAN")
 
 def allocate_counts(call: Call, size: int) -> Buffer:
     """Room for `size` 64-bit counts and their total."""
-    return call.allocate(8 * (size + 1), fill=None if size else 0)
+    return call.memory.allocate(8 * (size + 1), fill=None if size else 0)
 
 
 def scan(call: Call, counts: Buffer) -> Buffer:
@@ -21,7 +21,7 @@ def scan(call: Call, counts: Buffer) -> Buffer:
     spans = None
     if warps > 1:
         spans = allocate_counts(call, warps)
-        call.launch(_SUM, warps, call.use(counts), size, call.use(spans))
+        call.launch(_SUM, warps, call.memory.use(counts), size, call.memory.use(spans))
         scan(call, spans)
-    call.launch(_SCAN, warps, call.use(counts), size, call.use(spans))
+    call.launch(_SCAN, warps, call.memory.use(counts), size, call.memory.use(spans))
     return counts.part(8 * size, 8)

@@ -12,14 +12,14 @@ from numpy.typing import NDArray
 
 from ...errors import ParquetError
 from ...native import abi, library
+from ...native.threads import for_each
 from ...runtime.call import Call
 from ...runtime.devices.cpu import CPU
 from ...runtime.devices.device import Device
 from ...runtime.memory.allocation import Buffer
-from ...runtime.status import new_status, read_failure
-from ...native.threads import for_each
-from . import nvcomp
+from ...runtime.status import StatusVector
 from ..format.descriptors import Codec
+from . import nvcomp
 
 INFLATION = abi.dtype("Inflation")
 
@@ -70,7 +70,7 @@ def prepare_on_device(
 
     def launcher(codec: int, own: NDArray[Any], table: Buffer) -> Callable[[], None]:
         if codec in _OURS:
-            return lambda: _launch(call, codec, own, call.use(table))
+            return lambda: _launch(call, codec, own, call.memory.use(table))
         return partial(nvcomp.Batch(call, codec, own, table, send).launch, describe)
 
     return [launcher(codec, own, send(own)) for codec, own in _by_codec(jobs)]
@@ -90,9 +90,9 @@ def inflate_on_host(call: Call, jobs: NDArray[Any], describe: Callable[[int], st
     """The jobs' addresses are in host memory. Raises at once."""
     for codec, own in _by_codec(jobs):
         if codec in _OURS:
-            status = new_status(CPU.stream())
+            status = StatusVector(CPU.stream())
             _launch(call.on(CPU.stream(), status), codec, own, own.ctypes.data)
-            if failure := read_failure(status):
+            if failure := status.read_failure():
                 raise failure.error(failure.message)
         else:
             threads = min(library.THREADS, int(own["to_size"].sum()) // 2**18 + 1)

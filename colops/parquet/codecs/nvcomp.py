@@ -72,9 +72,11 @@ class Batch:
 
     def launch(self, describe: Callable[[int], str]) -> None:
         call, count, stream = self._call, _size(self._count), _pointer(self._call.stream.pointer)
-        sources, stored, sizes, targets = (_pointer(call.use(self._arrays) + 8 * self._count * n) for n in range(4))
-        results, needed = call.allocate(12 * self._count, fill=0), _size()
-        made, statuses = call.use(results), call.use(results) + 8 * self._count
+        sources, stored, sizes, targets = (
+            _pointer(call.memory.use(self._arrays) + 8 * self._count * n) for n in range(4)
+        )
+        results, needed = call.memory.allocate(12 * self._count, fill=0), _size()
+        made, statuses = call.memory.use(results), call.memory.use(results) + 8 * self._count
         bound = (count, self._largest, _OPTIONS, ctypes.byref(needed), self._total)
         if hasattr(_library(), f"{self._name}GetTempSizeAsync"):  # 5.3
             self._run("GetTempSizeAsync", *bound)
@@ -84,10 +86,10 @@ class Batch:
             measured = (count, self._largest, ctypes.byref(needed), self._total, _OPTIONS)
             self._run("GetTempSizeSync", sources, stored, *measured, _pointer(statuses), stream)
             self._refuse_unparsed(statuses, describe)
-        scratch = call.allocate(needed.value)
-        work = (count, _pointer(call.use(scratch)), needed, targets, _OPTIONS)
+        scratch = call.memory.allocate(needed.value)
+        work = (count, _pointer(call.memory.use(scratch)), needed, targets, _OPTIONS)
         self._run("Async", sources, stored, sizes, _pointer(made), *work, _pointer(statuses), stream)
-        jobs = _pack_inflate_args(call.report, call.use(self._table), self._count)
+        jobs = _pack_inflate_args(call.report, call.memory.use(self._table), self._count)
         call.launch(_FINISH, self._count, jobs, statuses, made)
 
     def _refuse_unparsed(self, statuses: int, describe: Callable[[int], str]) -> None:

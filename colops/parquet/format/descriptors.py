@@ -12,17 +12,17 @@ Codec, Encoding = abi.enum("Codec"), abi.enum("Encoding")
 PAGE_PADDING = abi.constant("PAGE_PADDING")
 
 
-def whole(table: NDArray[Any]) -> NDArray[Any]:
+def as_records(table: NDArray[Any]) -> NDArray[Any]:
     """A table's structs as opaque items, which NumPy copies far faster than field by field."""
     return table.view(f"V{table.itemsize}")
 
 
 def copy_of(table: NDArray[Any]) -> NDArray[Any]:
-    return whole(table).copy().view(table.dtype)
+    return as_records(table).copy().view(table.dtype)
 
 
 def pick(table: NDArray[Any], numbers: NDArray[Any]) -> NDArray[Any]:
-    return whole(table)[numbers].view(table.dtype)
+    return as_records(table)[numbers].view(table.dtype)
 
 
 def starts_of(sizes: NDArray[Any]) -> NDArray[np.uint64]:

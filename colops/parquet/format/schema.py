@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from ...errors import ParquetError
-from ...layout.types import Kind, fields_of, kind_of, plain, width_of
+from ...layout.types import Kind, fields_of, kind_of, storage_type, width_of
 from ...native import abi
 from .footer import Footer
 
@@ -63,19 +63,19 @@ def conversion_of(physical: int, physical_width: int, type: pa.DataType) -> tupl
     """How stored values become `type`, and their width then."""
     kind = kind_of(type)
     if kind is Kind.DICTIONARY:
-        return conversion_of(physical, physical_width, plain(type).value_type)
+        return conversion_of(physical, physical_width, storage_type(type).value_type)
     width = width_of(type)
     if kind is Kind.NULL:
         return Conversion.NO_VALUES, 0
     if physical in (Physical.BYTE_ARRAY, Physical.FIXED_LEN_BYTE_ARRAY):
-        if pa.types.is_decimal(plain(type)):
+        if pa.types.is_decimal(storage_type(type)):
             return Conversion.FROM_BIG_END, width
         if physical == Physical.BYTE_ARRAY and kind is Kind.BYTES:
             return Conversion.AS_VIEW, width
         if kind is Kind.FIXED and width == physical_width > 0:
             return Conversion.AS_BYTES, width
     elif physical == Physical.INT96:
-        if pa.types.is_timestamp(plain(type)) and plain(type).unit == "ns":
+        if pa.types.is_timestamp(storage_type(type)) and storage_type(type).unit == "ns":
             return Conversion.FROM_INT96, width
     elif kind is (Kind.BOOL if physical == Physical.BOOLEAN else Kind.FIXED) and width in (1, 2, 4, 8, 16, 32):
         return Conversion.AS_NUMBER, width
@@ -133,7 +133,7 @@ class Tree:
     def _node(self, field: pa.Field, definition: int, repetition: int, leaves: Iterator[int]) -> Node:
         type = field.type
         kind, defined = kind_of(type), definition + field.nullable
-        size = width_of(type) if kind is Kind.FIXED else plain(type).list_size if kind is Kind.FIXED_LIST else 0
+        size = width_of(type) if kind is Kind.FIXED else storage_type(type).list_size if kind is Kind.FIXED_LIST else 0
         if size > _LARGEST_FIXED_SIZE:
             raise self._error(f"{field.name!r} has a fixed size of {size:,}; the limit is {_LARGEST_FIXED_SIZE:,}")
         if kind not in _GROUP_KINDS:
@@ -180,6 +180,6 @@ def tree_of(footer: Footer) -> Tree:
 def _count_leaves(type: pa.DataType) -> int:
     if kind_of(type) not in _GROUP_KINDS:
         return 1
-    if not plain(type).num_fields:
+    if not storage_type(type).num_fields:
         raise ValueError("it has a group with no columns")
     return sum(_count_leaves(field.type) for field in fields_of(type))

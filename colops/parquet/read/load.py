@@ -11,15 +11,15 @@ from numpy.typing import NDArray
 
 from ...layout.storage import NO_HEAP, Heap, reserve_addresses
 from ...native import abi, library
+from ...native.threads import in_background
 from ...runtime.call import Call
 from ...runtime.devices.cpu import CPU
 from ...runtime.devices.device import IN_MEMORY, PIECE
 from ...runtime.memory.allocation import Buffer
-from ...native.threads import in_background
-from .batches import Batch
-from .page_table import Walked
 from ..codecs.decompress import INFLATION, inflate_on_host, prepare_on_device
 from ..format.descriptors import PAGE_PADDING, scratch_bytes
+from .batches import Batch
+from .page_table import PageTable
 
 # Uploads and jobs for the device; then reads, jobs and uploads for the host.
 _LOAD_TABLES = (PIECE, INFLATION, PIECE, INFLATION, PIECE)
@@ -32,38 +32,38 @@ _plan_load = library.function("plan_load", *(_pointer, _integer, _pointer) * 2, 
 class KeptPages:
     """A heap for each leaf, of the pages that its string views will point into."""
 
-    def __init__(self, call: Call, walked: Walked) -> None:
-        totals = walked.by_leaf(walked.chunks)["kept_bytes"].sum(axis=0).tolist()
-        call.require_room(sum(totals), "the pages of string columns")
+    def __init__(self, call: Call, page_table: PageTable) -> None:
+        totals = page_table.by_leaf(page_table.chunks)["kept_bytes"].sum(axis=0).tolist()
+        call.memory.require_room(sum(totals), "the pages of string columns")
         having = [leaf for leaf, total in enumerate(totals) if total]
-        self.buffers = call.allocate_many([totals[leaf] + PAGE_PADDING for leaf in having])
+        self.buffers = call.memory.allocate_many([totals[leaf] + PAGE_PADDING for leaf in having])
         self.heaps: list[Heap] = [NO_HEAP] * len(totals)
         self.cursors = ctypes.create_string_buffer(_KEPT.size * len(totals))
         for leaf, buffer in zip(having, self.buffers, strict=True):
             address = reserve_addresses(buffer.size)
             self.heaps[leaf] = {address: buffer}
-            _KEPT.pack_into(self.cursors, _KEPT.size * leaf, call.use(buffer), address)
+            _KEPT.pack_into(self.cursors, _KEPT.size * leaf, call.memory.use(buffer), address)
 
 
 class Load:
     """One batch on a private stream. Other threads copy it from `start` on, and `finish` queues its decompression."""
 
-    def __init__(self, call: Call, walked: Walked, batch: Batch) -> None:
+    def __init__(self, call: Call, page_table: PageTable, batch: Batch) -> None:
         self.call, self.batch = call, batch
-        self._walked = walked
+        self._page_table = page_table
         self._held: list[NDArray[Any]] = []  # what the copies read
         self._sent: list[tuple[int, ...]] = []
         self._under_way = ExitStack()
 
     def start(self, kept: KeptPages) -> None:
-        call, walked, chunks = self.call, self._walked, self.batch.chunks
-        self.scratch = call.allocate(int(scratch_bytes(chunks).sum()) + PAGE_PADDING)
+        call, page_table, chunks = self.call, self._page_table, self.batch.chunks
+        self.scratch = call.memory.allocate(int(scratch_bytes(chunks).sum()) + PAGE_PADDING)
         host = np.empty(int(chunks["host_bytes"].sum()), np.uint8)
-        walked.open(chunks, self._under_way)
-        places = (kept.cursors, len(kept.heaps), call.use(self.scratch), host.ctypes.data)
-        arguments = (chunks.ctypes.data, len(chunks), walked.pages.ctypes.data, *places)
+        page_table.open(chunks, self._under_way)
+        places = (kept.cursors, len(kept.heaps), call.memory.use(self.scratch), host.ctypes.data)
+        arguments = (chunks.ctypes.data, len(chunks), page_table.pages.ctypes.data, *places)
         uploads, device_jobs, *on_host = library.tables(_plan_load, arguments, *_LOAD_TABLES)
-        self._launches = prepare_on_device(call, device_jobs, self._send, walked.names)
+        self._launches = prepare_on_device(call, device_jobs, self._send, page_table.names)
         if on_host:
             self._under_way.enter_context(self._inflating(host, *on_host))
         pieces = np.frombuffer(b"".join([uploads.data, *itertools.starmap(_pack_piece, self._sent)]), PIECE)
@@ -76,7 +76,7 @@ class Load:
         def inflate() -> None:
             _touch(host.ctypes.data, host.size, library.THREADS)
             CPU.stream().upload(reads)
-            inflate_on_host(self.call, jobs, self._walked.names)
+            inflate_on_host(self.call, jobs, self._page_table.names)
 
         with in_background(inflate):
             yield
@@ -84,8 +84,8 @@ class Load:
 
     def _send(self, *arrays: NDArray[Any]) -> Buffer:
         """Has tables cross with the pages. The padding keeps a copy from running on into the next allocation."""
-        buffer = self.call.allocate(sum(array.nbytes for array in arrays) + PAGE_PADDING)
-        address = self.call.use(buffer)
+        buffer = self.call.memory.allocate(sum(array.nbytes for array in arrays) + PAGE_PADDING)
+        address = self.call.memory.use(buffer)
         for array in arrays:
             self._held.append(array)
             self._sent.append((IN_MEMORY, array.ctypes.data, address, array.nbytes))

@@ -15,19 +15,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...errors import ParquetError
-from ...layout.table_data import Rows
-from ...layout.storage import Heap, Storage, Window, bitmap_bytes, reserve_addresses
-from ...layout.types import Kind, plain
-from ...native import abi
 from ...kernels.heaps.dense import aligned_validity
 from ...kernels.heaps.heap import ListFit, addresses_from_codes, fixed_lists
-from ...kernels.moves.gather import take
+from ...kernels.moves.gather import gather_rows
+from ...layout.storage import ColumnView, Heap, Storage, bitmap_bytes, reserve_addresses
+from ...layout.table_data import TableData
+from ...layout.types import Kind, storage_type
+from ...native import abi
 from ...runtime.call import Call
-from ...runtime.faults import Places
 from ...runtime.memory.allocation import Buffer
-from .page_table import PageNames, Walked
-from ..format.schema import LIST_KINDS, Node
+from ...runtime.sites import Places
+from ...runtime.transfers import upload
 from ..format.descriptors import Encoding, copy_of, starts_of
+from ..format.schema import LIST_KINDS, Node
+from .page_table import PageNames, PageTable
 
 _ANCESTOR = abi.dtype("Ancestor")
 
@@ -67,17 +68,17 @@ class _Output:
 
 
 class Outputs:
-    def __init__(self, call: Call, walked: Walked) -> None:
-        self._walked = walked
-        self.chunks = copy_of(walked.chunks)
-        self._table = walked.by_leaf(self.chunks)
+    def __init__(self, call: Call, page_table: PageTable) -> None:
+        self._page_table = page_table
+        self.chunks = copy_of(page_table.chunks)
+        self._table = page_table.by_leaf(self.chunks)
         self._all: list[_Output] = []
         self._leaves: list[_Output] = []
-        rows = np.array([group.rows for group in walked.groups], np.int64)
-        self._row_starts, total = starts_of(rows), walked.rows
-        self._columns = [self._add(column, self._row_starts, total, ()) for column in walked.columns]
+        rows = np.array([group.rows for group in page_table.groups], np.int64)
+        self._row_starts, total = starts_of(rows), page_table.rows
+        self._columns = [self._add(column, self._row_starts, total, ()) for column in page_table.columns]
         needed = sum(output.length * output.width + output.length // 8 for output in self._all)
-        call.require_room(needed, "the decoded columns")
+        call.memory.require_room(needed, "the decoded columns")
         self._allocate(call)
         self._direct_chunks(call)
 
@@ -102,17 +103,19 @@ class Outputs:
     def _allocate(self, call: Call) -> None:
         nullable = [o for o in self._all if o.node.field.nullable or (o.node.leaf and o.may_be_absent)]
         for output, validity in zip(
-            nullable, call.allocate_many([bitmap_bytes(o.length) for o in nullable], 0xFF), strict=True
+            nullable, call.memory.allocate_many([bitmap_bytes(o.length) for o in nullable], 0xFF), strict=True
         ):
             output.validity = validity
         # Decoders write every slot of a page, but nothing says that pages cover the room under a list.
         for fill in (None, 0):
             some = [o for o in self._all if o.width and (fill == 0) == (o.is_in_list or not o.node.leaf)]
-            for output, values in zip(some, call.allocate_many([o.length * o.width for o in some], fill), strict=True):
+            for output, values in zip(
+                some, call.memory.allocate_many([o.length * o.width for o in some], fill), strict=True
+            ):
                 output.values = values
         for output in self._all:
             if output.node.kind in LIST_KINDS:
-                output.counted = call.allocate(8 * len(self._row_starts), fill=0)
+                output.counted = call.memory.allocate(8 * len(self._row_starts), fill=0)
 
     def _direct_chunks(self, call: Call) -> None:
         table, leaves = self._table, self._leaves
@@ -125,14 +128,17 @@ class Outputs:
             if leaf.node.kind is Kind.DICTIONARY:
                 self._keep_dictionaries(call, leaf, table[:, number])
         values, widths, validity = (
-            np.array([(call.use(leaf.values), leaf.width, call.use(leaf.validity) * 8) for leaf in leaves], np.uint64)
+            np.array(
+                [(call.memory.use(leaf.values), leaf.width, call.memory.use(leaf.validity) * 8) for leaf in leaves],
+                np.uint64,
+            )
             .reshape(-1, 3)
             .T
         )
         table["values"] = values + starts * widths
         table["validity"] = (validity + starts) * (validity != 0)
-        self._ancestors = call.upload(*(rows for _, rows in ancestors)) if ancestors else None
-        address = call.use(self._ancestors)
+        self._ancestors = upload(call, *(rows for _, rows in ancestors)) if ancestors else None
+        address = call.memory.use(self._ancestors)
         for number, rows in ancestors:
             table["ancestors"][:, number] = address + np.arange(len(rows)) * rows.shape[1] * rows.itemsize
             table["ancestor_count"][:, number] = rows.shape[1]
@@ -145,13 +151,13 @@ class Outputs:
             writes = output.first_leaf == leaf.first_leaf
             own["defined"] = output.node.defined
             if writes and output.validity:
-                own["validity"] = call.use(output.validity) * 8 + output.starts
+                own["validity"] = call.memory.use(output.validity) * 8 + output.starts
             if output.node.kind in LIST_KINDS:
                 own["is_list"] = True
-                own["lists"] = call.use(output.values) + 16 * output.starts if writes else 0
+                own["lists"] = call.memory.use(output.values) + 16 * output.starts if writes else 0
                 own["items_address"] = output.address + self._all[output.children[0]].starts
                 own["capacity"] = output.capacities
-                own["items"] = call.use(output.counted) + 8 * np.arange(len(own))
+                own["items"] = call.memory.use(output.counted) + 8 * np.arange(len(own))
         return table
 
     def _keep_dictionaries(self, call: Call, leaf: _Output, chunks: NDArray[Any]) -> None:
@@ -159,8 +165,11 @@ class Outputs:
         assert leaf.node.leaf is not None
         width, count = leaf.node.leaf.width, int(chunks["dictionary_size"].sum())
         starts = starts_of(chunks["dictionary_size"])
-        leaf.entries, leaf.address = Storage(count, width, call.allocate(count * width)), reserve_addresses(count)
-        chunks["dictionary"] = call.use(leaf.entries.values) + starts * width
+        leaf.entries, leaf.address = (
+            Storage(count, width, call.memory.allocate(count * width)),
+            reserve_addresses(count),
+        )
+        chunks["dictionary"] = call.memory.use(leaf.entries.values) + starts * width
         chunks["code_address"] = leaf.address + starts if leaf.holds_codes else 0
 
     def buffers(self) -> Iterator[Buffer | None]:
@@ -174,9 +183,11 @@ class Outputs:
                 output.entries.values if output.entries else None,
             )
 
-    def finish(self, call: Call, heaps: Sequence[Heap]) -> Rows:
+    def finish(self, call: Call, heaps: Sequence[Heap]) -> TableData:
         """Once the decoding is queued ahead of `call`'s stream. `heaps` has one for each leaf."""
-        return Rows.made(call, self._walked.rows, [self._storage(call, column, heaps) for column in self._columns])
+        return TableData.from_storages(
+            call, self._page_table.rows, [self._storage(call, column, heaps) for column in self._columns]
+        )
 
     def _storage(self, call: Call, output: _Output, heaps: Sequence[Heap]) -> Storage:
         node, length = output.node, output.length
@@ -191,12 +202,12 @@ class Outputs:
         storage = Storage(length, output.width, output.values, validity, {output.address: children[0]})
         if node.kind is not Kind.FIXED_LIST:
             return storage
-        size = plain(node.field.type).list_size
+        size = storage_type(node.field.type).list_size
         fit = ListFit.EXACT_OR_EMPTY if output.above and output.may_be_absent else ListFit.EXACT
-        names = _ListNames(self._walked.names, output.first_leaf, tuple(output.starts.tolist()))
+        names = _ListNames(self._page_table.names, output.first_leaf, tuple(output.starts.tolist()))
         call.name_places(Places(names, ParquetError))
-        items, positions = fixed_lists(call, Window(storage), length, size, fit)
-        (laid_out, _), *_ = take(call, items, positions, in_order=True).windows
+        items, positions = fixed_lists(call, ColumnView(storage), length, size, fit)
+        (laid_out, _), *_ = gather_rows(call, items, positions, in_order=True).columns
         return Storage(length, validity=validity, children=(laid_out,), repeat=size)
 
     def _dictionary(self, call: Call, output: _Output, validity: Buffer | None, strings: Heap) -> Storage:
@@ -207,6 +218,6 @@ class Outputs:
             return Storage(output.length, 8, output.values, validity, heap)
         # Some pages hold values rather than indices. Every row then becomes an entry of its own.
         rows = Storage(output.length, output.width, output.values, output.validity, strings)
-        rows.validity = aligned_validity(call, Window(rows), output.length)
+        rows.validity = aligned_validity(call, ColumnView(rows), output.length)
         addresses, more = addresses_from_codes(call, None, output.validity, rows)
         return Storage(output.length, 8, addresses, validity, heap | more)

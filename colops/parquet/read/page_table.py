@@ -1,4 +1,4 @@
-"""`Walked`: the chunks of some columns and row groups, with all their page headers (see headers.h)."""
+"""`PageTable`: the chunks of some columns and row groups, with all their page headers (see headers.h)."""
 
 import ctypes
 import zlib
@@ -12,13 +12,13 @@ from numpy.typing import NDArray
 
 from ...errors import ParquetError
 from ...native import abi, library
-from ...runtime.devices.device import IN_MEMORY, Device
 from ...native.threads import for_each
-from ..scan.files import File
-from ..format.footer import Footer
+from ...runtime.devices.device import IN_MEMORY, Device
 from ..codecs.decompress import routing
+from ..format.descriptors import CHUNK, PAGE, Codec, Encoding, as_records
+from ..format.footer import Footer
 from ..format.schema import LEAF_FIELDS, Leaf, Node, Physical
-from ..format.descriptors import CHUNK, PAGE, Codec, Encoding, whole
+from ..scan.files import File
 
 # The most files in one batch, all of which are open while it loads.
 OPEN_FILES = 32
@@ -80,7 +80,7 @@ class PageNames:
         return f"{self.chunk(place >> 32)}, page {place % 2**32}"
 
 
-class Walked:
+class PageTable:
     """Chunk `g * len(leaves) + l` is leaf l of row group g. All the files have one schema."""
 
     def __init__(self, device: Device, columns: Sequence[Node], groups: Sequence[RowGroup], decompress: str) -> None:
@@ -111,9 +111,9 @@ class Walked:
         for row, group in enumerate(self.groups):
             rows_by_file.setdefault(group.footer, []).append(row)
         for footer, rows in rows_by_file.items():
-            own = whole(footer.chunks)[[self.groups[row].number for row in rows]].take(numbers, 1).view(CHUNK)
+            own = as_records(footer.chunks)[[self.groups[row].number for row in rows]].take(numbers, 1).view(CHUNK)
             self._fetched.append(footer.file.attach(own.reshape(-1)))
-            whole(table)[rows] = whole(own)
+            as_records(table)[rows] = as_records(own)
             self.by_leaf(self.file_numbers)[rows] = len(self.files)
             self.files.append(footer.file)
         for name, values in zip(LEAF_FIELDS, zip(*self.leaves, strict=True), strict=False):
@@ -133,7 +133,7 @@ class Walked:
                 raise self._header_error(*problem[0].tolist())
             if parts:
                 chunks["first_page"] += sum(map(len, parts))
-            parts.append(whole(tables[0]))
+            parts.append(as_records(tables[0]))
         self.pages = (parts[0] if len(parts) == 1 else np.concatenate(parts)).view(PAGE)
 
     def _header_error(self, fault: int, place: int, found: int, limit: int) -> ParquetError:

@@ -14,17 +14,18 @@ from typing import Any
 import numpy as np
 
 from ...errors import ParquetError
-from ...layout.table_data import Rows
+from ...layout.table_data import TableData
 from ...runtime.call import Call
-from ...runtime.faults import Places
 from ...runtime.memory.allocation import Buffer
-from ...runtime.status import new_status
+from ...runtime.ordering import inherit_failure
+from ...runtime.sites import Places
+from ...runtime.status import StatusVector
+from ..format.descriptors import pick, scratch_bytes, stored_bytes
 from .batches import batches_of
 from .decode import Decode
-from .page_table import Walked
 from .load import KeptPages, Load
 from .outputs import Outputs
-from ..format.descriptors import pick, scratch_bytes, stored_bytes
+from .page_table import PageTable
 
 # Takes the stored bytes that have just been read.
 Progress = Callable[[int], Any] | None
@@ -42,18 +43,18 @@ class _PrivateStreams:
     only if there is no other: a copy queued behind a kernel holds its staging slot until that has ended.
     """
 
-    def __init__(self, call: Call, walked: Walked) -> None:
-        call.name_places(Places(walked.names, ParquetError))
-        self._call, self._walked = call, walked
-        self._batches = batches = batches_of(call, walked)
-        self._status = new_status(call.device.private_stream())
+    def __init__(self, call: Call, page_table: PageTable) -> None:
+        call.name_places(Places(page_table.names, ParquetError))
+        self._call, self._page_table = call, page_table
+        self._batches = batches = batches_of(call, page_table)
+        self._status = StatusVector(call.device.private_stream())
         self.first = call.on(self._status.stream, self._status)
         numbers = range(1, min(len(batches), STREAMS) + 1) if len(batches) > 1 else ()
         self._others = [call.on(call.device.private_stream(number), self._status) for number in numbers]
         for other in self._others:
-            self._status.allocation.used_on(other.stream)
+            self._status.allocation.record_use(other.stream)
         self._shared: list[Buffer] = []
-        self.kept = KeptPages(self.first, walked)
+        self.kept = KeptPages(self.first, page_table)
         self.share(self.kept.buffers)
 
     def share(self, buffers: Iterable[Buffer | None]) -> None:
@@ -61,19 +62,19 @@ class _PrivateStreams:
         self._shared += (distinct := {buffer.allocation: buffer for buffer in buffers if buffer}.values())
         for other in self._others:
             other.stream.follow(self.first.stream)
-            other.use_all(distinct)
+            other.memory.use_all(distinct)
 
     def join(self) -> None:
         for private in (self.first, *self._others):
             self._call.stream.follow(private.stream)
-        self._call.use_all(self._shared)
-        self._call.inherit(self._status, self._call.number)
+        self._call.memory.use_all(self._shared)
+        inherit_failure(self._call, self._status, self._call.number)
 
     def run(self, then: Callable[[Load], None], meanwhile: Callable[[], Any] = tuple) -> None:
         """Gives `then` each batch once its decompression is queued. `meanwhile` runs while several first cross."""
         alone = sum(batch.is_slow for batch in self._batches)  # those come first
         calls = itertools.chain(self._others[:alone], itertools.cycle(self._others[alone:] or [self.first]))
-        waiting = deque(Load(call, self._walked, batch) for batch, call in zip(self._batches, calls, strict=False))
+        waiting = deque(Load(call, self._page_table, batch) for batch, call in zip(self._batches, calls, strict=False))
         started: deque[Load] = deque()
 
         def start(count: int) -> None:
@@ -95,15 +96,15 @@ class _PrivateStreams:
             raise
 
 
-def read(call: Call, walked: Walked, progress: Progress) -> Rows:
-    streams = _PrivateStreams(call, walked)
+def read(call: Call, page_table: PageTable, progress: Progress) -> TableData:
+    streams = _PrivateStreams(call, page_table)
     heaps = streams.kept.heaps
     held: list[Load] = []
 
     @cache
     def outputs() -> Outputs:
         """Made late, while the first batches are on their way."""
-        made = Outputs(streams.first, walked)
+        made = Outputs(streams.first, page_table)
         streams.share(made.buffers())
         return made
 
@@ -112,7 +113,7 @@ def read(call: Call, walked: Walked, progress: Progress) -> Rows:
         if load.batch.is_held:
             held.append(load)
         else:
-            Decode(load.call, pick(outputs().chunks, numbers), walked.pages).launch(heaps)
+            Decode(load.call, pick(outputs().chunks, numbers), page_table.pages).launch(heaps)
         if progress and not load.batch.is_slow:  # whose chunks come again
             progress(stored_bytes(load.batch.chunks))
 
@@ -120,29 +121,31 @@ def read(call: Call, walked: Walked, progress: Progress) -> Rows:
     outputs()
     streams.join()
     if held:
-        call.use_all(load.scratch for load in held)
+        call.memory.use_all(load.scratch for load in held)
         late = np.unique(np.concatenate([load.batch.chunks["number"] for load in held]))
-        Decode(call, pick(outputs().chunks, late), walked.pages).launch(heaps)
+        Decode(call, pick(outputs().chunks, late), page_table.pages).launch(heaps)
     return outputs().finish(call, heaps)
 
 
 class ResidentPages:
     """All pages of some chunks, uncompressed on the device."""
 
-    def __init__(self, call: Call, walked: Walked) -> None:
-        self._walked = walked
-        call.require_room(int((scratch_bytes(walked.chunks) + walked.chunks["kept_bytes"]).sum()), "the pages")
-        streams = _PrivateStreams(call, walked)
+    def __init__(self, call: Call, page_table: PageTable) -> None:
+        self._page_table = page_table
+        call.memory.require_room(
+            int((scratch_bytes(page_table.chunks) + page_table.chunks["kept_bytes"]).sum()), "the pages"
+        )
+        streams = _PrivateStreams(call, page_table)
         self._heaps, self.buffers = streams.kept.heaps, list(streams.kept.buffers)
         streams.run(lambda load: self.buffers.append(load.scratch))
         streams.join()
-        call.use_all(self.buffers)
-        self._loans = [call.lend(buffer) for buffer in self.buffers]  # the page table has their addresses
-        walked.release_files()
+        call.memory.use_all(self.buffers)
+        self._loans = [call.memory.pin(buffer) for buffer in self.buffers]  # the page table has their addresses
+        page_table.release_files()
 
-    def decode(self, call: Call) -> Rows:
-        call.name_places(Places(self._walked.names, ParquetError))
-        call.use_all(self.buffers)
-        outputs, heaps = Outputs(call, self._walked), list(self._heaps)
-        Decode(call, outputs.chunks, self._walked.pages).launch(heaps)
+    def decode(self, call: Call) -> TableData:
+        call.name_places(Places(self._page_table.names, ParquetError))
+        call.memory.use_all(self.buffers)
+        outputs, heaps = Outputs(call, self._page_table), list(self._heaps)
+        Decode(call, outputs.chunks, self._page_table.pages).launch(heaps)
         return outputs.finish(call, heaps)

@@ -14,17 +14,17 @@ import pyarrow as pa
 from ...errors import ParquetError
 from ...frame.interop.arrow_in import import_arrow
 from ...frame.table import Table, no_such_column
-from ...layout.table_data import Rows
-from ...layout.types import Kind, merge
+from ...kernels.moves.concat import concat_rows
+from ...kernels.moves.gather import gather_rows
 from ...kernels.primitives.indices import ALL_ZERO, Indices
-from ...kernels.moves.concat import join
-from ...kernels.moves.gather import take
-from ...runtime.call import Call
+from ...layout.table_data import TableData
+from ...layout.types import Kind, merge_types
 from ...native.threads import FETCH_THREADS, for_each
-from .files import FetchedFile, File
+from ...runtime.call import Call
 from ..format.footer import Footer
-from ..read.page_table import RowGroup, Walked
 from ..format.schema import Node, Tree, tree_of
+from ..read.page_table import PageTable, RowGroup
+from .files import FetchedFile, File
 
 Name = str | tuple[str, ...]
 
@@ -106,8 +106,8 @@ class Run(NamedTuple):
     groups: list[RowGroup]
     nodes: list[Node | None]  # for each column; None where the files do not hold it
 
-    def walk(self, call: Call, decompress: str) -> Walked:
-        return Walked(call.device, [node for node in self.nodes if node], self.groups, decompress)
+    def walk(self, call: Call, decompress: str) -> PageTable:
+        return PageTable(call.device, [node for node in self.nodes if node], self.groups, decompress)
 
 
 class Selection:
@@ -144,33 +144,33 @@ class Selection:
         both_signed = pa.types.is_signed_integer(ours) and pa.types.is_signed_integer(theirs)
         if node.leaf and both_signed and theirs.byte_width < ours.byte_width:
             node, theirs = node._replace(leaf=node.leaf._replace(width=ours.byte_width)), ours
-        if (merged := merge(ours, theirs)) is None:
+        if (merged := merge_types(ours, theirs)) is None:
             raise footer.error(f"column {field.name!r} is {theirs}, but {ours} in {self._dataset.files[0].name}")
         self._fields[number] = field.with_type(merged).with_nullable(field.nullable or node.field.nullable)
         return node
 
-    def table(self, call: Call, decoded: Sequence[Rows]) -> Table:
+    def table(self, call: Call, decoded: Sequence[TableData]) -> Table:
         """From each run's stored columns."""
         parts = []
         for run, rows in zip(self.runs, decoded, strict=True):
-            stored = iter(rows.windows)
+            stored = iter(rows.columns)
             columns = zip(run.nodes, self._names, self._fields, strict=True)
-            windows = [
-                next(stored) if node else self._unstored(call, run, *column).windows[0] for node, *column in columns
+            views = [
+                next(stored) if node else self._unstored(call, run, *column).columns[0] for node, *column in columns
             ]
-            parts.append(Rows(call.device, rows.length, call.marks, windows))
+            parts.append(TableData(call.device, rows.length, call.producers, views))
         schema = self._dataset.schema
         if self._widened or not self._is_everything:
             schema = pa.schema(self._fields, schema.metadata)
-        return Table(schema, parts[0] if len(parts) == 1 else join(call, parts))
+        return Table(schema, parts[0] if len(parts) == 1 else concat_rows(call, parts))
 
-    def _unstored(self, call: Call, run: Run, name: Name, field: pa.Field) -> Rows:
+    def _unstored(self, call: Call, run: Run, name: Name, field: pa.Field) -> TableData:
         """A partition column, or nulls."""
         values = self._dataset.partitions.get(name)  # type: ignore[arg-type]
         array = pa.nulls(1, field.type) if values is None else values
-        source = Rows.made(call, len(array), [import_arrow(call, array)])
+        source = TableData.from_storages(call, len(array), [import_arrow(call, array)])
         parts = [source.slice(0, 0)]
         for row, groups in itertools.groupby(run.groups, lambda group: 0 if values is None else group.file_number):
             count = sum(group.rows for group in groups)
-            parts.append(take(call, source.slice(row, row + 1), Indices.implied(count, ALL_ZERO)))
-        return parts[1] if len(parts) == 2 else join(call, parts)
+            parts.append(gather_rows(call, source.slice(row, row + 1), Indices.implied(count, ALL_ZERO)))
+        return parts[1] if len(parts) == 2 else concat_rows(call, parts)

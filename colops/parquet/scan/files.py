@@ -18,8 +18,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from ...errors import ParquetError
-from ...runtime.devices.device import IN_MEMORY
 from ...native.threads import FETCH_THREADS, for_each
+from ...runtime.devices.device import IN_MEMORY
 
 _FETCH_BYTES = 2**25  # adjacent chunks are fetched together up to this size
 

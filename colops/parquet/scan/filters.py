@@ -7,14 +7,14 @@ from typing import Any
 import pyarrow as pa
 
 from ...frame.table import Table
-from ...layout.storage import Storage, Window
-from ...kernels.primitives.masks import true_positions
-from ...kernels.moves.gather import take
-from ...runtime.call import Call
-from .dataset import Dataset, Name
-from ..read.page_table import RowGroup
-from ..format.schema import Conversion, Leaf, Physical
 from ...frame.terms import ACCEPTED, Order, Term
+from ...kernels.moves.gather import gather_rows
+from ...kernels.primitives.masks import true_positions
+from ...layout.storage import ColumnView, Storage
+from ...runtime.call import Call
+from ..format.schema import Conversion, Leaf, Physical
+from ..read.page_table import RowGroup
+from .dataset import Dataset, Name
 
 _INTERVAL_BYTES = 12  # an interval has no order, and only its size tells it from other bytes here
 
@@ -92,10 +92,10 @@ class Filter:
 
     def apply(self, call: Call, table: Table, names: Sequence[Name], kept_columns: int) -> Table:
         """The passing rows of the table's first columns. `names` are those by which all were asked for. Waits."""
-        rows, state = table._rows, call.allocate(len(table), fill=0)
+        rows, state = table._data, call.memory.allocate(len(table), fill=0)
         for terms in self._alternatives:
             for term in terms:
                 term.apply(call, rows.select([names.index(term.name)]), state, term is terms[-1])
-        passing = true_positions(call, Window(Storage(len(table), 1, state)), len(table))
+        passing = true_positions(call, ColumnView(Storage(len(table), 1, state)), len(table))
         schema = pa.schema(list(table.schema)[:kept_columns], table.schema.metadata)
-        return Table(schema, take(call, rows.select(range(kept_columns)), passing, in_order=True))
+        return Table(schema, gather_rows(call, rows.select(range(kept_columns)), passing, in_order=True))

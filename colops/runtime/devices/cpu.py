@@ -12,8 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...native import abi, library
-from .device import Device, Stream
-from ..memory.allocation import Allocation, Trail
+from .device import Device, Stream, StreamRef, new_staging
 
 _run = library.function("run", ctypes.c_void_p, ctypes.c_char_p, *[ctypes.c_int64] * 3)
 _kernel_address = cache(library.address)
@@ -24,11 +23,11 @@ class CpuStream(Stream):
 
     def __init__(self, device: Device) -> None:
         self.device = device
-        self.trail = Trail(self, None)
+        self.ref = StreamRef(self, None)
 
-    def allocate(self, size: int) -> Allocation:
+    def allocate(self, size: int) -> tuple[Any, int]:
         memory = np.empty(size or 1, np.uint8)
-        return Allocation(memory, ctypes.addressof(ctypes.c_char.from_buffer(memory.data)), size, self)
+        return memory, ctypes.addressof(ctypes.c_char.from_buffer(memory.data))
 
     def launch(self, kernel: abi.Kernel, arguments: bytes, warps: int) -> None:
         if result := _run(_kernel_address(kernel.name), arguments, warps, library.THREADS, kernel.is_heavy):
@@ -37,10 +36,10 @@ class CpuStream(Stream):
     def fill(self, address: int, byte: int, size: int) -> None:
         ctypes.memset(address, byte, size)
 
-    def copy_and_wait(self, pinned: int, address: int, size: int) -> None:
-        ctypes.memmove(pinned, address, size)
+    def copy_and_wait(self, host_address: int, address: int, size: int) -> None:
+        ctypes.memmove(host_address, address, size)
 
-    def follow(self, other: Stream | Trail) -> None:
+    def follow(self, other: Stream | StreamRef) -> None:
         """Nothing is ever pending."""
 
     def wait(self) -> None:
@@ -51,6 +50,8 @@ class CpuStream(Stream):
 
 
 class _ArrayOwner:
+    """Shows NumPy a range of memory. The array that NumPy makes of it keeps this, and so `owner`, alive."""
+
     def __init__(self, owner: Any, address: int, size: int) -> None:
         self.owner = owner
         data = (address, False)
@@ -60,7 +61,7 @@ class _ArrayOwner:
 class Cpu(Device):
     name = "cpu"
     busy_warps = 4 * library.THREADS
-    cache_bytes = 2**62  # the paths that keep random reads in a GPU's cache do not pay here
+    cache_bytes = 2**62  # this turns off the paths that keep random reads in a GPU's cache, which do not pay here
 
     def __init__(self) -> None:
         super().__init__()
@@ -75,9 +76,9 @@ class Cpu(Device):
         return self._stream
 
     def staging(self) -> NDArray[Any]:
-        return np.array([(0, 0, 2**21, library.THREADS, 0, 0)], abi.dtype("Staging"))
+        return new_staging(slot_bytes=2**21, threads=library.THREADS)  # with no slots, bytes go straight to their place
 
-    def pinned(self, size: int) -> NDArray[np.uint8]:
+    def allocate_page_locked(self, size: int) -> NDArray[np.uint8]:
         return np.empty(size, np.uint8)
 
     def capacity(self) -> int:
@@ -89,10 +90,8 @@ class Cpu(Device):
     def address_of(self, array: Any) -> int:
         return int(array.ctypes.data)
 
-    def array(self, allocation: Allocation, owner: Any, offset: int, shape: tuple[int, ...], dtype: Any) -> Any:
-        return np.ndarray(
-            shape, dtype, np.asarray(_ArrayOwner(owner, allocation.address + offset, allocation.size - offset))
-        )
+    def array(self, owner: Any, address: int, size: int, offset: int, shape: tuple[int, ...], dtype: Any) -> Any:
+        return np.ndarray(shape, dtype, np.asarray(_ArrayOwner(owner, address + offset, size - offset)))
 
 
 CPU = Cpu()

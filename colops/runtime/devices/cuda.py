@@ -20,11 +20,10 @@ from cupy.cuda import get_current_stream, runtime
 from numpy.typing import NDArray
 
 from ...native import abi, library, sources
-from .device import Device, Stream
-from ..memory.allocation import Allocation, Trail
 from ...native.threads import for_each
+from .device import Device, Stream, StreamRef, new_staging
 
-# More than this gains nothing on a 48 GB/s bus, and each thread costs two pinned slots.
+# More threads than this gain nothing on a 48 GB/s bus, and each needs two slots of page-locked memory.
 _COPY_THREADS = min(library.THREADS, 16)
 _SLOT_BYTES = 2**21
 
@@ -48,23 +47,23 @@ def _event() -> Any:
     return cupy.cuda.Event(disable_timing=True)
 
 
-def _event_after(trail: Trail) -> Any:
-    return trail.queue.record(_event())
+def _event_after(stream: StreamRef) -> Any:
+    return stream.cupy_stream.record(_event())
 
 
 class CudaStream(Stream):
     device: Cuda
 
-    def __init__(self, device: Cuda, handle: Any, queue: Any = None) -> None:
-        """`queue` is the same stream as `handle`, for where `handle` itself must not be kept."""
+    def __init__(self, device: Cuda, handle: Any, underlying: Any = None) -> None:
+        """`handle` is the CuPy stream that users see. If data must not keep that alive, it keeps `underlying`."""
         self.device = device
         self.handle = handle
-        # The per-thread default stream is another on each thread. The legacy one is ordered with them all.
-        queue = cupy.cuda.Stream.null if handle.ptr == cupy.cuda.Stream.ptds.ptr else queue or handle
-        self.pointer = queue.ptr
-        self.trail = Trail(self, queue)
+        # Each thread has its own per-thread default stream, so work goes to the legacy one, which all of them follow.
+        underlying = cupy.cuda.Stream.null if handle.ptr == cupy.cuda.Stream.ptds.ptr else underlying or handle
+        self.pointer = underlying.ptr
+        self.ref = StreamRef(self, underlying)
 
-    def allocate(self, size: int) -> Allocation:
+    def allocate(self, size: int) -> tuple[Any, int]:
         device = self.device
         if device.retired or device.draining:
             device.reclaim()
@@ -83,7 +82,7 @@ class CudaStream(Stream):
                 raise
             device.reclaim(wait=True)
             return self.allocate(size)
-        return Allocation(memory, memory.ptr, size, self)
+        return memory, memory.ptr
 
     def launch(self, kernel: abi.Kernel, arguments: bytes, warps: int) -> None:
         function = self.device.functions.get(kernel) or self.device.compile(kernel)
@@ -93,31 +92,32 @@ class CudaStream(Stream):
     def fill(self, address: int, byte: int, size: int) -> None:
         runtime.memsetAsync(address, byte, size, self.pointer)
 
-    def copy_and_wait(self, pinned: int, address: int, size: int) -> None:
-        if result := _copy_and_wait(pinned, address, size, self.pointer):
+    def copy_and_wait(self, host_address: int, address: int, size: int) -> None:
+        if result := _copy_and_wait(host_address, address, size, self.pointer):
             self.device.check(result)
         if self.device.retired or self.device.draining:
             self.device.reclaim()
 
-    def follow(self, other: Stream | Trail) -> None:
+    def follow(self, other: Stream | StreamRef) -> None:
         if other.pointer != self.pointer:
             event = self.device.local.event
             runtime.eventRecord(event.ptr, other.pointer)
             runtime.streamWaitEvent(self.pointer, event.ptr)
 
     def new_event(self) -> Any:
-        return _event_after(self.trail)
+        return _event_after(self.ref)
 
     def follow_event(self, event: int) -> None:
         runtime.streamWaitEvent(self.pointer, event)
 
     def wait(self) -> None:
-        self.trail.queue.synchronize()
+        self.ref.cupy_stream.synchronize()
 
     @contextmanager
     def made_current(self) -> Iterator[None]:
         with cupy.cuda.Device(self.device.number):
-            # Leaving a stream goes back to that of the last `with`, and so forgets one that `use()` chose since.
+            # Leaving `with stream` returns to the stream of the enclosing `with`, even if `use()` has chosen another
+            # since. The empty block finds out whether that is so, and the chosen stream is put back at the end.
             before = get_current_stream()
             with self.handle:
                 pass
@@ -142,19 +142,21 @@ class _PerThread(threading.local):
 
 
 class _Staging:
-    """One pinned buffer, outside CuPy's pinned pool so that it is released with its thread."""
+    """A thread's page-locked buffer for transfers. It is not from CuPy's pool, so it is freed with the thread."""
 
     def __init__(self) -> None:
         slots = 2 * _COPY_THREADS
         memory = cupy.cuda.PinnedMemory(slots * _SLOT_BYTES)
         events = [_event() for _ in range(slots)]
         self._handles = np.array([event.ptr for event in events], np.uint64)
-        fields = (memory.ptr, self._handles.ctypes.data, _SLOT_BYTES, _COPY_THREADS, 0, 0)
-        self.struct = np.array([fields], abi.dtype("Staging"))
+        self.struct = new_staging(
+            slots=memory.ptr, events=self._handles.ctypes.data, slot_bytes=_SLOT_BYTES, threads=_COPY_THREADS
+        )
         weakref.finalize(self, self._release, memory, events, os.getpid()).atexit = False
 
     @staticmethod
     def _release(memory: Any, events: list[Any], process: int) -> None:
+        """Keeps `memory` until the copies through it have ended. A forked child cannot wait for them."""
         for event in events if os.getpid() == process else ():
             event.synchronize()
 
@@ -173,6 +175,7 @@ class Cuda(Device):
         self._capacity: int = properties["totalGlobalMem"]
         self.local = _PerThread(number)
         self.functions: dict[abi.Kernel, int] = {}
+        # Retired blocks, in groups, with the events after which each group may go back to the pool.
         self.draining: deque[tuple[list[Any], list[Any]]] = deque()
         self._loaded: list[Any] = []
         self._modules: dict[Path, Any] = {}
@@ -182,7 +185,7 @@ class Cuda(Device):
 
     def compile(self, kernel: abi.Kernel) -> int:
         function = self._module(kernel.path).get_function(kernel.name).kernel
-        self._loaded.append(function)  # or `cupy.clear_memo` would unload it
+        self._loaded.append(function)  # without this reference, `cupy.clear_memo` would unload it
         self.functions[kernel] = function.ptr
         return self.functions[kernel]
 
@@ -199,7 +202,7 @@ class Cuda(Device):
             for_each(self._module, paths)
 
     def stream(self, handle: Any = None) -> Stream:
-        self.local.event  # noqa: B018 (binds this thread)
+        self.local.event  # noqa: B018 (reading it binds this thread to the device)
         if handle is None:
             handle = get_current_stream(self.number)
         elif not isinstance(handle, cupy.cuda.Stream):
@@ -210,15 +213,15 @@ class Cuda(Device):
             return self._streams.setdefault(handle.ptr, CudaStream(self, handle))
 
     def new_stream(self) -> Stream:
-        """The pool keeps freed blocks under their stream, even a destroyed one. So a dropped one is used again."""
+        """Reuses a dropped stream if one is idle, since CuPy's pool keeps freed blocks even for a destroyed stream."""
         with self._lock, cupy.cuda.Device(self.number):
             if idle := next((spare for spare in self._spare_streams[::-1] if spare.done), None):
                 self._spare_streams.remove(idle)
-            queue = idle or cupy.cuda.Stream(non_blocking=True)
-            handle = cupy.cuda.Stream.from_external(queue)
+            underlying = idle or cupy.cuda.Stream(non_blocking=True)
+            handle = cupy.cuda.Stream.from_external(underlying)
             handle.device_id = self.number
-            weakref.finalize(handle, self._spare_streams.append, queue).atexit = False
-            self._streams[handle.ptr] = stream = CudaStream(self, handle, queue)
+            weakref.finalize(handle, self._spare_streams.append, underlying).atexit = False
+            self._streams[handle.ptr] = stream = CudaStream(self, handle, underlying)
             return stream
 
     def default_stream(self) -> Stream:
@@ -229,7 +232,7 @@ class Cuda(Device):
             return self.default_stream()
         if get_current_stream(self.number).ptr == pointer:
             return self.stream()
-        torch = sys.modules.get("torch")  # its streams come from a pool that is never freed
+        torch = sys.modules.get("torch")  # PyTorch takes its streams from a pool that it never frees
         if torch and torch.cuda.is_initialized() and torch.cuda.current_stream(self.number).cuda_stream == pointer:
             return self.stream(SimpleNamespace(__cuda_stream__=lambda: (0, pointer)))
         return self._streams.get(pointer)
@@ -250,8 +253,8 @@ class Cuda(Device):
         with self._lock:
             if self.retired:
                 leases = [self.retired.popleft() for _ in range(len(self.retired))]
-                trails: set[Trail] = set().union(*(trails for _, trails in leases))
-                if events := [_event_after(trail) for trail in trails if not trail.is_idle()]:
+                users: set[StreamRef] = set().union(*(users for _, users in leases))
+                if events := [_event_after(user) for user in users if not user.is_idle()]:
                     self.draining.append((events, leases))
             while wait and self.draining:
                 for event in self.draining[0][0]:
@@ -262,7 +265,7 @@ class Cuda(Device):
                 self.draining.popleft()
             self.draining.rotate(-1)
 
-    def pinned(self, size: int) -> NDArray[np.uint8]:
+    def allocate_page_locked(self, size: int) -> NDArray[np.uint8]:
         return np.frombuffer(cupy.cuda.alloc_pinned_memory(size), np.uint8, size)
 
     def capacity(self) -> int:
@@ -277,8 +280,8 @@ class Cuda(Device):
     def address_of(self, array: Any) -> int:
         return array.data.ptr
 
-    def array(self, allocation: Allocation, owner: Any, offset: int, shape: tuple[int, ...], dtype: Any) -> Any:
-        memory = cupy.cuda.UnownedMemory(allocation.address, allocation.size, owner, self.number)
+    def array(self, owner: Any, address: int, size: int, offset: int, shape: tuple[int, ...], dtype: Any) -> Any:
+        memory = cupy.cuda.UnownedMemory(address, size, owner, self.number)
         return cupy.ndarray(shape, dtype, cupy.cuda.MemoryPointer(memory, offset))
 
     def cached_bytes(self) -> int:
@@ -289,7 +292,7 @@ class Cuda(Device):
         cupy.get_default_memory_pool().free_all_blocks()
 
     def check(self, result: int) -> None:
-        if 0 < result < 1000:
+        if 0 < result < 1000:  # the range of the driver's own error codes
             raise cupy.cuda.driver.CUDADriverError(result)
         super().check(result)
 
@@ -298,7 +301,7 @@ _devices: dict[int, Cuda] = {}
 
 
 def device(number: int) -> Cuda:
-    """Devices are compared by identity, and `functools.cache` would give threads that race one each."""
+    """Devices are compared by identity. `functools.cache` will not do: threads that race would each get their own."""
     if number not in _devices:
         if not 0 <= number < (count := runtime.getDeviceCount()):
             raise ValueError(f"there is no device cuda:{number}; this machine has {count}")
@@ -307,7 +310,7 @@ def device(number: int) -> Cuda:
 
 
 def current_stream_key() -> tuple[int, int]:
-    """Tells CuPy's current device and stream apart from all others, cheaply."""
+    """The number of CuPy's current device and the pointer of its current stream. It is cheap enough for each call."""
     number = runtime.getDevice()
     return number, get_current_stream(number).ptr
 
@@ -319,7 +322,7 @@ def _refuse(*_: Any, **__: Any) -> Any:
 
 
 def _disable() -> None:
-    """The driver's own error is obscure, and this way costs other processes nothing."""
+    """Makes CUDA calls in a forked child fail clearly. Replacing the methods spares the parent a check in each."""
     for name in ("allocate", "launch", "fill", "copy_and_wait", "follow", "made_current"):
         setattr(CudaStream, name, _refuse)
     globals().update(device=_refuse, current_stream_key=_refuse)

@@ -1,8 +1,9 @@
-"""What the `cpu` and `cuda` devices have in common."""
+"""`Device` and `Stream`: the interface that the `cpu` and `cuda` devices both implement."""
 
 from __future__ import annotations
 
 import ctypes
+import weakref
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -13,10 +14,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...native import abi, library
-from ..memory.allocation import Allocation, Trail
 
+# A piece is one range of a transfer. Its host side is in a file, or in memory if its `file` is IN_MEMORY.
 PIECE = abi.dtype("Piece")
 IN_MEMORY = -1
+
+# A long-lived table may meet a new stream for each request. Once something remembers this many streams, it
+# forgets those that have ended.
+REMEMBERED_STREAMS = 8
 
 _FILE_ENDED = abi.constant("FILE_ENDED")
 _TRANSFER_ARGUMENTS = (ctypes.c_void_p, ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p)
@@ -27,78 +32,84 @@ _download = library.function("download", *_TRANSFER_ARGUMENTS)
 
 
 def pieces_of(ranges: Iterable[tuple[int, int, int]]) -> NDArray[Any]:
-    """A transfer's pieces, from (host address, device address, size)."""
+    """Makes a transfer's pieces from (host address, device address, size)."""
     return np.array([(IN_MEMORY, *entry) for entry in ranges], PIECE)
+
+
+def new_staging(**fields: int) -> NDArray[Any]:
+    """Makes a `Staging` struct (see native/transfer.h), which the host library changes as it copies."""
+    return np.frombuffer(bytearray(abi.builder("Staging")(**fields)), np.uint8)
 
 
 class Device(ABC):
     name: str
     number = 0
-    lanes = 1  # in a warp
-    busy_warps: int  # how many pieces of work keep all of it busy to the end
+    lanes = 1  # threads in a warp
+    busy_warps: int  # how many warps a launch needs to keep the whole device busy until it ends
     cache_bytes: int  # how much randomly read data stays in the last cache level
 
     def __init__(self) -> None:
-        self.retired: deque[tuple[Any, set[Trail]]] = deque()
+        # Dropped blocks, each with the other streams that used it. A `Lease` adds them, and the device frees them.
+        self.retired: deque[tuple[Any, set[StreamRef]]] = deque()
 
     @abstractmethod
     def stream(self, handle: Any = None) -> Stream:
-        """The given stream, or the one that is current on this thread."""
+        """Wraps the user's stream, or else the one that is current on this thread."""
 
     def new_stream(self) -> Stream:
-        """One that does not wait for the default stream."""
+        """Makes a stream that does not wait for the default stream."""
         return self.stream()
 
     def default_stream(self) -> Stream:
         return self.stream()
 
     def lasting_stream(self, pointer: int) -> Stream | None:
-        """The stream that another library names, if it can be kept from being destroyed."""
+        """Wraps a stream that another library names by pointer. None if it might be destroyed while we hold it."""
         return None
 
     @abstractmethod
     def private_stream(self, number: int = 0) -> Stream:
-        """A stream of this thread that never waits for the user's work."""
+        """One of this thread's own streams, which never wait for the user's work. Uploads use number 0."""
 
     @abstractmethod
     def staging(self) -> NDArray[Any]:
-        """This thread's `Staging` struct."""
+        """This thread's `Staging` struct: the host buffers through which its transfers pass."""
 
     @abstractmethod
-    def pinned(self, size: int) -> NDArray[np.uint8]:
-        """Host memory that the device can copy to without blocking."""
+    def allocate_page_locked(self, size: int) -> NDArray[np.uint8]:
+        """Allocates host memory that the device can copy to without blocking."""
 
     @abstractmethod
     def capacity(self) -> int:
-        """All its memory, in bytes."""
+        """All of the device's memory, in bytes."""
 
     @abstractmethod
     def owns(self, array: Any) -> bool:
-        """Whether this is one of the device's own arrays."""
+        """Whether this is one of the device's own arrays: CuPy's on this GPU, or NumPy's on `cpu`."""
 
     @abstractmethod
     def address_of(self, array: Any) -> int: ...
 
     @abstractmethod
-    def array(self, allocation: Allocation, owner: Any, offset: int, shape: tuple[int, ...], dtype: Any) -> Any:
-        """An array over part of an allocation. It keeps `owner` alive."""
+    def array(self, owner: Any, address: int, size: int, offset: int, shape: tuple[int, ...], dtype: Any) -> Any:
+        """Makes an array that starts `offset` bytes into a block of `size` bytes. The array keeps `owner` alive."""
 
     def is_borrowed(self, array: Any) -> bool:
-        """Whether another library frees one of the device's own arrays, in the order of a stream of its own."""
+        """Whether another library owns the array's memory, and so frees it in the order of its own stream."""
         return False
 
-    def prepare(self, kernels: Iterable[abi.Kernel]) -> None:  # noqa: B027 (the host's are built already)
-        """Compiles kernels side by side, where launching them would compile one at a time."""
+    def prepare(self, kernels: Iterable[abi.Kernel]) -> None:  # noqa: B027 (the host's kernels are built already)
+        """Compiles kernels in parallel. Launching them would compile one at a time."""
 
     def cached_bytes(self) -> int:
-        """Free blocks that the allocator still holds."""
+        """The size of the free blocks that the allocator still holds."""
         return 0
 
     def release_cached(self) -> None:  # noqa: B027 (NumPy keeps none)
-        """Gives those back."""
+        """Makes the allocator give its free blocks back to the driver."""
 
     def check(self, result: int) -> None:
-        """Raises what a result of the host library stands for."""
+        """Raises the error that a result of the host library stands for, if any."""
         if result == _FILE_ENDED:
             raise EOFError("the file became shorter while it was read")
         library.check(result)
@@ -109,10 +120,11 @@ class Stream(ABC):
 
     device: Device
     pointer: int
-    trail: Trail
+    ref: StreamRef
 
     @abstractmethod
-    def allocate(self, size: int) -> Allocation: ...
+    def allocate(self, size: int) -> tuple[Any, int]:
+        """Returns an object that frees the new block when it is dropped, and the block's address."""
 
     @abstractmethod
     def launch(self, kernel: abi.Kernel, arguments: bytes, warps: int) -> None: ...
@@ -121,35 +133,36 @@ class Stream(ABC):
     def fill(self, address: int, byte: int, size: int) -> None: ...
 
     @abstractmethod
-    def copy_and_wait(self, pinned: int, address: int, size: int) -> None:
-        """Copies to pinned host memory, and waits for that and all work before it."""
+    def copy_and_wait(self, host_address: int, address: int, size: int) -> None:
+        """Copies to page-locked host memory, and waits for that copy and all work before it."""
 
     @abstractmethod
-    def follow(self, other: Stream | Trail) -> None:
-        """Orders later work here after what `other` has queued, without the host waiting."""
+    def follow(self, other: Stream | StreamRef) -> None:
+        """Makes later work on this stream run after all that `other` has queued. The host does not wait."""
 
     def new_event(self) -> Any:
-        """A CuPy event at the end of what is queued now, for another library. None on `cpu`."""
+        """Records a CuPy event after the work queued so far, for another library to wait on. None on `cpu`."""
         return None
 
-    def follow_event(self, event: int) -> None:  # noqa: B027 (the host has none)
-        """`follow`, for another library's event."""
+    def follow_event(self, event: int) -> None:  # noqa: B027 (the host has no events)
+        """Makes later work on this stream run after another library's event."""
 
     @abstractmethod
-    def wait(self) -> None: ...
+    def wait(self) -> None:
+        """Blocks the host until all queued work has ended."""
 
     @abstractmethod
     def made_current(self) -> Any:
         """A context manager that makes this CuPy's current device and stream."""
 
     def upload(self, pieces: NDArray[Any]) -> None:
-        """Reads the host side in full before it returns. Use it on private streams only."""
+        """Reads the host side in full before it returns. That may block on the stream, so use a private one."""
         staging = self.device.staging()
         self.device.check(_upload(pieces.ctypes.data, len(pieces), staging.ctypes.data, self.pointer))
 
     @contextmanager
     def uploading(self, pieces: NDArray[Any]) -> Iterator[None]:
-        """`upload`, on other threads while the block runs. An exception there cancels what is left of it."""
+        """Uploads on other threads while the `with` block runs. An exception in the block cancels the rest."""
         staging, handle = self.device.staging(), ctypes.byref(ctypes.c_void_p())
         try:
             library.check(_start_upload(pieces.ctypes.data, len(pieces), staging.ctypes.data, self.pointer, handle))
@@ -159,6 +172,27 @@ class Stream(ABC):
             _finish_upload(handle, True)
 
     def download(self, pieces: NDArray[Any]) -> None:
-        """Returns when the bytes have arrived."""
+        """Returns when the bytes have arrived on the host."""
         staging = self.device.staging()
         self.device.check(_download(pieces.ctypes.data, len(pieces), staging.ctypes.data, self.pointer))
+
+
+class StreamRef:
+    """What data remembers of a stream that used it: enough to wait for that work, but not the `Stream` itself.
+
+    A `Stream` therefore lives only while something can still queue work through it.
+    """
+
+    __slots__ = ("stream", "pointer", "cupy_stream")
+
+    def __init__(self, stream: Stream, cupy_stream: Any) -> None:
+        self.stream = weakref.ref(stream)
+        self.pointer = stream.pointer
+        self.cupy_stream = cupy_stream  # None on `cpu`
+
+    def is_idle(self) -> bool:
+        return self.cupy_stream is None or self.cupy_stream.done
+
+    def is_covered_by(self, other: StreamRef) -> bool:
+        """Whether waiting for `other` is enough: this stream gets no more work, and is idle or is the same queue."""
+        return self.stream() is None and (self.pointer == other.pointer or self.is_idle())

@@ -34,7 +34,7 @@ def _why_no_cuda() -> str:
 
 @cache
 def cuda_module() -> Any:
-    """The module `runtime.cuda`, or None where it cannot work."""
+    """The module `devices.cuda`, or None where it cannot work."""
     if driver_version() is None or importlib.util.find_spec("cupy") is None:
         return None
     return importlib.import_module(".cuda", __package__)

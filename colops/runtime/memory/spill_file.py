@@ -1,4 +1,4 @@
-"""The disk tier: one file for each spilled buffer."""
+"""`SpillFile`: the bytes of one spilled block, on disk."""
 
 import contextlib
 import os
@@ -17,13 +17,13 @@ PIECE_BYTES = 2**26
 
 
 def _remove(path: str, owner: int) -> None:
-    if os.getpid() == owner:  # a forked child must leave its parent's files
+    if os.getpid() == owner:  # a forked child must not remove its parent's files
         with contextlib.suppress(FileNotFoundError):
             os.unlink(path)
 
 
 class SpillFile:
-    """Only its user can read it. It is removed when this is dropped, or at exit."""
+    """Only the user who runs the process can read the file. It is removed when this is dropped, or at exit."""
 
     def __init__(self, folder: str | None, pieces: Iterable[NDArray[Any]]) -> None:
         self._size = self._checksum = 0
@@ -44,7 +44,7 @@ class SpillFile:
             raise OSError(error.errno, f"cannot spill to {where} ({error.strerror}); no data is lost") from None
 
     def pieces(self) -> Iterator[NDArray[np.uint8]]:
-        """Each is overwritten by the next. Damage is raised after the last."""
+        """Reads the file back in pieces, each of which overwrites the one before. Damage is raised at the end."""
         piece, size, checksum = np.empty(min(self._size, PIECE_BYTES), np.uint8), 0, 0
         with contextlib.suppress(FileNotFoundError), open(self.path, "rb") as file:
             while size < self._size and (got := file.readinto(piece[: self._size - size].data)):

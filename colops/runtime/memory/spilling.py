@@ -1,7 +1,7 @@
 """Keeps device memory within a limit, by moving the least recently used blocks to the host and then to disk.
 
-A block moves whole, and comes back at another address. That is why every address comes from
-`Call.use`, which brings the block back and holds it in place until the call ends.
+A block moves whole, and comes back at another address. So every address comes from `call.memory.use`, which
+brings the block back and *holds* it in place until the call ends. A `Pin` keeps it in place for longer.
 """
 
 from __future__ import annotations
@@ -10,117 +10,131 @@ import threading
 import weakref
 from collections import OrderedDict, deque
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ...native.threads import fork_safe
 from ..devices.cpu import CPU
 from ..devices.device import Device, Stream, pieces_of
+from ..devices.stats import Stats
 from .allocation import Allocation
 from .spill_file import PIECE_BYTES, SpillFile
-from ...native.threads import fork_safe
 
-if TYPE_CHECKING:
-    from ..call import Call
-
-# With no limit, smaller blocks are not worth the bookkeeping: moving them would free little.
+# Without a memory limit, smaller blocks never spill: moving them would free too little to repay the bookkeeping.
 SMALLEST_UNLIMITED = 2**22
 
-# One lock, since a real shortage reaches across budgets.
+# All budgets share one lock, since a device that is really full makes them all spill.
 _lock = fork_safe(threading.RLock())
 _budgets: weakref.WeakSet[Budget] = weakref.WeakSet()
-running_calls: set[int] = set()
+# Each running call that holds a block has a number in this set. Removing it releases all of that call's holds.
+active_holders: set[int] = set()
 
 
-class Loan:
-    """Holds a block in place for as long as this lives."""
+class Pin:
+    """Keeps a block alive and at its address for as long as this object lives."""
 
     def __init__(self, allocation: Allocation) -> None:
         self.allocation = allocation
 
 
-class Movable(Allocation):
-    __slots__ = ("budget", "calls", "loans", "moves", "spilled", "__weakref__")
+class SpillableAllocation(Allocation):
+    __slots__ = ("budget", "holders", "pins", "restores", "spilled", "__weakref__")
 
-    def __init__(self, block: Allocation, budget: Budget) -> None:
-        super().__init__(block.memory, block.address, block.size, block.stream)
-        self.is_movable = True
+    def __init__(self, owner: Any, address: int, size: int, stream: Stream, budget: Budget) -> None:
+        super().__init__(owner, address, size, stream)
+        self.is_spillable = True
         self.budget = budget
-        self.calls: list[int] = []  # that have used it, and may still be running
-        self.loans: weakref.WeakSet[Loan] | None = None
-        self.moves = 0
-        self.spilled: NDArray[np.uint8] | SpillFile | None = None
+        self.holders: list[int] = []  # the calls that have used it and may still be running, latest last
+        self.pins: weakref.WeakSet[Pin] | None = None
+        self.restores = 0  # how often its address has changed
+        self.spilled: NDArray[np.uint8] | SpillFile | None = None  # its bytes, while they are off the device
 
     def __del__(self) -> None:
-        self.budget.dropped.append(id(self))  # no lock: this runs on any thread, at any moment
+        self.budget.dropped.append(id(self))  # this runs on any thread at any moment, so it takes no lock
 
-    def hold(self, call: Call) -> None:
-        """Brings it back if need be, and keeps it in place until the call ends."""
-        if self.calls[-1] == call.token and self.spilled is None:
+    def hold(self, holder: int, stats: Stats) -> None:
+        """Brings the block back if it has spilled, and keeps it in place while `holder` is active."""
+        if self.holders[-1] == holder and self.spilled is None:
             return
         with _lock:
-            running_calls.add(call.token)
-            self.calls = [token for token in self.calls if token != call.token and token in running_calls]
-            self.calls.append(call.token)
+            active_holders.add(holder)
+            self.holders = [other for other in self.holders if other != holder and other in active_holders]
+            self.holders.append(holder)
             if self.spilled is not None:
-                self.budget.restore(call, self)
+                self.budget.restore(self, stats)
             self.budget.on_device.blocks.move_to_end(id(self))
 
-    def lend(self) -> Loan:
-        """Call it while the block is held."""
-        loan = Loan(self)
+    def pin(self) -> Pin:
+        """The block must be held when this is called."""
+        pin = Pin(self)
         with _lock:
-            self.loans = self.loans or weakref.WeakSet()
-            self.loans.add(loan)
-        return loan
+            self.pins = self.pins or weakref.WeakSet()
+            self.pins.add(pin)
+        return pin
 
     def may_move(self) -> bool:
-        return self.size > 0 and not self.loans and running_calls.isdisjoint(self.calls)
+        return self.size > 0 and not self.pins and active_holders.isdisjoint(self.holders)
 
 
 class _Tier:
-    """Blocks in one place, least recently used first."""
+    """The blocks on the device, or those in host memory, least recently used first."""
 
     def __init__(self, limit: float) -> None:
         self.limit = limit
         self.used = 0
-        self.blocks: OrderedDict[int, tuple[weakref.ref[Movable], int]] = OrderedDict()
+        self.blocks: OrderedDict[int, tuple[weakref.ref[SpillableAllocation], int]] = OrderedDict()
 
-    def add(self, block: Movable) -> None:
+    def add(self, block: SpillableAllocation) -> None:
         self.blocks[id(block)] = (weakref.ref(block), block.size)
         self.used += block.size
 
     def remove(self, key: int) -> None:
         self.used -= self.blocks.pop(key, (None, 0))[1]
 
-    def oldest_first(self) -> Iterator[Movable]:
+    def oldest_first(self) -> Iterator[SpillableAllocation]:
         return (block for reference, _ in list(self.blocks.values()) if (block := reference()))
 
 
 class Budget:
-    """The blocks of one context with a limit, or of all those on a device that have none."""
+    """Tracks the blocks of one context that has a limit, or of all contexts on a device that have none."""
 
     def __init__(self, device: Device, limit: int | None, host_limit: int | None, folder: str | None) -> None:
         self.device, self.limit, self._folder = device, limit, folder
-        self.smallest = SMALLEST_UNLIMITED if limit is None else 0
+        self.smallest = SMALLEST_UNLIMITED if limit is None else 0  # smaller blocks are not tracked
         self.on_device = _Tier(float("inf") if limit is None else limit)
         self._on_host = _Tier(CPU.capacity() // 4 if host_limit is None else host_limit)
-        self.dropped: deque[int] = deque()
+        self.dropped: deque[int] = deque()  # the ids of blocks that are gone, but still counted
         with _lock:
             _budgets.add(self)
 
-    def allocate(self, call: Call, size: int, *, may_spill: bool = True) -> Allocation:
+    def allocate(self, stream: Stream, size: int, holder: int, stats: Stats, *, may_spill: bool = True) -> Allocation:
+        """The new block is held by `holder`."""
         with _lock:
-            block = self._block(call, call.stream, size, may_spill)
+            owner, address = self._find_room(stream, size, stats, may_spill)
             if size < self.smallest:
-                return block
-            movable = Movable(block, self)
-            self._forget_dropped()  # one of them may have had the same id
-            self.on_device.add(movable)
-            running_calls.add(call.token)
-            movable.calls = [call.token]
-            return movable
+                return Allocation(owner, address, size, stream)
+            block = SpillableAllocation(owner, address, size, stream, self)
+            self._forget_dropped()  # a dropped block may have had the same id
+            self.on_device.add(block)
+            active_holders.add(holder)
+            block.holders = [holder]
+            return block
+
+    def restore(self, block: SpillableAllocation, stats: Stats) -> None:
+        """Copies a spilled block back to the device."""
+        stream = self.device.private_stream()
+        (owner, address), done = self._find_room(stream, block.size, stats, True), 0
+        pieces: Any = block.spilled.pieces() if isinstance(block.spilled, SpillFile) else [block.spilled]
+        for piece in pieces:
+            stream.upload(pieces_of([(piece.ctypes.data, address + done, piece.size)]))
+            done += piece.size
+        stream.wait()  # this waits for the copy alone, after which any stream may use the block
+        block.owner, block.address, block.stream, block.spilled = owner, address, stream, None
+        block.restores += 1
+        self._on_host.remove(id(block))
+        self.on_device.add(block)
 
     def _forget_dropped(self) -> None:
         while self.dropped:
@@ -128,7 +142,8 @@ class Budget:
             self.on_device.remove(key)
             self._on_host.remove(key)
 
-    def _block(self, call: Call, stream: Stream, size: int, may_spill: bool) -> Allocation:
+    def _find_room(self, stream: Stream, size: int, stats: Stats, may_spill: bool) -> tuple[Any, int]:
+        """`stream.allocate`, after spilling whatever the limit or a full device demands."""
         tier = self.on_device
         self._forget_dropped()
         if tier.used + size > tier.limit:
@@ -138,7 +153,7 @@ class Budget:
                     f"{size:,} more bytes do not fit the memory_limit of {self.limit:,}: "
                     f"{held:,} are in use by this call or shared with arrays, and cannot be spilled"
                 )
-            self._spill(call, tier.used + size - int(tier.limit))
+            self._spill(tier.used + size - int(tier.limit), stats)
         if self.limit is not None and tier.used + size + self.device.cached_bytes() > self.limit:
             self.device.release_cached()
         while True:
@@ -146,28 +161,28 @@ class Budget:
                 block = stream.allocate(size)
             except MemoryError as error:
                 budgets = (budget for budget in _budgets if budget.device is self.device)
-                if not may_spill or size > self.device.capacity() or not any(b._spill(call, size) for b in budgets):
+                if not may_spill or size > self.device.capacity() or not any(b._spill(size, stats) for b in budgets):
                     raise MemoryError(
                         f"{self.device.name} has no room for {size:,} more bytes, and nothing can be spilled: {error}"
                     ) from None
             else:
-                call.context.stats.peak_bytes = max(call.context.stats.peak_bytes, tier.used + size)
+                stats.peak_bytes = max(stats.peak_bytes, tier.used + size)
                 return block
 
-    def _spill(self, call: Call, wanted: int) -> int:
+    def _spill(self, wanted: int, stats: Stats) -> int:
         """Returns the bytes that it freed. It waits, and allocates nothing on the device."""
         freed = 0
         for block in self.on_device.oldest_first():
             if freed < wanted and block.may_move():
-                call.context.stats.waits += not freed
+                stats.waits += not freed
                 self._move_out(block)
-                call.context.stats.spilled_bytes += block.size
+                stats.spilled_bytes += block.size
                 freed += block.size
         return freed
 
-    def _move_out(self, block: Movable) -> None:
+    def _move_out(self, block: SpillableAllocation) -> None:
         stream = self.device.private_stream()
-        for user in block.trails():
+        for user in block.users():
             stream.follow(user)
 
         def download(start: int, size: int) -> NDArray[np.uint8]:
@@ -185,6 +200,7 @@ class Budget:
         block.release()
 
     def _make_room_on_host(self, size: int) -> bool:
+        """Moves older blocks from host memory to files. False if `size` more bytes still do not fit."""
         tier = self._on_host
         self._forget_dropped()
         for block in tier.oldest_first():
@@ -193,26 +209,14 @@ class Budget:
                 tier.remove(id(block))
         return tier.used + size <= tier.limit
 
-    def restore(self, call: Call, block: Movable) -> None:
-        stream = self.device.private_stream()
-        new, done = self._block(call, stream, block.size, True), 0
-        pieces: Any = block.spilled.pieces() if isinstance(block.spilled, SpillFile) else [block.spilled]
-        for piece in pieces:
-            stream.upload(pieces_of([(piece.ctypes.data, new.address + done, piece.size)]))
-            done += piece.size
-        stream.wait()  # for this copy alone, so that any stream may use the block from now on
-        block.memory, block.address, block.stream, block.spilled = new.memory, new.address, stream, None
-        block.moves += 1
-        self._on_host.remove(id(block))
-        self.on_device.add(block)
-
 
 _unlimited: dict[Device, Budget] = {}
 
 
 def unlimited_budget(device: Device) -> Budget:
+    """The budget that all contexts without a limit share on this device."""
     with _lock:
         if device not in _unlimited:
-            # Moving from the `cpu` device to the host would free nothing.
+            # Moving a block from the `cpu` device to host memory would free nothing, so it goes straight to disk.
             _unlimited[device] = Budget(device, None, 0 if device is CPU else None, None)
         return _unlimited[device]

@@ -110,7 +110,7 @@ def test_a_frame_comes_in_after_cudfs_work_and_without_waiting(cudf, xp):
     for hold in (False, True):  # the first round warms up
         with held(xp.cuda.Stream.null) if hold else xp.cuda.Stream.null:
             numbers += 1
-            with ours._entered():
+            with ours._made_current():
                 copy = colops.concat([colops.table(frame)])
         with ours:
             assert rows_of(copy[-1:]) == [{"n": 1 + hold, "s": "a long string of text"}]

@@ -16,9 +16,8 @@ import pytest
 from helpers import ALL_TYPES, assert_same, held, random_array, random_table, rows_of, to_parquet
 
 import colops
-from colops.frame.interop import arrow_device_in
-from colops.frame.interop import arrow_structs
-from colops.layout.table_data import Rows
+from colops.frame.interop import arrow_device_in, arrow_structs
+from colops.layout.table_data import TableData
 from colops.runtime.call import Call
 
 TREES = pa.table({"name": ["ash", None, "a tree with a long name"], "height": [35, 12, None], "tags": [[1], [], None]})
@@ -45,7 +44,7 @@ def borrow(obj):
     with Call("test") as call:
         offered = arrow_device_in.Offered(obj)
         storage = offered.column(call)
-        return colops.Column(offered.field.type, Rows.made(call, storage.length, [storage]))
+        return colops.Column(offered.field.type, TableData.from_storages(call, storage.length, [storage]))
 
 
 def test_pyarrow_polars_and_duckdb_take_a_table():
@@ -121,7 +120,7 @@ def test_an_import_follows_the_producers_event_without_waiting(xp):
             with producer:
                 numbers += 1
             xp.cuda.runtime.eventRecord(event, producer.ptr)
-            with (consumer := colops.Context("cuda", "new"))._entered():
+            with (consumer := colops.Context("cuda", "new"))._made_current():
                 copy = colops.concat([colops.column(offer)])
         with consumer:
             assert rows_of(copy) == [1 + hold] * 1000
@@ -164,7 +163,7 @@ def test_pytorch_on_another_stream_is_ordered_both_ways_and_no_memory_is_reused_
     ours, theirs, rows = colops.Context("cuda", "new"), torch.cuda.Stream(), xp.arange(100_000)
     wrapped = xp.cuda.Stream.from_external(theirs)
     for hold in (None, ours.stream, wrapped):  # the first round warms up
-        with held(hold) if hold else nullcontext(), torch.cuda.stream(theirs), ours._entered():
+        with held(hold) if hold else nullcontext(), torch.cuda.stream(theirs), ours._made_current():
             gathered = colops.gather(colops.column(torch.full((100_000 * step,), 5, device="cuda")[::step]), rows)
             their_junk = [torch.full((100_000 * step,), -1, device="cuda") for _ in range(4)]
             doubled = torch.from_dlpack(gathered) * 2

@@ -9,7 +9,7 @@ from helpers import assert_same, rows_of, to_parquet
 from parquet_bytes import BYTE_ARRAY, data_page, file_of, sized, varint
 
 import colops
-from colops.parquet.codecs import decompress as inflate
+from colops.parquet.codecs import decompress
 from colops.runtime.devices.discovery import find_device
 
 BLOCK, SNAPPY = 2**16, 1
@@ -17,7 +17,7 @@ BLOCK, SNAPPY = 2**16, 1
 
 @pytest.fixture(autouse=True)
 def shared_as_on_a_gpu(context, monkeypatch):
-    monkeypatch.setattr(inflate, "GIANT_PAGE_BYTES", BLOCK)
+    monkeypatch.setattr(decompress, "GIANT_PAGE_BYTES", BLOCK)
     monkeypatch.setattr(find_device(context.device), "busy_warps", 10_000)
     monkeypatch.setattr(find_device(context.device), "lanes", 32)
 

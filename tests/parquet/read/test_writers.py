@@ -10,9 +10,8 @@ import pytest
 from helpers import FLAT_TYPES, assert_same, pyarrow_reads, random_table, random_type, rows_of, to_parquet
 
 import colops
-from colops.parquet.read import batches
 from colops.parquet.codecs import nvcomp
-from colops.parquet.read import pipeline
+from colops.parquet.read import batches, pipeline
 from colops.runtime.devices.discovery import find_device
 
 STORABLE = tuple(type for type in FLAT_TYPES if not pa.types.is_interval(type))

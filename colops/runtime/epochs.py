@@ -1,0 +1,150 @@
+"""Epochs: what the host knows about whether calls have succeeded.
+
+An *epoch* is the calls of one context between two waits. They all report to one status, so the wait that
+ends the epoch learns the fate of them all. Calls have rising numbers, across all contexts.
+"""
+
+from __future__ import annotations
+
+import atexit
+import itertools
+import os
+import threading
+import warnings
+import weakref
+from typing import Any
+
+from ..native.threads import fork_safe
+from .devices.device import Stream
+from .sites import TemporarySite
+from .status import Failure, StatusVector
+
+EVERY_CALL = 2**63  # a number above that of any call
+
+
+class Epoch:
+    __slots__ = ("status", "good_through", "failure", "polled_failure", "followed", "sites", "__weakref__")
+
+    def __init__(self, status: StatusVector) -> None:
+        self.status = status
+        self.good_through = 0  # calls up to this number are known to have succeeded
+        self.failure: Failure | None = None  # once this is set, all later calls of the epoch are known to have failed
+        self.polled_failure: Failure | None = None  # what the next wait will find, if `poll` has seen it
+        self.followed: dict[Epoch, int] = {}  # for other epochs, the latest call whose result was used in this one
+        self.sites: dict[Any, TemporarySite] = {}  # keeps the sites that an error in this epoch may name
+
+    @property
+    def is_settled(self) -> bool:
+        return self.good_through == EVERY_CALL or self.failure is not None
+
+    def poll(self) -> bool:
+        """Sets `polled_failure` if the stream is idle, and returns whether it was. It waits for no queued work."""
+        stream = self.status.stream
+        with stream.made_current():
+            if is_idle := stream.ref.is_idle():
+                # Even on an idle stream a copy may queue behind the default stream's work, so a private one copies.
+                self.polled_failure = self.status.read_failure(stream.device.private_stream())
+        return is_idle
+
+    def settle(self, failure: Failure | None) -> None:
+        """Records what the status held once all the epoch's calls had ended."""
+        if failure:
+            self.good_through = failure.call - 1
+            self.failure = failure
+        else:
+            self.good_through = EVERY_CALL
+            # This epoch would have inherited a failure of the calls that it followed, so those succeeded too.
+            for other, number in self.followed.items():
+                other.good_through = max(other.good_through, number)
+        self.followed, self.sites = {}, {}
+
+
+# The calls that made some data, each as its epoch and its number. Usually there is one.
+Producers = tuple[tuple[Epoch, int], ...]
+
+
+def merge_producers(*groups: Producers) -> Producers:
+    """Keeps the latest call of each epoch, and drops calls that are known to have succeeded."""
+    latest: dict[Epoch, int] = {}
+    for epoch, number in itertools.chain(*groups):
+        if number > epoch.good_through:
+            latest[epoch] = max(number, latest.get(epoch, 0))
+    return tuple(latest.items())
+
+
+class Timeline:
+    """The epochs of one context, one after another. Only the latest can be open."""
+
+    def __init__(self, stream: Stream) -> None:
+        self._stream = stream
+        self._status: StatusVector | None = None
+        self._weak_self = weakref.ref(self)
+        self.current: Epoch | None = None  # None until a call needs one
+
+    def open_epoch(self) -> Epoch:
+        if self._status is None:
+            self._status = StatusVector(self._stream)
+        self.current = epoch = Epoch(self._status)
+        UNREAD.epochs[epoch] = self._weak_self
+        return epoch
+
+    def close_epoch(self) -> None:
+        """Waits for the stream, and raises the earliest error that a kernel reported."""
+        epoch = self.current or self.open_epoch()
+        epoch.settle(failure := epoch.status.read_failure())
+        self.current = None
+        UNREAD.epochs.pop(epoch, None)
+        if failure:
+            # Other streams may still read the old status, so it is replaced rather than cleared.
+            self._status = None
+            if failure.origin != failure.call:
+                UNREAD.raised_elsewhere.add(failure.origin)
+            raise failure.error(failure.message)
+
+    def may_have_unread_error(self) -> bool:
+        """Whether closing the epoch might raise an error that the user has not seen. It waits for no queued work."""
+        if not (epoch := self.current):
+            return False
+        if not (epoch.polled_failure or epoch.poll()):
+            return True
+        return epoch.polled_failure is not None and epoch.polled_failure.origin not in UNREAD.raised_elsewhere
+
+
+class UnreadEpochs:
+    """The epochs that nobody has waited for. Their errors become warnings at exit."""
+
+    def __init__(self) -> None:
+        self.epochs: dict[Epoch, weakref.ref[Timeline]] = {}
+        self.raised_elsewhere: set[int] = set()  # the calls whose error another context inherited and raised
+        self._failures: dict[int, Failure] = {}
+        self._lock = fork_safe(threading.Lock())
+
+    def settle_abandoned(self, *, at_exit: bool = False) -> None:
+        """Settles the idle epochs of contexts that are gone, such as finished threads', which frees their status."""
+        with self._lock:
+            for epoch, timeline in self.epochs.copy().items():
+                if at_exit:
+                    with epoch.status.stream.made_current():
+                        epoch.settle(epoch.status.read_failure())
+                elif timeline() is None and epoch.poll():
+                    epoch.settle(epoch.polled_failure)
+                else:
+                    continue
+                self.epochs.pop(epoch, None)
+                if epoch.failure:
+                    self._failures[epoch.failure.origin] = epoch.failure
+
+    def forget(self) -> None:
+        self.epochs.clear()
+        self._failures.clear()
+
+    def warn(self) -> None:
+        self.settle_abandoned(at_exit=True)
+        for origin, failure in self._failures.items():
+            if origin not in self.raised_elsewhere:
+                warnings.warn(f"colops: nobody read this error: {failure.message}", RuntimeWarning, stacklevel=1)
+
+
+UNREAD = UnreadEpochs()
+atexit.register(UNREAD.warn)
+os.register_at_fork(after_in_child=UNREAD.forget)  # a forked child must not report its parent's errors

@@ -1,0 +1,54 @@
+"""How data enters and leaves a call: uploads, downloads, and arrays over its buffers."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .call import Call
+from .devices.device import Stream, pieces_of
+from .memory.allocation import Buffer
+
+
+def upload(call: Call, *parts: NDArray[Any], into: Buffer | None = None) -> Buffer:
+    """Copies host arrays end to end to a new buffer, or `into` one from `call.memory.for_uploads()`.
+
+    The arrays are read in full before this returns. A private stream copies them, so the host does not wait for
+    the user's work.
+    """
+    arrays = [np.ascontiguousarray(part) for part in parts]
+    memory = call.memory.for_uploads()
+    buffer = into or memory.allocate(sum(array.nbytes for array in arrays))
+    starts = itertools.accumulate((array.nbytes for array in arrays), initial=memory.use(buffer))
+    ranges = zip(arrays, starts, strict=False)
+    memory.stream.upload(pieces_of((array.ctypes.data, start, array.nbytes) for array, start in ranges))
+    call.stream.follow(memory.stream)
+    return buffer
+
+
+def download(call: Call, buffers: Sequence[Buffer]) -> list[NDArray[np.uint8]]:
+    """Waits. Only a call's first download counts as a wait: later ones have just its own work ahead of them."""
+    call.wait()
+    arrays = [np.empty(buffer.size, np.uint8) for buffer in buffers]
+    pairs = zip(arrays, buffers, strict=True)
+    call.stream.download(pieces_of((to.ctypes.data, call.memory.use(buffer), buffer.size) for to, buffer in pairs))
+    return arrays
+
+
+def read_count(call: Call, buffer: Buffer) -> int:
+    """Downloads one 64-bit integer. Waits."""
+    return int(download(call, [buffer])[0].view(np.int64)[0])
+
+
+def export_array(call: Call, buffer: Buffer, shape: tuple[int, ...], dtype: Any, consumer: Stream | None = None) -> Any:
+    """Makes one of the device's own arrays over a buffer, for work on the call's stream and on `consumer`."""
+    call.require_good_inputs()
+    call.memory.use(buffer)
+    allocation = buffer.allocation
+    if consumer:
+        allocation.record_use(consumer)
+    # The array keeps both streams, since the user may queue more work on either while it lives.
+    owners = (call.memory.pin(buffer), call.stream, consumer)
+    return call.device.array(owners, allocation.address, allocation.size, buffer.offset, shape, dtype)

@@ -1,0 +1,66 @@
+"""Holds the package to the layers that docs/internals.md draws."""
+
+import ast
+import graphlib
+import re
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+import colops
+
+pytestmark = pytest.mark.host
+
+PACKAGE = Path(colops.__file__).resolve().parent
+# Lowest first. A file may import from its own layer and from those before it.
+LAYERS = [
+    "errors",
+    "native",
+    *("runtime/devices", "runtime/memory", "runtime"),
+    "layout",
+    *("kernels/primitives", "kernels/moves", "kernels/heaps", "kernels"),
+    *("frame/interop", "frame"),
+    "copying",
+    "keys",
+    *("parquet/format", "parquet/encodings", "parquet/codecs", "parquet/read", "parquet/scan", "parquet"),
+    *("dask_receiving", "__init__", "dask"),
+]
+SOURCES = sorted(path for path in PACKAGE.rglob("*") if path.suffix in (".py", ".cu", ".cuh", ".h", ".cpp"))
+
+
+def layer_of(path):
+    return LAYERS.index(path.stem if path.parent == PACKAGE else path.parent.relative_to(PACKAGE).as_posix())
+
+
+def imported_files(path):
+    """Wherever the import stands: at the top, inside a function, or under TYPE_CHECKING."""
+    text = path.read_text(encoding="utf-8")
+    if path.suffix != ".py":
+        yield from ((path.parent / name).resolve() for name in re.findall(r'^#include "(.+)"', text, re.M))
+        return
+    for node in ast.walk(ast.parse(text)):
+        if isinstance(node, ast.Import):
+            assert not any(alias.name.split(".")[0] == "colops" for alias in node.names), f"{path}: use from ."
+        elif isinstance(node, ast.ImportFrom) and not node.level:
+            assert node.module.split(".")[0] != "colops", f"{path}: use from ."
+        elif isinstance(node, ast.ImportFrom):
+            base = path.parents[node.level - 1].joinpath(*(node.module or "").split("."))
+            yield from ((base / alias.name if base.is_dir() else base).with_suffix(".py") for alias in node.names)
+
+
+# host.cpp builds every kernel into one library, so it alone includes files of all layers.
+IMPORTS = {path: set(imported_files(path)) for path in SOURCES if path.name != "host.cpp"}
+
+
+def test_imports_and_includes_point_downwards():
+    upwards = [(path, to) for path, targets in IMPORTS.items() for to in targets if layer_of(to) > layer_of(path)]
+    assert not upwards
+
+
+def test_no_imports_form_a_circle():
+    assert len(list(graphlib.TopologicalSorter(IMPORTS).static_order())) == len(IMPORTS)
+
+
+def test_no_folder_has_more_than_18_source_files():
+    assert not [(folder, count) for folder, count in Counter(path.parent for path in SOURCES).items() if count > 18]
