@@ -46,7 +46,7 @@ namespace colops {
 #include "../kernels/primitives/ranges.cu"
 #include "../kernels/primitives/prefix_sum.cu"
 #include "../kernels/moves/gather.cu"
-#include "../kernels/moves/gather_packed.cu"
+#include "../kernels/moves/gather_row_major.cu"
 #include "../runtime/inherit.cu"
 #include "transfer.h"
 

@@ -6,7 +6,7 @@ import pytest
 from helpers import ALL_TYPES, FLAT_TYPES, SIZES, random_array, random_table, random_type, rows_of
 
 import colops
-from colops.kernels.moves import gather_packed
+from colops.kernels.moves import gather_row_major as gather_packed
 
 INDEX_TYPES = ["int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"]
 

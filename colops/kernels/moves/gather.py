@@ -10,7 +10,7 @@ from ...runtime.call import Call
 from ...runtime.devices.cpu import CPU
 from ...runtime.memory.allocation import Buffer
 from ..primitives.indices import OUTSIDE_FAILS, TILE, Indices, warps_for
-from .gather_packed import PackedRoute
+from .gather_row_major import PackedRoute
 
 _TAKE, _PACK_MASKS = abi.Kernel("take"), abi.Kernel("pack_masks")
 _MASKED_SPAN = abi.constant("MASKED_SPAN")
