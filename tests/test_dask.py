@@ -103,8 +103,9 @@ def test_null_and_outside_indices(client, folder):
 def test_docstring_examples(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     pq.write_table(pa.table({"name": ["ash", "elm", "oak"], "height": [35, 12, 40]}), "trees.parquet", row_group_size=2)
-    result = doctest.testmod(colops.dask.partitions, extraglobs={"colops": colops})
-    assert result.attempted and not result.failed
+    for module in (colops.dask.partitions, colops.dask.reading, colops.dask.gathering):
+        result = doctest.testmod(module, extraglobs={"colops": colops, "dask": dask})
+        assert result.attempted and not result.failed
 
 
 def test_wrong_plans_are_errors_and_not_wrong_rows(folder):

@@ -1,4 +1,4 @@
-"""`capture`."""
+"""`capture`, and the bookkeeping that lets a recorded graph run on new inputs."""
 
 from __future__ import annotations
 
@@ -7,7 +7,8 @@ from typing import Any
 
 from ..frame.frame import Frame
 from ..kernels.moves.concat import concat_rows, overwrite
-from ..kernels.moves.scatter import claim_for_writing, make_room, overlaps
+from ..kernels.moves.overlap import tables_overlap
+from ..kernels.moves.scatter import acquire_for_writing, extend_to_hold
 from ..kernels.primitives.ranges import Ranges
 from ..layout.storage import Heap, Storage, reserve_addresses
 from ..layout.table_data import FlatTable, TableData, invalidate_flat_tables
@@ -15,7 +16,7 @@ from ..runtime.call import Call
 from ..runtime.current import current_context
 from ..runtime.devices.cpu import CPU
 from ..runtime.recorder import REFUSING_WAITS
-from .inputs import array_rows, bare_array, rows_as_array
+from .inputs import arrays_as_tables, bare_array, table_as_array
 
 
 def capture(function: Callable[..., Any], *inputs: Any) -> Callable[..., Any]:
@@ -56,6 +57,8 @@ def _frames_in(result: Any) -> Iterator[Frame]:
 
 
 class _Captured:
+    """What `capture` returns. It records another graph whenever none that it has suits the inputs."""
+
     def __init__(self, function: Callable[..., Any], inputs: Sequence[Any]) -> None:
         self._function = function
         inputs = _checked(inputs)
@@ -66,11 +69,11 @@ class _Captured:
                 self._graph_for(call, inputs)
 
     def _graph_for(self, call: Call, inputs: list[Any]) -> tuple[_Graph, list[TableData]]:
-        """Inputs of one shape can still differ in which columns have a validity, and each way has its graph."""
-        rows = [given._data if isinstance(given, Frame) else array_rows(call, given)[0] for given in inputs]
-        strips = [part.acquire(call) for part in rows]
-        key = (call.device, *(part.layout.columns for part in strips))
-        if key not in self._graphs or self._graphs[key].is_stale(strips):
+        """Inputs of one shape can still differ in which columns have a validity, and each such way has a graph."""
+        rows = [given._data if isinstance(given, Frame) else arrays_as_tables(call, given)[0] for given in inputs]
+        flat = [part.acquire(call) for part in rows]
+        key = (call.device, *(part.layout.columns for part in flat))
+        if key not in self._graphs or self._graphs[key].is_stale(flat):
             self._graphs[key] = _Graph(call, self._function, inputs, rows)
         return self._graphs[key], rows
 
@@ -89,14 +92,14 @@ class _Captured:
 
 
 class _Graph:
-    """The function sees copies of its inputs, which each replay fills anew.
+    """One recording of the function. The function sees copies of its inputs, which each replay overwrites.
 
-    Each heap of those copies gets a marker, an address with no segment. Any output whose heap has it
-    may hold that input's rows, and so gets the input's segments after each replay.
+    An output may hold strings or lists of an input, and must then get the heap of each new input. To find such
+    outputs, the heap of each copy gets a *marker* while recording: an address whose segment is None.
     """
 
     def __init__(self, call: Call, function: Callable[..., Any], inputs: list[Any], rows: list[TableData]) -> None:
-        from ..runtime.graph import Recording
+        from ..runtime.graph import Recording  # it needs CuPy
 
         self._copies = [concat_rows(call, [part]) for part in rows]
         self._storages = [s for copy in self._copies for s in FlatTable(call, copy).storages]
@@ -106,7 +109,7 @@ class _Graph:
             if storage.width == 16 or storage.heap:
                 storage.heap = storage.heap | {marker: None}  # type: ignore[assignment]
         pairs = zip(inputs, self._copies, strict=True)
-        arguments = [g._with_data(c) if isinstance(g, Frame) else rows_as_array(call, c, g) for g, c in pairs]
+        arguments = [g._with_data(c) if isinstance(g, Frame) else table_as_array(call, c, g) for g, c in pairs]
 
         self._recording = recording = Recording(call)
         self._result = recording.record(lambda: function(*arguments))
@@ -114,23 +117,24 @@ class _Graph:
         self._changed_inputs = [
             number
             for number, copy in enumerate(self._copies)
-            if any(overlaps(copy.acquire(call), written) for written in recording.written)
+            if any(tables_overlap(copy.acquire(call), written) for written in recording.written)
         ]
         outputs = {id(s): s for part in self._outputs for s in FlatTable(call, part).storages}
-        self._templates = [(s, s.heap) for s in outputs.values() if None in s.heap.values()]
-        for storage in [*outputs.values(), *(s for strips in recording.read for s in strips.storages)]:
+        self._marked_outputs = [(s, s.heap) for s in outputs.values() if None in s.heap.values()]
+        for storage in [*outputs.values(), *(s for flat in recording.read for s in flat.storages)]:
             if None in storage.heap.values():
                 storage.heap = _unmarked(storage.heap)
         invalidate_flat_tables()
-        refreshed = {id(storage) for storage, _ in self._templates}
-        read = {id(s): s for strips in recording.read for s in strips.storages if id(s) not in refreshed}
+        refreshed = {id(storage) for storage, _ in self._marked_outputs}
+        read = {id(s): s for flat in recording.read for s in flat.storages if id(s) not in refreshed}
+        # Storages that the function refers to, with the validity and the heap that its kernels were given.
         self._constants: list[tuple[Storage, Any, Heap]] = [(s, s.validity, s.heap) for s in read.values()]
 
     def _heaps_of(self, inputs: list[FlatTable]) -> list[Heap]:
-        return [storage.heap for strips in inputs for storage in strips.storages]
+        return [storage.heap for flat in inputs for storage in flat.storages]
 
     def is_stale(self, inputs: list[FlatTable]) -> bool:
-        """Whether a validity or a heap that the kernels were given is no longer the right one."""
+        """Whether the graph's kernels point to a validity or a heap that has since been replaced."""
         if any(s.validity is not validity or s.heap is not heap for s, validity, heap in self._constants):
             return True
         pairs = zip(self._heaps_of(inputs), self._first_heaps, strict=True)
@@ -138,20 +142,20 @@ class _Graph:
 
     def replay(self, call: Call, inputs: list[TableData]) -> Any:
         self._recording.begin_replay(call)
-        strips = [part.acquire(call) for part in inputs]
+        flat = [part.acquire(call) for part in inputs]
         with Ranges(call) as ranges:
-            for copy, given in zip(self._copies, strips, strict=True):
+            for copy, given in zip(self._copies, flat, strict=True):
                 overwrite(ranges, copy.acquire(call), given)
         for written in self._recording.written:
-            claim_for_writing(call, written)
+            acquire_for_writing(call, written)
         self._recording.replay(call)
         for number in self._changed_inputs:
             self._copy_back(call, self._copies[number], inputs[number])
-        if self._templates:
-            heaps = dict(zip(self._markers, self._heaps_of(strips), strict=True))
-            for storage, template in self._templates:
-                storage.heap = _unmarked(template)
-                for marker in template.keys() & heaps.keys():
+        if self._marked_outputs:
+            heaps = dict(zip(self._markers, self._heaps_of(flat), strict=True))
+            for storage, marked_heap in self._marked_outputs:
+                storage.heap = _unmarked(marked_heap)
+                for marker in marked_heap.keys() & heaps.keys():
                     storage.heap |= heaps[marker]
             invalidate_flat_tables()
         for rows in self._outputs:
@@ -160,8 +164,9 @@ class _Graph:
 
     @staticmethod
     def _copy_back(call: Call, copy: TableData, given: TableData) -> None:
-        claim_for_writing(call, given.acquire(call))
-        make_room(call, given.acquire(call), copy.acquire(call))
+        """The function has scattered in place into the copy, so the caller's input must change too."""
+        acquire_for_writing(call, given.acquire(call))
+        extend_to_hold(call, given.acquire(call), copy.acquire(call))
         with Ranges(call) as ranges:
             overwrite(ranges, given.acquire(call), copy.acquire(call))
 

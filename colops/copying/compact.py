@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from typing import Any, TypeVar
 
 from ..frame.frame import Frame
-from ..kernels.heaps.compact import compact_rows, contiguous
+from ..kernels.heaps.compact import compact_rows, contiguous_copies
 from ..runtime.call import Call
-from .inputs import array_rows, bare_array, rows_as_array
+from .inputs import arrays_as_tables, bare_array, table_as_array
 
 Source = TypeVar("Source")
 
@@ -46,8 +46,8 @@ def split(source: Source, points: Iterable[int]) -> list[Source]:
     if any(start > stop for start, stop in bounds):
         raise ValueError(f"the points must rise, from 0 to {len(given)}")
     with Call("split") as call:
-        rows = given._data if isinstance(given, Frame) else array_rows(call, given)[0]
-        parts = contiguous(call, [rows.slice(start, stop) for start, stop in bounds])
+        rows = given._data if isinstance(given, Frame) else arrays_as_tables(call, given)[0]
+        parts = contiguous_copies(call, [rows.slice(start, stop) for start, stop in bounds])
         if isinstance(source, Frame):
             return [source._with_data(part) for part in parts]
-        return [rows_as_array(call, part, given) for part in parts]
+        return [table_as_array(call, part, given) for part in parts]

@@ -35,7 +35,7 @@ def gather(source: Source, indices: Any, *, out_of_bounds: Literal["raise", "nul
     policy = policy_of(out_of_bounds)
     with Call("gather") as call:
         if not isinstance(source, Frame):
-            array = source if call.device.owns(source) and _is_plain(source) else bare_array(source, "source")
+            array = source if call.device.owns(source) and _has_plain_rows(source) else bare_array(source, "source")
             found = read_indices(call, indices, len(array), outside_fails=bool(policy))  # type: ignore[arg-type]
             return gather_array(call, array, found, policy | NULL_FAILS)
         rows = source._data
@@ -44,7 +44,7 @@ def gather(source: Source, indices: Any, *, out_of_bounds: Literal["raise", "nul
         return source._with_data(gather_rows(call, rows, found, policy=policy, null_rows=null_rows), null_rows)
 
 
-def _is_plain(array: Any) -> bool:
+def _has_plain_rows(array: Any) -> bool:
     return bool(array.ndim and not array.dtype.hasobject)
 
 

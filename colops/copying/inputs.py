@@ -20,10 +20,11 @@ from ..runtime.transfers import export_array
 
 _DTYPE_KINDS = {np.dtype(f"{c}{width}"): kind for c, kind in (("i", SIGNED), ("u", UNSIGNED)) for width in (1, 2, 4, 8)}
 _INTEGER_KINDS = {pa.from_numpy_dtype(dtype).id: (kind, dtype.itemsize) for dtype, kind in _DTYPE_KINDS.items()}
-_new_tuple = tuple.__new__  # a third of the time of a NamedTuple's own
+_new_tuple = tuple.__new__  # this takes a third of the time of a NamedTuple's own constructor
 
 
 def read_indices(call: Call, obj: Any, limit: int, *, outside_fails: bool = True) -> Indices:
+    """Takes the user's indices into a table of `limit` rows. Only those past 64 bits are checked on the host."""
     # A contiguous device array is the common case, and needs no Column.
     if call.device.owns(obj) and obj.strides == (obj.itemsize,):
         kind = _DTYPE_KINDS.get(obj.dtype)
@@ -66,6 +67,7 @@ def _from_python(indices: Sequence[Any], limit: int, outside_fails: bool) -> Any
 
 
 def bare_array(obj: Any, role: str) -> Any:
+    """An argument that is neither a table nor a column, as a NumPy or CuPy array. `role` names it in errors."""
     array = as_array(obj)
     if array is None or array.dtype.hasobject or isinstance(array, np.ma.MaskedArray):
         raise TypeError(
@@ -81,8 +83,8 @@ def row_bytes_of(array: Any) -> int:
     return int(array.itemsize if array.ndim == 1 else array.itemsize * math.prod(array.shape[1:]))
 
 
-def array_rows(call: Call, *arrays: Any) -> list[TableData]:
-    """Arrays with rows of one size, cut into the widest units that suit them all."""
+def arrays_as_tables(call: Call, *arrays: Any) -> list[TableData]:
+    """Views arrays whose rows have one size as tables of one column, in the widest units that suit them all."""
     buffers = [buffer_of(call, array) for array in arrays]
     size = row_bytes_of(arrays[0])
     unit = min(unit_of(size | call.memory.use(buffer)) for buffer in buffers)
@@ -94,8 +96,8 @@ def array_rows(call: Call, *arrays: Any) -> list[TableData]:
     ]
 
 
-def rows_as_array(call: Call, rows: TableData, like: Any) -> Any:
-    """The reverse of `array_rows`."""
-    (storage, _), _ = list(rows.columns[0].walk())[-1]
+def table_as_array(call: Call, data: TableData, like: Any) -> Any:
+    """The reverse of `arrays_as_tables`. The result has the dtype and the row shape of `like`."""
+    (storage, _), _ = list(data.columns[0].walk())[-1]
     assert storage.values is not None
-    return export_array(call, storage.values, (rows.length, *like.shape[1:]), like.dtype)
+    return export_array(call, storage.values, (data.length, *like.shape[1:]), like.dtype)

@@ -43,23 +43,23 @@ class Packed:
     def __init__(self, metadata: bytes, data: Any) -> None:
         self.metadata = bytes(metadata)
         self.data = data
-        self._made: TableData | None = None  # carries the producers, which an array cannot
+        self._origin: TableData | None = None  # has no columns, but records the call that made `data`
 
     def __repr__(self) -> str:
         return f"<colops.Packed of {len(self.data):,} bytes>"
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
         data = data_on_host(self)
-        # Plain bytes, so that a stored pickle names nothing but colops.
+        # The data goes as plain bytes, so that a stored pickle names nothing but colops.
         return Packed, (self.metadata, pickle.PickleBuffer(data) if protocol >= 5 else bytes(data))
 
 
 def data_on_host(packed: Packed) -> Any:
-    """Waits."""
-    if packed._made is None:
+    """The packed bytes in host memory. Waits."""
+    if packed._origin is None:
         return packed.data.get() if hasattr(packed.data, "get") else packed.data
-    with Call("pickle", context_on(packed._made.device)) as call:
-        packed._made.acquire(call)
+    with Call("pickle", context_on(packed._origin.device)) as call:
+        packed._origin.acquire(call)
         return download(call, [buffer_of(call, packed.data)])[0]
 
 
@@ -70,7 +70,7 @@ def _nodes(dense: Dense[Any]) -> Iterator[Dense[Any]]:
 
 
 def _starts(sizes: list[int]) -> list[int]:
-    """Of each buffer, and then the size of the whole, which is never 0."""
+    """Where each buffer starts in the packed data, and then the total size, which is never 0."""
     starts = [0]
     for size in sizes:
         starts.append(starts[-1] + size + -size % _ALIGNMENT)
@@ -102,7 +102,7 @@ def pack(table: Table) -> Packed:
         described = (_NODE.pack(node.length, bool(node.validity), node.data.size if node.data else 0) for node in nodes)
         metadata = b"".join([_HEAD.pack(_MAGIC, _VERSION, len(table), len(schema)), schema, *described])
         packed = Packed(metadata, export_array(call, block, (size,), np.uint8))
-        packed._made = TableData.from_storages(call, 0, [])
+        packed._origin = TableData.from_storages(call, 0, [])
         return packed
 
 
@@ -124,8 +124,8 @@ def unpack(packed: Packed) -> Table:
     if array.dtype != np.uint8 or array.shape != (size,):
         raise DataError(f"the metadata describes {size} bytes, but the data is {array.dtype} of shape {array.shape}")
     with Call("unpack") as call:
-        if packed._made is not None and packed._made.device is call.device:
-            packed._made.acquire(call)
+        if packed._origin is not None and packed._origin.device is call.device:
+            packed._origin.acquire(call)
         block: Buffer = buffer_of(call, array)
         if call.memory.use(block) % 16:
             block = buffer_of(call, array.copy())
@@ -136,7 +136,7 @@ def unpack(packed: Packed) -> Table:
 
 
 def _read_metadata(metadata: bytes) -> tuple[pa.Schema, int, list[Dense[int]]]:
-    """The columns come with sizes in place of buffers."""
+    """Returns the schema, the number of rows, and the columns with sizes in place of buffers."""
     if len(metadata) < _HEAD.size or not metadata.startswith(_MAGIC):
         raise DataError("this is not the metadata of a packed table")
     _, version, rows, schema_size = _HEAD.unpack_from(metadata)
@@ -145,7 +145,7 @@ def _read_metadata(metadata: bytes) -> tuple[pa.Schema, int, list[Dense[int]]]:
     try:
         schema = pa.ipc.read_schema(pa.py_buffer(metadata[_HEAD.size : _HEAD.size + schema_size]))
         nodes = _NODE.iter_unpack(metadata[_HEAD.size + schema_size :])
-        columns = [_sized(field.type, rows, nodes) for field in schema]
+        columns = [_read_column_sizes(field.type, rows, nodes) for field in schema]
         if rows < 0 or next(nodes, None):
             raise ValueError("its counts do not fit its schema")
     except (pa.ArrowException, OSError, ValueError, TypeError, struct.error) as error:
@@ -153,13 +153,13 @@ def _read_metadata(metadata: bytes) -> tuple[pa.Schema, int, list[Dense[int]]]:
     return schema, rows, columns
 
 
-def _sized(type: pa.DataType, expected: int | None, nodes: Iterator[tuple[int, ...]]) -> Dense[int]:
+def _read_column_sizes(type: pa.DataType, expected: int | None, nodes: Iterator[tuple[int, ...]]) -> Dense[int]:
     kind, (rows, nullable, data) = kind_of(type), next(nodes, (-1, 0, 0))
     if not 0 <= rows < 2**56 or expected not in (None, rows) or nullable not in (0, 1) or data < 0:
         raise ValueError("its counts do not fit its schema")
     values = 8 * (rows + 1) if kind in (Kind.BYTES, Kind.LIST) else rows * width_of(type) if width_of(type) else None
     below = rows if kind is Kind.STRUCT else rows * storage_type(type).list_size if kind is Kind.FIXED_LIST else None
-    children = [_sized(field.type, below, nodes) for field in fields_of(type)]
+    children = [_read_column_sizes(field.type, below, nodes) for field in fields_of(type)]
     return Dense(rows, bitmap_bytes(rows) if nullable else None, values, data if kind is Kind.BYTES else None, children)
 
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 from ..frame.column import Column
 from ..frame.interop.arrays import as_array, can_share
 from ..frame.interop.cudf_in import is_from_cudf
-from ..frame.interop.numbers import fitted
+from ..frame.interop.numbers import exact_array
 from ..frame.table import Table
 from ..frame.to_column import make_column
 from ..frame.to_table import is_table_like, table
@@ -21,7 +21,7 @@ from ..layout.types import Kind, kind_of, merge_types
 from ..runtime.call import Call
 from ..runtime.epochs import merge_producers
 from ..runtime.ordering import follow_producers
-from .inputs import array_rows, bare_array, read_indices, rows_as_array
+from .inputs import arrays_as_tables, bare_array, read_indices, table_as_array
 
 Target = TypeVar("Target")
 
@@ -58,6 +58,8 @@ def scatter(
 
 
 class _Scatter:
+    """The arguments of one `scatter`, with a method for each kind of target."""
+
     def __init__(self, call: Call, indices: Indices, inplace: bool, unique: bool) -> None:
         self.call, self.indices, self.inplace, self.unique = call, indices, inplace, unique
 
@@ -70,6 +72,7 @@ class _Scatter:
         return target
 
     def _repeated(self, row: TableData) -> TableData:
+        """One row, once for each index."""
         return gather_rows(self.call, row, Indices.implied(self.indices.length, ALL_ZERO))
 
     def into_table(self, target: Table, values: Any) -> Table:
@@ -77,7 +80,9 @@ class _Scatter:
             values = table(values)
             if values.schema is target.schema or values.schema.equals(target.schema):
                 return Table(target.schema, self._run(target._data, values._data))
-            index = (values.schema.pandas_metadata or {}).get("index_columns", [])  # a frame's row labels
+            index = (values.schema.pandas_metadata or {}).get(
+                "index_columns", []
+            )  # these hold a data frame's row labels
             values = {name: values[name] for name in values.column_names if name in target or name not in index}
         elif not isinstance(values, Mapping):
             if not _is_scalar(values):
@@ -136,7 +141,7 @@ class _Scatter:
         if isinstance(values, Column) or hasattr(values, "__arrow_c_array__") or hasattr(values, "__arrow_c_stream__"):
             new = make_column(self.call, values).to_array()
         elif new is None:
-            new = fitted(values, target.dtype)
+            new = exact_array(values, target.dtype)
             new = new if new.size or new.ndim > 1 else new.reshape(0, *target.shape[1:])
         new = bare_array(new[None], "values")[0, ...]
         if new.dtype != target.dtype:
@@ -146,8 +151,8 @@ class _Scatter:
             new = np.broadcast_to(new, (1, *target.shape[1:]))
         if new.shape[1:] != target.shape[1:]:
             raise ValueError(f"the array has rows of shape {target.shape[1:]}, but its values have {new.shape[1:]}")
-        target_rows, rows = array_rows(self.call, target, new)
-        return rows_as_array(self.call, self._run(target_rows, self._repeated(rows) if is_one_row else rows), target)
+        target_rows, rows = arrays_as_tables(self.call, target, new)
+        return table_as_array(self.call, self._run(target_rows, self._repeated(rows) if is_one_row else rows), target)
 
 
 def _is_scalar(value: Any) -> bool:

@@ -1,5 +1,13 @@
-"""Tables in partitions, on Dask's workers."""
+"""Tables in partitions, on Dask's workers: one for each GPU, on one machine or many.
 
-from .partitions import Partitions, gather, read_parquet
+Each task runs on its worker's current GPU, or on `cpu`, and raises its own kernels' errors.
+"""
+
+from .gathering import gather
+from .partitions import Partitions
+from .reading import read_parquet
+from .serializers import register_sending
 
 __all__ = ["Partitions", "gather", "read_parquet"]
+
+register_sending()

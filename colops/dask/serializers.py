@@ -1,4 +1,4 @@
-"""Registers tables and columns with Dask. They travel packed: through the host, or between GPUs where the link can."""
+"""Has Dask send tables and columns packed: through the host, or between GPUs where the link can."""
 
 from typing import Any
 
@@ -25,12 +25,12 @@ def _through_host(frame: Table | Column) -> tuple[dict[str, Any], list[Any]]:
 def _on_device(frame: Table | Column) -> tuple[dict[str, Any], list[Any]]:
     if frame.device == "cpu":
         raise NotImplementedError  # Dask then tries its next way
-    with Context(frame.device):  # it ends with a wait, since the link knows no streams
+    with Context(frame.device):  # leaving it waits, since Dask's transport knows nothing of streams
         header, packed = _packed(frame)
     return header, [packed.data]
 
 
 def register_sending() -> None:
-    """Only for programs that import `colops.dask`, since the other end must be able to receive."""
+    """Only programs that import `colops.dask` call this, since the other end must be able to receive."""
     dask_serialize.register(FRAME_TYPES)(_through_host)
     cuda_serialize.register(FRAME_TYPES)(_on_device)

@@ -1,1 +1,1 @@
-"""`Column` and `Table`, and their ways in and out."""
+"""`Column` and `Table`, and the functions that make them."""

@@ -31,9 +31,9 @@ class Column(Frame):
 
     __slots__ = ("_type", "_array")
 
-    def __init__(self, type: pa.DataType, rows: TableData) -> None:
+    def __init__(self, type: pa.DataType, data: TableData) -> None:
         self._type = type
-        self._data = rows
+        self._data = data
 
     @property
     def type(self) -> pa.DataType:
@@ -52,8 +52,8 @@ class Column(Frame):
     def _schema_or_type(self) -> pa.DataType:
         return self._type
 
-    def _with_data(self, rows: TableData, null_rows: bool = False) -> Column:
-        return Column(self._type, rows)
+    def _with_data(self, data: TableData, null_rows: bool = False) -> Column:
+        return Column(self._type, data)
 
     def __getitem__(self, key: slice) -> Column:
         if not isinstance(key, slice):
@@ -66,7 +66,7 @@ class Column(Frame):
         return self.to_numpy(dtype)
 
     def __arrow_array__(self, type: pa.DataType | None = None) -> pa.Array | pa.ChunkedArray:
-        """pyarrow would otherwise prefer the device interface, which its wheels cannot read."""
+        """Without this, pyarrow would use the device interface, which its wheels cannot read."""
         chunks = self.to_arrow()
         return chunks.chunk(0) if chunks.num_chunks == 1 else chunks
 
@@ -74,7 +74,7 @@ class Column(Frame):
         return dlpack_device(self._data.device)
 
     def __dlpack__(self, *, stream: int | None = None, **options: Any) -> Any:
-        """`to_array()`, for the consumer's stream: that waits for the data, and the memory waits for that."""
+        """Exports `to_array()`. The consumer's stream waits for the data, and the memory is kept for that stream."""
         if number_dtype(item_type(self._type)) is None:
             raise BufferError(f"DLPack holds numbers or bools, not {self._type}")
         with self._call("to_array") as call:
@@ -86,7 +86,7 @@ class Column(Frame):
 
     @property
     def __cuda_array_interface__(self) -> Any:
-        """Libraries look for this on anything, so it must not fail later: only columns that cannot be null have it."""
+        """Only columns that cannot be null have this: libraries probe any object for it, and expect no later error."""
         views = (view for view, _ in self._data.columns[0].walk())
         if (
             self.device == "cpu"
@@ -94,7 +94,7 @@ class Column(Frame):
             or any(w.storage.validity for w in views)
         ):
             raise AttributeError("__cuda_array_interface__ is for numbers on a GPU with no validity; use to_array")
-        self._array = self.to_array()  # the consumer keeps only the column
+        self._array = self.to_array()  # the consumer keeps a reference to the column, not to the array
         return self._array.__cuda_array_interface__
 
     def __repr__(self) -> str:
@@ -161,7 +161,11 @@ class Column(Frame):
         [300]
         """
         with self._call("to_storage") as call:
-            rows = numbers.unscaled(call, self._data) if pa.types.is_decimal(storage_type(self._type)) else self._data
+            rows = (
+                numbers.decimals_to_integers(call, self._data)
+                if pa.types.is_decimal(storage_type(self._type))
+                else self._data
+            )
             return export_array(call, *numbers.as_numbers(call, numbers.raw_number_type(self._type), rows, fill_null))
 
     def lengths(self) -> Any:

@@ -1,4 +1,4 @@
-"""What `Column` and `Table` share."""
+"""`Frame`: the base class of `Column` and `Table`."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from .interop.arrow_device_out import export_capsules
 from .interop.arrow_out import download_columns
 
 
-class Frame:  # not an ABC, whose `isinstance` is slow
+class Frame:  # This is not an ABC, because `isinstance` is slow for those.
     __slots__ = ("_data",)
     _data: TableData
 
@@ -31,8 +31,8 @@ class Frame:  # not an ABC, whose `isinstance` is slow
     def _schema_or_type(self) -> pa.Schema | pa.DataType: ...
 
     @abstractmethod
-    def _with_data(self, rows: TableData, null_rows: bool = False) -> Self:
-        """The same names and types over other rows. `null_rows` says that any row may now be null."""
+    def _with_data(self, data: TableData, null_rows: bool = False) -> Self:
+        """The same names and types over other data. `null_rows` says that any row may now be null."""
 
     def _call(self, operation: str) -> Call:
         return Call(operation, context_on(self._data.device))

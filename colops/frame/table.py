@@ -27,7 +27,7 @@ def no_such_column(name: str, names: Sequence[str]) -> str:
 
 
 def _metadata_without(schema: pa.Schema, names: Container[str]) -> Any:
-    """pandas would give new values the dtype that it recorded for the old ones."""
+    """Drops what pandas recorded about these columns. It would give new values the dtype of the old ones."""
     described = schema.pandas_metadata
     if not described or not any(entry.get("field_name") in names for entry in described["columns"]):
         return schema.metadata
@@ -47,9 +47,9 @@ class Table(Frame):
 
     __slots__ = ("_schema",)
 
-    def __init__(self, schema: pa.Schema, rows: TableData) -> None:
+    def __init__(self, schema: pa.Schema, data: TableData) -> None:
         self._schema = schema
-        self._data = rows
+        self._data = data
 
     @property
     def schema(self) -> pa.Schema:
@@ -86,11 +86,11 @@ class Table(Frame):
     def _schema_or_type(self) -> pa.Schema:
         return self._schema
 
-    def _with_data(self, rows: TableData, null_rows: bool = False) -> Table:
+    def _with_data(self, data: TableData, null_rows: bool = False) -> Table:
         schema = self._schema
         if null_rows and not all(field.nullable for field in schema):
             schema = pa.schema([field.with_nullable(True) for field in schema], schema.metadata)
-        return Table(schema, rows)
+        return Table(schema, data)
 
     def _number_of(self, name: str) -> int:
         numbers = self._schema.get_all_field_indices(name)

@@ -1,31 +1,26 @@
-"""One term of a filter, such as `("price", "<", 10)`, and its test on the device (see compare.cu).
+"""One term of a filter, such as `("price", "<", 10)`, and its test on the device (see kernels/compare.cu).
 
 A term means what it means to pyarrow. Where its literals are exactly values of the column's type, a
 kernel tests it and statistics can rule row groups out. Any other is left to pyarrow, on the host.
 """
 
-import itertools
 import math
-import struct
 from typing import Any, NamedTuple
 
-import numpy as np
 import pyarrow as pa
 from pyarrow import types
 
-from ..kernels.heaps.heap import byte_segments, dictionary_values
-from ..kernels.primitives.indices import warps_for
-from ..layout.table_data import TableData, validity_address, values_address
+from ..kernels.compare import Order, Outcome, compare
+from ..kernels.heaps.heap import dictionary_values
+from ..layout.table_data import TableData
 from ..layout.types import Kind, is_ticks, kind_of, storage_type
-from ..native import abi
 from ..runtime.call import Call
 from ..runtime.memory.allocation import Buffer
-from ..runtime.transfers import upload
 from .interop.arrow_out import export_arrow
 from .to_column import make_column
 
-Order, _Outcome = abi.enum("Order"), abi.enum("Outcome")
-BELOW, SAME, ABOVE, UNORDERED, IS_NULL = _Outcome
+BELOW, SAME, ABOVE, UNORDERED, IS_NULL = Outcome
+# For each operator, the outcomes of comparing a value with the literal for which the term holds.
 ACCEPTED = {
     "=": SAME,
     "==": SAME,
@@ -38,8 +33,7 @@ ACCEPTED = {
     "not in": BELOW | ABOVE | UNORDERED | IS_NULL,
 }
 
-_COMPARE, _SPAN = abi.Kernel("compare"), abi.constant("COMPARE_SPAN")
-_TICKED = (types.is_date, types.is_time, types.is_timestamp, types.is_duration)
+_TIME_TESTS = (types.is_date, types.is_time, types.is_timestamp, types.is_duration)
 
 
 def _order_of(type: pa.DataType) -> int | None:
@@ -54,15 +48,15 @@ def _order_of(type: pa.DataType) -> int | None:
     return int(Order.BY_VIEW) if kind_of(type) is Kind.BYTES else None
 
 
-def _is_same_sort(given: pa.DataType, type: pa.DataType) -> bool:
+def _is_comparable(given: pa.DataType, type: pa.DataType) -> bool:
     if types.is_integer(given):
         return bool(types.is_integer(type) or types.is_decimal(type))
     if types.is_timestamp(given) and types.is_timestamp(type):
         return (given.tz is None) == (type.tz is None)
-    return any(test(given) and test(type) for test in (*_TICKED, types.is_decimal, types.is_boolean))
+    return any(test(given) and test(type) for test in (*_TIME_TESTS, types.is_decimal, types.is_boolean))
 
 
-def _exact(literal: Any, type: pa.DataType, order: int) -> int | float | bytes | None:
+def _as_stored(literal: Any, type: pa.DataType, order: int) -> int | float | bytes | None:
     """The literal as the column stores it, or None if it is not exactly such a value."""
     try:
         scalar = literal if isinstance(literal, pa.Scalar) else pa.scalar(literal)
@@ -75,7 +69,7 @@ def _exact(literal: Any, type: pa.DataType, order: int) -> int | float | bytes |
                 types.is_integer(scalar.type) and abs(scalar.as_py()) < 2**24
             )
             return float(scalar.as_py()) if is_number else None
-        if not _is_same_sort(scalar.type, type):
+        if not _is_comparable(scalar.type, type):
             return None
         if types.is_boolean(type):
             return int(scalar.as_py())
@@ -93,7 +87,7 @@ class Term(NamedTuple):
     value: Any
     type: pa.DataType  # the column's
     order: int | None
-    literals: list[Any] | None  # sorted, as the column stores them; None if they cannot be had so
+    literals: list[Any] | None  # sorted, as the column stores them; None if pyarrow must test the term
 
     @staticmethod
     def of(name: Any, operator: str, value: Any, type: pa.DataType) -> "Term":
@@ -107,11 +101,11 @@ class Term(NamedTuple):
         # To pyarrow a set of floats is a set of bit patterns, of the column's width.
         if order is None or (is_set and order == Order.BY_FLOAT):
             return Term(name, operator, value, type, order, None)
-        literals: list[Any] = [_exact(one, stored, order) for one in (value if is_set else [value])]
+        literals: list[Any] = [_as_stored(one, stored, order) for one in (value if is_set else [value])]
         return Term(name, operator, value, type, order, None if None in literals else sorted(set(literals)))
 
     def on_host(self, values: pa.Array | pa.ChunkedArray) -> Any:
-        """A NumPy bool for each value."""
+        """Has pyarrow test the values, and returns a NumPy bool for each."""
         import pyarrow.dataset as ds
         import pyarrow.parquet as pq
 
@@ -124,7 +118,7 @@ class Term(NamedTuple):
             raise TypeError(f"the filter {term!r:.200} does not suit a column of {self.type}: {error}") from error
 
     def may_hold(self, low: Any, high: Any) -> bool:
-        """Whether a value from `low` to `high`, or a NaN or a null, which statistics leave out, may pass."""
+        """Whether a row may pass, given statistics from `low` to `high`. Those leave out NaNs and nulls."""
         assert self.literals is not None
         accepted = ACCEPTED[self.operator]
         if accepted & IS_NULL or (self.order == Order.BY_FLOAT and (accepted & UNORDERED or math.isnan(low + high))):
@@ -135,31 +129,13 @@ class Term(NamedTuple):
         )
 
     def apply(self, call: Call, column: TableData, state: Buffer, ends_alternative: bool) -> None:
+        """Tests each row, and records the result in `state` as compare.cu describes."""
         if self.literals is None:
             passed = make_column(call, self.on_host(export_arrow(call, [self.type], column)[0]))
             return Term.of(self.name, "==", True, passed.type).apply(call, passed._data, state, ends_alternative)
-        (view,) = (
-            dictionary_values(call, column) if kind_of(self.type) is Kind.DICTIONARY else column
-        ).acquire_columns(call)
-        width = view.storage.width
-        encoded = [self._encoded(literal, width) for literal in self.literals]
-        offsets = np.array([0, *itertools.accumulate(map(len, encoded))], np.int64)
-        literals = upload(call, offsets, np.frombuffer(b"".join(encoded), np.uint8))
-        segments = byte_segments(call, view.storage.heap)
-        call.launch(
-            _COMPARE,
-            warps_for(column.length, _SPAN),
-            *(values_address(call, view), validity_address(call, view), column.length, segments.packed),
-            *(
-                call.memory.use(literals),
-                call.memory.use(literals) + offsets.nbytes,
-                len(encoded),
-                call.memory.use(state),
-            ),
-            *(width, self.order, ACCEPTED[self.operator], ends_alternative),
+        values = dictionary_values(call, column) if kind_of(self.type) is Kind.DICTIONARY else column
+        (view,), accepted = values.acquire_columns(call), ACCEPTED[self.operator]
+        assert self.order is not None
+        compare(
+            call, view, state, self.literals, order=self.order, accepted=accepted, ends_alternative=ends_alternative
         )
-
-    def _encoded(self, literal: int | float | bytes, width: int) -> bytes:
-        if isinstance(literal, int):
-            return literal.to_bytes(max(width, 8), "little", signed=self.order == Order.BY_SIGNED)
-        return struct.pack("d", literal) if isinstance(literal, float) else literal

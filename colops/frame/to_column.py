@@ -20,10 +20,10 @@ from ..runtime.devices.cpu import CPU
 from ..runtime.transfers import export_array
 from .column import Column
 from .interop.arrays import as_array, buffer_of, copy_as, item_type, number_dtype, storage_of, type_of
-from .interop.arrow_device_in import offered_on_gpu
+from .interop.arrow_device_in import device_array_of
 from .interop.arrow_in import import_arrow
 from .interop.cudf_in import import_series, is_from_cudf
-from .interop.numbers import raw_number_type, scaled
+from .interop.numbers import integers_to_decimals, raw_number_type
 from .interop.precision import changes_precision, converted_upload
 from .interop.python_values import from_python
 
@@ -61,54 +61,60 @@ def from_storage(array: Any, type: pa.DataType, *, valid: Any = None) -> Column:
     with Call("from_storage") as call:
         stored = make_column(call, array, raw_number_type(type))
         rows = (stored if valid is None else with_validity(call, stored, valid))._data
-        return Column(type, scaled(call, rows, storage_type(type)) if pa.types.is_decimal(storage_type(type)) else rows)
+        return Column(
+            type,
+            integers_to_decimals(call, rows, storage_type(type)) if pa.types.is_decimal(storage_type(type)) else rows,
+        )
 
 
 def make_column(call: Call, obj: Any, type: pa.DataType | None = None) -> Column:
+    """`column`, as a step of another call."""
     if type is not None and not isinstance(type, pa.DataType):
         raise TypeError(f"type must be a pyarrow type, such as pa.int64(), not {type!r}")
     if isinstance(obj, Column):
         if type is None:
             return obj
         given, wanted = number_dtype(obj.type), number_dtype(type)
-        if given is not None and wanted is not None and given != wanted and _is_harmless(given, wanted):
-            return _converted(call, obj, given, wanted, type)
+        if given is not None and wanted is not None and given != wanted and _keeps_values(given, wanted):
+            return _convert_numbers(call, obj, given, wanted, type)
         if (merged := merge_types(type, obj.type)) is None:
             raise TypeError(f"a Column of {obj.type} cannot be converted to {type}")
         return Column(merged, obj._data)
     if is_from_cudf(obj):
         on_host = call.device is CPU
-        return make_column(call, obj.to_arrow() if on_host else _made(call, *import_series(call, obj)), type)
-    if offered := offered_on_gpu(call, obj):
-        return make_column(call, _made(call, offered.field.type, offered.column(call)), type)
+        return make_column(call, obj.to_arrow() if on_host else _new_column(call, *import_series(call, obj)), type)
+    if capsule := device_array_of(call, obj):
+        return make_column(call, _new_column(call, capsule.field.type, capsule.column(call)), type)
     array = as_array(obj)
     if array is not None and array.ndim == 0:
         raise ValueError("a column needs an array with at least one axis")
     if array is not None and (made := _from_numbers(call, array, type)) is not None:
         return made
     arrow = _to_arrow(obj if array is None else array, type)
-    return _made(call, arrow.type, import_arrow(call, arrow))
+    return _new_column(call, arrow.type, import_arrow(call, arrow))
 
 
-def _made(call: Call, type: pa.DataType, storage: Storage) -> Column:
+def _new_column(call: Call, type: pa.DataType, storage: Storage) -> Column:
     return Column(type, TableData.from_storages(call, storage.length, [storage]))
 
 
-def _converted(call: Call, source: Column, given: np.dtype[Any], wanted: np.dtype[Any], type: pa.DataType) -> Column:
+def _convert_numbers(
+    call: Call, source: Column, given: np.dtype[Any], wanted: np.dtype[Any], type: pa.DataType
+) -> Column:
     (view,), rows = source._data.acquire_columns(call), len(source)
     if changes_precision(given, wanted):
         values = convert_floats(call, view.values(rows), call.memory.allocate(rows * type.byte_width))
     else:
         values = call.memory.wrap(export_array(call, view.values(rows), (rows,), given).astype(wanted))
-    return _made(call, type, Storage(rows, type.byte_width, values, aligned_validity(call, view, rows)))
+    return _new_column(call, type, Storage(rows, type.byte_width, values, aligned_validity(call, view, rows)))
 
 
 def _from_numbers(call: Call, array: Any, type: pa.DataType | None) -> Column | None:
-    """None for a host array that pyarrow must convert."""
+    """A column from an array of numbers or bools. None for a host array that pyarrow must convert."""
     on_host = isinstance(array, np.ndarray)
     items = item_type(type) if type else None
     dtype = number_dtype(items) if items else array.dtype.newbyteorder("=")
-    converts = dtype is not None and array.dtype.kind in "biuf" and _is_harmless(array.dtype, dtype)
+    converts = dtype is not None and array.dtype.kind in "biuf" and _keeps_values(array.dtype, dtype)
     if on_host and (not converts or np.ma.isMaskedArray(array)):
         return None
     if not converts:
@@ -123,11 +129,11 @@ def _from_numbers(call: Call, array: Any, type: pa.DataType | None) -> Column | 
         values = converted_upload(call, array, dtype)
     else:
         values = buffer_of(call, array) if array.dtype == dtype else copy_as(call, array, dtype)
-    return _made(call, made_type, storage_of(values, array.shape, dtype.itemsize))
+    return _new_column(call, made_type, storage_of(values, array.shape, dtype.itemsize))
 
 
-def _is_harmless(given: np.dtype[Any], wanted: np.dtype[Any]) -> bool:
-    """Floats may round. Other conversions must keep every value."""
+def _keeps_values(given: np.dtype[Any], wanted: np.dtype[Any]) -> bool:
+    """Whether the conversion keeps every value, except that one float type may round to another."""
     if wanted.kind == "f":
         return given.kind == "f" or given.itemsize < wanted.itemsize
     return bool(np.can_cast(given, wanted))
@@ -155,7 +161,7 @@ def _to_arrow(obj: Any, type: pa.DataType | None) -> pa.Array | pa.ChunkedArray:
 
 
 def _is_from_pandas(obj: Any) -> bool:
-    """Its indexes and arrays have no capsule, and as lists they would lose their types and nulls."""
+    """pandas's indexes and arrays have no Arrow capsule, and read as lists they would lose their types and nulls."""
     return obj.__class__.__module__.partition(".")[0] == "pandas"
 
 
@@ -178,6 +184,7 @@ def bool_column(call: Call, obj: Any, rows: int, name: str) -> Column:
 
 
 def with_validity(call: Call, source: Column, valid: Any) -> Column:
+    """The column with nulls where `valid` is false. Fixed-width values that have no nulls yet are shared."""
     rows = len(source)
     (bools,) = bool_column(call, valid, rows, "valid")._data.acquire_columns(call)
     (view,) = source._data.acquire_columns(call)
@@ -186,6 +193,6 @@ def with_validity(call: Call, source: Column, valid: Any) -> Column:
     if storage.values and not storage.validity and kind_of(source.type) in (Kind.FIXED, Kind.BOOL):
         masked = Storage(rows, storage.width, view.values(rows), bitmap)
         masked.is_masked_view = True
-        return _made(call, source.type, masked)
+        return _new_column(call, source.type, masked)
     indices = Indices.implied(rows, COUNTING, call.memory.use(bitmap) * 8)
     return source._with_data(gather_rows(call, source._data, indices, null_rows=True, in_order=True))

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from ..layout.table_data import TableData
 from ..runtime.call import Call
-from .interop.arrow_device_in import offered_on_gpu
+from .interop.arrow_device_in import device_array_of
 from .interop.arrow_in import import_arrow
 from .interop.cudf_in import columns_in, is_from_cudf
 from .table import Table
@@ -39,8 +39,8 @@ def _make_table(call: Call, obj: Any) -> Table:
         return _from_columns(call, 0, obj)
     if is_from_cudf(obj) and hasattr(obj, "columns"):
         return _from_columns(call, len(obj), dict(columns_in(obj)))
-    if offered := offered_on_gpu(call, obj):
-        return Table(*offered.columns(call))
+    if capsule := device_array_of(call, obj):
+        return Table(*capsule.columns(call))
     if isinstance(obj, list) and all(isinstance(row, Mapping) for row in obj):
         names = dict.fromkeys(name for row in obj for name in row)
         return _from_columns(call, len(obj), {name: [row.get(name) for row in obj] for name in names})
@@ -53,7 +53,7 @@ def _make_table(call: Call, obj: Any) -> Table:
     storages = []
     for part in arrow.columns:
         storages.append(import_arrow(call, part))
-        call.memory.release_holds()  # so that a table larger than the memory limit can come in
+        call.memory.release_holds()  # earlier columns may now spill, so the table can exceed the memory limit
     return Table(arrow.schema, TableData.from_storages(call, arrow.num_rows, storages))
 
 

@@ -1,1 +1,1 @@
-"""The kernels that move rows, each beside the Python that launches it. They know layouts, not columns."""
+"""The kernels, each beside the Python that launches it. They know layouts and widths, not names or Arrow types."""

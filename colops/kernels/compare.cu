@@ -1,10 +1,10 @@
-// Tests a column against the literals of one filter term. A warp owns COMPARE_SPAN rows.
+// Tests a column against the literals of one filter term. A warp owns COMPARED_ROWS_PER_WARP rows.
 //
-// A filter is alternatives, each a list of terms that must all hold. One byte a row follows it: bit 0
-// says that an earlier alternative held, and bit 1 that a term of this one has failed.
+// A filter is a list of alternatives, each a list of terms that must all hold. `state` has a byte for each row, in
+// which bit 0 says that an earlier alternative held, and bit 1 that a term of this alternative has failed.
 #include "heaps/heap.cuh"
 
-ABI constexpr int COMPARE_SPAN = 512;
+ABI constexpr int COMPARED_ROWS_PER_WARP = 512;
 
 ABI enum Order { BY_SIGNED, BY_UNSIGNED, BY_FLOAT, BY_BYTES, BY_VIEW };
 ABI enum Outcome { BELOW = 1, SAME = 2, ABOVE = 4, UNORDERED = 8, IS_NULL = 16 };
@@ -14,17 +14,19 @@ ABI struct CompareArgs {
   u64 validity;
   i64 rows;
   Segments segments;
-  const i64* offsets;  // of the literals, which are sorted. Floats are doubles, and integers whole words
+  const i64* offsets;  // into `literals`, which are sorted; floats are doubles, and integers whole 64-bit words
   const u8* literals;
   i64 literal_count;
   u8* state;
   i32 width;
   i32 order;
-  i32 accepted;  // outcomes
+  i32 accepted;  // the `Outcome`s for which the term holds, ORed together
   i32 ends_alternative;
 };
 
-template <class T> INLINE Outcome outcome_of(T a, T b) { return a < b ? BELOW : a == b ? SAME : a > b ? ABOVE : UNORDERED; }
+template <class T> INLINE Outcome outcome_of(T a, T b) {
+  return a < b ? BELOW : a == b ? SAME : a > b ? ABOVE : UNORDERED;
+}
 
 INLINE Outcome compare_bytes(const u8* a, i64 a_size, const u8* b, i64 b_size) {
   for (i64 k = 0; k < lesser(a_size, b_size); k++)
@@ -56,8 +58,8 @@ INLINE Outcome compare_with(const CompareArgs& args, const u8* value, i64 number
 }
 
 KERNEL(compare, CompareArgs) {
-  each(share_of(args.rows, warp, COMPARE_SPAN), [&](int k) {
-    i64 row = warp * COMPARE_SPAN + k;
+  each(share_of(args.rows, warp, COMPARED_ROWS_PER_WARP), [&](int k) {
+    i64 row = warp * COMPARED_ROWS_PER_WARP + k;
     Outcome outcome = is_valid(args.validity, row) ? BELOW : IS_NULL;
     for (i64 low = 0, high = args.literal_count; low < high && outcome & (BELOW | ABOVE);) {
       i64 middle = (low + high) / 2;

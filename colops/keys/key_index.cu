@@ -18,7 +18,7 @@ ABI struct Keys {
 ABI struct KeyArgs {
   Keys indexed;
   Keys sought;
-  u8* slots;  // zeros where empty; else a rank, by which the row to keep is the greatest
+  u8* slots;  // 0 if empty, or else a row's rank: a number that is greatest for the row to keep
   u64 seed;
   i32 slot_width;
   i32 hash_bits;
@@ -38,7 +38,7 @@ INLINE u128 key_at(const Keys& keys, i64 row) {
 
 INLINE bool is_in_heap(const Keys& keys, u128 key) { return keys.kind == STRING_KEYS && size_of(key) > INLINE_BYTES; }
 
-// The 8 bytes of a long string from `at` on, or its last 8.
+// The 8 bytes of a long string from `at` on, or its last 8 if fewer are left.
 INLINE u64 string_word(const u8* bytes, u32 size, u32 at) { return load_unaligned64(bytes + lesser(at, size - 8)); }
 
 INLINE u64 mix(u64 bits) {
@@ -50,14 +50,15 @@ INLINE u64 mix(u64 bits) {
 INLINE u64 hash_of(const Keys& keys, u128 key, u64 seed) {
   u64 hash = mix(key.low ^ seed);
   if (!is_in_heap(keys, key)) return keys.kind == STRING_KEYS ? mix(hash ^ key.high) : hash;
-  const u8* bytes = (const u8*)follow(keys.segments, key.high);
+  const u8* bytes = (const u8*)resolve(keys.segments, key.high);
   for (u32 at = 4; at < size_of(key); at += 8) hash = mix(hash ^ string_word(bytes, size_of(key), at));
   return hash;
 }
 
 INLINE bool same_key(const Keys& a_keys, u128 a, const Keys& b_keys, u128 b) {
   if (a.low != b.low || !is_in_heap(a_keys, a)) return a.low == b.low && a.high == b.high;
-  const u8 *a_bytes = (const u8*)follow(a_keys.segments, a.high), *b_bytes = (const u8*)follow(b_keys.segments, b.high);
+  const u8 *a_bytes = (const u8*)resolve(a_keys.segments, a.high),
+           *b_bytes = (const u8*)resolve(b_keys.segments, b.high);
   for (u32 at = 4; at < size_of(a); at += 8)
     if (string_word(a_bytes, size_of(a), at) != string_word(b_bytes, size_of(a), at)) return false;
   return true;
@@ -65,12 +66,13 @@ INLINE bool same_key(const Keys& a_keys, u128 a, const Keys& b_keys, u128 b) {
 
 INLINE i64 row_of_rank(const KeyArgs& args, u64 rank) { return args.keeps_first ? args.indexed.rows - rank : rank - 1; }
 
-// Gives the slot of this key and the rank in it, or a rank of 0 at the first empty one. `read` looks at a slot.
+// Returns the key's slot and sets `rank` from it, or returns the first empty slot and sets 0. read(slot) reads one.
 template <class T, class Read> INLINE T* probe(const KeyArgs& args, const Keys& keys, i64 row, T& rank, Read read) {
   u128 key = key_at(keys, row);
   for (u64 mask = (1ull << args.hash_bits) - 1, at = hash_of(keys, key, args.seed) & mask;; at = (at + 1) & mask) {
     rank = read((T*)args.slots + at);
-    if (!rank || same_key(keys, key, args.indexed, key_at(args.indexed, row_of_rank(args, rank)))) return (T*)args.slots + at;
+    if (!rank || same_key(keys, key, args.indexed, key_at(args.indexed, row_of_rank(args, rank))))
+      return (T*)args.slots + at;
   }
 }
 
@@ -100,11 +102,11 @@ template <class T> INLINE u64 rank_of_key(const KeyArgs& args, i64 row) {
   return rank;
 }
 
-ABI constexpr int FIND_SPAN = 32;
+ABI constexpr int FINDS_PER_WARP = 32;
 
 KERNEL(find_keys, KeyArgs) {
-  i64 first = warp * FIND_SPAN;
-  u32 word = vote(share_of(args.sought.rows, warp, FIND_SPAN), [&](int k) {
+  i64 first = warp * FINDS_PER_WARP;
+  u32 word = vote(share_of(args.sought.rows, warp, FINDS_PER_WARP), [&](int k) {
     u64 rank = 0;
     if (is_valid(args.sought.validity, first + k))
       rank = args.slot_width == 4 ? rank_of_key<u32>(args, first + k) : rank_of_key<u64>(args, first + k);

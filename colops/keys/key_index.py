@@ -1,4 +1,4 @@
-"""`KeyIndex` (see rows/keys.cu)."""
+"""`KeyIndex`: a hash table from keys to their rows (see key_index.cu)."""
 
 import secrets
 from typing import Any, Literal
@@ -15,19 +15,20 @@ from ..layout.table_data import TableData, validity_address, values_address
 from ..layout.types import Kind, is_ticks, kind_of, merge_types, storage_type
 from ..native import abi
 from ..runtime.call import Call
+from ..runtime.launch import launcher
 
-_INDEX, _FIND = abi.Kernel("index_keys"), abi.Kernel("find_keys")
-_KeyKind, _FIND_SPAN = abi.enum("KeyKind"), abi.constant("FIND_SPAN")
-_pack_keys = abi.packer("Keys").pack
+_launch_index_keys, _launch_find_keys = launcher("index_keys"), launcher("find_keys")
+_KeyKind, _FINDS_PER_WARP = abi.enum("KeyKind"), abi.constant("FINDS_PER_WARP")
+_build_keys = abi.builder("Keys")
 
 
 class _Keys:
-    """A column of keys, with any dictionary looked up."""
+    """A column of keys, with any dictionary replaced by its values."""
 
     def __init__(self, call: Call, column: Column) -> None:
-        self.type, self.rows = storage_type(column.type), column._data
+        self.type, self.data = storage_type(column.type), column._data
         if kind_of(self.type) is Kind.DICTIONARY:
-            self.type, self.rows = storage_type(self.type.value_type), dictionary_values(call, self.rows)
+            self.type, self.data = storage_type(self.type.value_type), dictionary_values(call, self.data)
         if kind_of(self.type) is Kind.BYTES:
             self._kind = _KeyKind.STRING_KEYS
         elif pa.types.is_integer(self.type) or is_ticks(self.type):
@@ -35,12 +36,19 @@ class _Keys:
         else:
             raise TypeError(f"keys are integers, dates, times or strings, not {column.type}")
 
-    def packed(self, call: Call, earlier: Segments | None = None) -> tuple[bytes, Segments | None]:
-        """The `Keys` struct, and what must be kept until the launch."""
-        (view,) = self.rows.acquire_columns(call)
+    def to_struct(self, call: Call, earlier: Segments | None = None) -> tuple[bytes, Segments | None]:
+        """The kernels' `Keys`, and the segments of any strings, which must be kept until the launch."""
+        (view,) = self.data.acquire_columns(call)
         segments = byte_segments(call, view.storage.heap, earlier) if view.storage.heap else None
-        source = values_address(call, view), validity_address(call, view), self.rows.length
-        return _pack_keys(*source, segments.packed if segments else b"", self._kind, view.storage.width), segments
+        struct = _build_keys(
+            values=values_address(call, view),
+            validity=validity_address(call, view),
+            rows=self.data.length,
+            segments=segments.struct if segments else b"",
+            kind=self._kind,
+            width=view.storage.width,
+        )
+        return struct, segments
 
 
 class KeyIndex:
@@ -60,16 +68,23 @@ class KeyIndex:
             raise ValueError(f'keep is "first" or "last", not {keep!r}')
         with Call("KeyIndex") as call:
             self._keys = _Keys(call, make_column(call, keys))
-            self._keys.rows = concat_rows(call, [self._keys.rows])
-            rows = self._keys.rows.length
+            self._keys.data = concat_rows(call, [self._keys.data])
+            rows = self._keys.data.length
             width, bits = 4 if rows < 2**32 else 8, (2 * rows - 1).bit_length()
             self._slots = call.memory.allocate(width << bits, fill=0)
-            self._settings = (secrets.randbits(64), width, bits, keep == "first")
-            indexed, self._segments = self._keys.packed(call)
-            call.launch(_INDEX, warps_for(rows), indexed, b"", call.memory.use(self._slots), *self._settings, 0, 0)
+            self._hashing = {
+                "seed": secrets.randbits(64),
+                "slot_width": width,
+                "hash_bits": bits,
+                "keeps_first": keep == "first",
+            }
+            indexed, self._segments = self._keys.to_struct(call)
+            _launch_index_keys(
+                call, warps_for(rows), indexed=indexed, slots=call.memory.use(self._slots), **self._hashing
+            )
 
     def __repr__(self) -> str:
-        return f"<colops.KeyIndex of {self._keys.rows.length:,} {self._keys.type} on {self._keys.rows.device.name}>"
+        return f"<colops.KeyIndex of {self._keys.data.length:,} {self._keys.type} on {self._keys.data.device.name}>"
 
     def find(self, keys: Any) -> Column:
         """Each key's row, as an int64 `Column` that is null where there is none. Does not wait.
@@ -89,17 +104,18 @@ class KeyIndex:
                 type, sought.type
             ):
                 raise TypeError(f"the index holds {type}, but these keys are {sought.type}")
-            rows = sought.rows.length
+            rows = sought.data.length
             found, validity = call.memory.allocate(8 * rows), call.memory.allocate(bitmap_bytes(rows))
-            (indexed, _kept), (given, _also_kept) = self._keys.packed(call, self._segments), sought.packed(call)
-            outputs = call.memory.use(found), call.memory.use(validity)
-            call.launch(
-                _FIND,
-                warps_for(rows, _FIND_SPAN),
-                indexed,
-                given,
-                call.memory.use(self._slots),
-                *self._settings,
-                *outputs,
+            indexed, _indexed_segments = self._keys.to_struct(call, self._segments)
+            given, _given_segments = sought.to_struct(call)
+            _launch_find_keys(
+                call,
+                warps_for(rows, _FINDS_PER_WARP),
+                indexed=indexed,
+                sought=given,
+                slots=call.memory.use(self._slots),
+                found=call.memory.use(found),
+                validity=call.memory.use(validity),
+                **self._hashing,
             )
             return Column(pa.int64(), TableData.from_storages(call, rows, [Storage(rows, 8, found, validity)]))

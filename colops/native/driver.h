@@ -31,8 +31,8 @@ EXPORT i64 colops_launch(void* kernel, const void* args, i64 warps, void* stream
                      nullptr);
 }
 
-// The whole of a wait, in one release of the GIL.
-EXPORT i64 colops_copy_and_wait(void* pinned, const void* device, i64 size, void* stream) {
-  if (int error = call_driver(driver.cuMemcpyAsync, pinned, device, size, stream)) return error;
+// Copies and waits in one call, so that Python releases the GIL only once.
+EXPORT i64 colops_copy_and_wait(void* host, const void* device, i64 size, void* stream) {
+  if (int error = call_driver(driver.cuMemcpyAsync, host, device, size, stream)) return error;
   return call_driver(driver.cuStreamSynchronize, stream);
 }

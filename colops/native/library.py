@@ -31,7 +31,7 @@ _Ranges = ctypes.c_int64 * (2 * sources.constants()["MOST_TABLES"])
 
 
 def check(result: int) -> None:
-    """Raises what a negative result, which is an errno, stands for."""
+    """Raises the error for a negative result, which is minus an errno."""
     if result == -errno.ENOMEM:
         raise MemoryError("the host has no memory left")
     if result < 0:
@@ -39,7 +39,7 @@ def check(result: int) -> None:
 
 
 def tables(function: Callable[..., int], arguments: Sequence[Any], *dtypes: Any) -> list[NDArray[Any]]:
-    """Calls a function that is `giving` tables (see results.h). It may give fewer, or none."""
+    """Calls a function that returns arrays through results.h, and gives them these dtypes. It may return fewer."""
     check(size := function(*arguments))
     block, ranges = np.empty(size, np.uint8), _Ranges()
     count = _take_results(block.ctypes.data, ranges)

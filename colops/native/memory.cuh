@@ -139,7 +139,10 @@ INLINE u32 low_bits(int n) { return u32((1ull << n) - 1); }
 
 // An integer of 1, 2, 4 or 8 bytes, extended to 64 bits.
 INLINE i64 load_integer(const u8* at, int width, bool is_signed) {
-  u64 bits = width == 8 ? load((const u64*)at) : width == 4 ? load((const u32*)at) : width == 2 ? load((const u16*)at) : load(at);
+  u64 bits = width == 8   ? load((const u64*)at)
+             : width == 4 ? load((const u32*)at)
+             : width == 2 ? load((const u16*)at)
+                          : load(at);
   int spare = is_signed ? 64 - 8 * width : 0;
   return i64(bits << spare) >> spare;
 }

@@ -1,7 +1,7 @@
 // Host threads: one pool for the process, shared by all callers.
 #pragma once
 
-// No exception may reach Python. Running out of memory is the only one there is.
+// Turns running out of memory into -ENOMEM. No exception may reach Python, and this is the only one thrown.
 template <class F> i64 guarded(F work) try {
   return work();
 } catch (const std::bad_alloc&) {
@@ -10,14 +10,14 @@ template <class F> i64 guarded(F work) try {
 
 class Pool {
  public:
-  // Never destroyed, since its threads outlive `main`. A forked child has none of them, and starts anew.
+  // Never destroyed, since its threads outlive `main`. A forked child has no threads, so it gets a new pool.
   static Pool& get() {
     static Pool* pool = (pthread_atfork(nullptr, nullptr, [] { pool = new Pool; }), new Pool);
     return *pool;
   }
 
-  // work(1) ... work(threads - 1), for whichever threads come free before it is joined. So work must be
-  // claimed, not assigned.
+  // The pool's threads call work(1) ... work(threads - 1), but only those that come free before the job is joined.
+  // So `work` must take its items from a shared counter, and not rely on its number.
   struct Job {
     std::function<void(i64)> work;
     i64 threads, next = 1, running = 0;
@@ -35,7 +35,7 @@ class Pool {
       grow_to(job.threads - 1);
       jobs.push_back(&job);
     }
-    posted.notify_one();  // each thread wakes the next two, since a wake costs the waker too
+    posted.notify_one();  // waking a thread takes time, so each woken thread wakes the next two
   }
 
   // Runs work(0) here, and returns when the rest have ended.
@@ -58,7 +58,7 @@ class Pool {
  private:
   void grow_to(i64 wanted) try {
     for (; size < wanted; size++) std::thread([this] { serve(); }).detach();
-  } catch (const std::system_error&) {  // fewer threads will do
+  } catch (const std::system_error&) {  // the system refuses more threads, and fewer can do the work
   }
 
   void serve() {
@@ -103,11 +103,13 @@ template <class F> void parallel_ranges(i64 count, i64 threads, bool heavy, F ru
   });
 }
 
+// Runs a kernel on the `cpu` device.
 EXPORT i64 colops_run(void (*kernel)(const void*, i64, i64), const void* args, i64 warps, i64 threads, i64 heavy) {
-  return guarded([&] { return parallel_ranges(warps, threads, heavy, [&](i64 first, i64 last) { kernel(args, first, last); }), 0; });
+  auto run = [&](i64 first, i64 last) { kernel(args, first, last); };
+  return guarded([&] { return parallel_ranges(warps, threads, heavy, run), 0; });
 }
 
-// Has many threads take the page faults of new memory that few will then fill.
+// Writes to each page of new memory from many threads, so that the few which fill it do not take the page faults.
 EXPORT i64 colops_touch(volatile u8* memory, i64 size, i64 threads) {
   constexpr i64 PAGE = 4096;
   auto touch = [&](i64 first, i64 last) {

@@ -1,7 +1,7 @@
-// Hands Python tables whose sizes it cannot know beforehand (see `library.tables`).
+// Returns arrays to Python whose sizes it cannot know beforehand (see `library.tables`).
 //
-// They wait here until Python has made room. A callback for that would be where a pending Ctrl-C is raised,
-// and ctypes returns junk from a callback that raises.
+// The arrays wait here until Python has allocated room for them. A callback into Python would be simpler, but a pending
+// Ctrl-C would be raised inside it, and ctypes returns junk from a callback that raises.
 #pragma once
 #include "parallel.h"
 
@@ -26,15 +26,15 @@ struct Results {
 
 inline thread_local Results results;
 
-// Runs what adds tables. Returns their bytes in all, or -ENOMEM.
+// Runs `work`, which adds tables to `results`. Returns their total size in bytes, or -ENOMEM.
 template <class F> i64 giving(F work) {
   results.bytes.clear(), results.count = 0;
   return guarded([&] { return work(), i64(results.bytes.size()); });
 }
 
-// Returns the number of tables, and sets where each starts and ends.
+// Copies the tables out. Returns their number, and sets where each starts and ends.
 EXPORT i64 colops_take_results(u8* to, i64* ranges) {
-  constexpr u64 KEPT_BYTES = 1 << 23;  // new memory costs more than planning does
+  constexpr u64 KEPT_BYTES = 1 << 23;  // keep this much for the next call: new memory costs more than planning
   std::copy(results.bytes.begin(), results.bytes.end(), to);
   std::copy_n(results.ranges, 2 * results.count, ranges);
   if (results.bytes.capacity() > KEPT_BYTES) results.bytes = std::vector<u8>();

@@ -78,6 +78,7 @@ def kernels() -> dict[str, tuple[Path, str]]:
 
 @cache
 def layout(name: str) -> Layout:
+    """The offsets of a struct's fields, by the rules of C."""
     fields, size, widest = [], 0, 1
     for element, pointer, field, count in _FIELD.findall(_struct_bodies()[name]):
         code = "Q" if pointer else SCALAR_CODES.get(element)

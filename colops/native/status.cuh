@@ -2,7 +2,7 @@
 #pragma once
 #include "memory.cuh"
 
-// runtime/faults.py has the words for each.
+// runtime/faults.py has the message for each.
 ABI enum Fault {
   NO_FAULT,
   INDEX_OUTSIDE,

@@ -26,7 +26,7 @@ def fork_safe(lock: Any) -> Any:
 
 
 class _Task:
-    """Whichever thread comes first does the work, and any other waits for that."""
+    """Work that is done once: by the first thread that calls `run`, while any other waits for it."""
 
     def __init__(self, work: Callable[[], None]) -> None:
         self._work = [work]
@@ -49,14 +49,14 @@ class _Task:
 
 @cache
 def _queue(process: int) -> SimpleQueue[_Task]:
-    """A forked child needs threads of its own."""
+    """Starts the worker threads. The cache is by process id, since a forked child has none of its parent's."""
     queue: SimpleQueue[_Task] = SimpleQueue()
 
     def serve() -> None:
         while True:
             queue.get().run()
 
-    with suppress(RuntimeError):  # none can start while Python exits, and callers then do the work
+    with suppress(RuntimeError):  # no thread can start while Python exits, and callers then do the work
         for _ in range(max(library.THREADS, FETCH_THREADS)):
             threading.Thread(target=serve, name="colops", daemon=True).start()
     return queue
@@ -64,7 +64,7 @@ def _queue(process: int) -> SimpleQueue[_Task]:
 
 @contextmanager
 def in_background(work: Callable[[], None]) -> Iterator[None]:
-    """Runs `work` beside the block, or after it if no thread came free. It never outlasts the block."""
+    """Runs `work` on another thread during the `with` block, or at its end if none came free. It never runs later."""
     task = _Task(work)
     try:
         _queue(os.getpid()).put(task)
@@ -77,7 +77,7 @@ def in_background(work: Callable[[], None]) -> Iterator[None]:
 
 
 def for_each(function: Callable[[Item], Any], items: Iterable[Item], threads: int = library.THREADS) -> None:
-    """The first error stops the rest."""
+    """Calls `function` on each item, on several threads. After the first error no new item is started."""
     queue = iter(listed := list(items))
 
     def drain() -> None:

@@ -1,14 +1,15 @@
 // Moves bytes between the host (memory or files) and a device, on several threads.
 //
-// On a GPU every byte passes through pinned slots. Each thread takes a pair, and fills one while the
+// On a GPU every byte passes through *slots* of page-locked memory. Each thread takes a pair, and fills one while the
 // other is on the bus. On the `cpu` device there are no slots, and bytes go straight to their place.
 #pragma once
 #include "driver.h"
 #include "parallel.h"
 
-// Results other than a CUresult. Other negative results are -errno.
+// A transfer returns 0, a CUresult, -errno, or this if a file ended before its piece did.
 ABI constexpr i64 FILE_ENDED = 100000;
 
+// One range of bytes to copy.
 ABI struct Piece {
   i64 file;  // a descriptor, or -1 for memory
   u64 host;  // an offset in that file, or an address
@@ -16,17 +17,18 @@ ABI struct Piece {
   i64 size;
 };
 
+// The slots of one calling thread, which the pool's threads borrow to help it.
 ABI struct Staging {
   u8* slots;
-  const u64* events;  // for each slot, the end of its last copy
+  const u64* events;  // for each slot, an event recorded after its last copy
   i64 slot_bytes;
   i64 threads;
   u64 turns;  // a bit for each pair: which of its slots is next
   u64 taken;  // a bit for each pair that a pool thread has; pair 0 is the caller's
 };
 
-// Reads for one thread. Threads that share a descriptor take turns at its reference count on every
-// call, which is most of the time of a short read. So after a few it opens the file again for itself.
+// Reads files or memory for one thread. Threads that share a descriptor contend for its reference count, which takes
+// most of the time of a short read. So after a few reads, this opens the file again for itself.
 class FileReader {
  public:
   FileReader() = default;
@@ -65,7 +67,7 @@ class FileReader {
   }
 };
 
-// At most a slot of bytes that are adjacent on the device, starting `skip` bytes into a piece.
+// What one copy moves: at most a slot of bytes that are adjacent on the device, starting `skip` bytes into a piece.
 struct Parcel {
   const Piece* piece;
   i64 skip, size;
@@ -108,11 +110,14 @@ inline std::vector<Parcel> parcels_of(const Piece* pieces, i64 count, i64 most, 
   return parcels;
 }
 
-// It begins when it is made, on the pool's threads. The caller joins in at `finish`.
+// A transfer starts on the pool's threads when it is constructed. The calling thread helps from `finish` on.
 class Transfer {
  public:
   Transfer(const Piece* pieces, i64 count, Staging& staging, void* stream, bool uploads)
-      : total(total_of(pieces, count)), parcels(parcels_of(pieces, count, parcel_bytes(staging), uploads)), staging(staging), stream(stream) {
+      : total(total_of(pieces, count)),
+        parcels(parcels_of(pieces, count, parcel_bytes(staging), uploads)),
+        staging(staging),
+        stream(stream) {
     if (staging.slots) error = call_driver(driver.cuCtxGetCurrent, &context);
     job.threads = lesser(staging.threads, total / LEAST_PARCEL / 2);
     job.work = [this, uploads](i64 thread) {
@@ -144,7 +149,7 @@ class Transfer {
     return lesser(staging.slot_bytes, greater(total / (2 * staging.threads), LEAST_PARCEL) & -4096);
   }
 
-  // An earlier transfer may still have them all. Gives -1 if this one has ended meanwhile.
+  // Waits for a free pair of slots, since an earlier transfer may have them all. Gives -1 if this one ends meanwhile.
   int take_pair() {
     for (; next < parcels.size() && !error; pause())
       for (int pair = 1; pair < staging.threads; pair++)
@@ -152,14 +157,17 @@ class Transfer {
     return -1;
   }
 
-  i64 next_slot(int pair) { return 2 * pair + (__atomic_fetch_xor(&staging.turns, 1ull << pair, __ATOMIC_RELAXED) >> pair & 1); }
+  i64 next_slot(int pair) {
+    return 2 * pair + (__atomic_fetch_xor(&staging.turns, 1ull << pair, __ATOMIC_RELAXED) >> pair & 1);
+  }
 
   void upload(int pair) {
     FileReader reader;
     while (const Parcel* parcel = claim()) {
       i64 slot = next_slot(pair);
       if (!staging.slots) check(parcel->read_into(reader, parcel->device()));
-      else if (wait(slot) && check(parcel->read_into(reader, bytes(slot)))) copy(parcel->device(), bytes(slot), *parcel, slot);
+      else if (wait(slot) && check(parcel->read_into(reader, bytes(slot))))
+        copy(parcel->device(), bytes(slot), *parcel, slot);
     }
   }
 
@@ -215,7 +223,7 @@ EXPORT i64 colops_upload(const Piece* pieces, i64 count, Staging* staging, void*
   return guarded([&] { return Transfer(pieces, count, *staging, stream, true).finish(); });
 }
 
-// The same in two halves. The handle is the caller's, so that nothing can come between starting and owning it.
+// `colops_upload` in two halves. The handle is written to the caller's memory, so that an interrupt cannot lose it.
 EXPORT i64 colops_start_upload(const Piece* pieces, i64 count, Staging* staging, void* stream, Transfer** handle) {
   return guarded([&] { return *handle = new Transfer(pieces, count, *staging, stream, true), 0; });
 }

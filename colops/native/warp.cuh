@@ -70,8 +70,8 @@ template <class T> INLINE T lesser(T a, T b) { return a < b ? a : b; }
 template <class T> INLINE T greater(T a, T b) { return a > b ? a : b; }
 template <class T> INLINE T divide_up(T a, T b) { return (a + b - 1) / b; }
 
-// How many of `total` items a warp has, when each takes `span` in turn.
-INLINE int share_of(i64 total, i64 warp, int span) { return lesser(total - warp * span, i64(span)); }
+// How many of `total` items a warp has, when each takes `per_warp` in turn.
+INLINE int share_of(i64 total, i64 warp, int per_warp) { return lesser(total - warp * per_warp, i64(per_warp)); }
 
 // Runs f(k) for every k below n, spread over the lanes.
 template <class N, class F> INLINE void each(N n, F f) {

@@ -6,7 +6,7 @@ import pytest
 from helpers import ALL_TYPES, FLAT_TYPES, SIZES, random_array, random_table, random_type, rows_of
 
 import colops
-from colops.kernels.moves import gather_row_major as gather_packed
+from colops.kernels.moves import gather_row_major
 
 INDEX_TYPES = ["int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"]
 
@@ -167,7 +167,7 @@ def test_packed_validity_alone(context, monkeypatch, columns):
     types = [pa.decimal256(40, 0), *[pa.int64()] * columns]
     table, values = random_table(random, types, 290), random_table(random, types, 290)
     source, new, indices = colops.table(table), colops.table(values), random.sample(range(290), 290)
-    monkeypatch.setattr(gather_packed, "_pays", lambda *_: False)
+    monkeypatch.setattr(gather_row_major, "_pays", lambda *_: False)
     before = context.stats.launches
     result = colops.gather(source, indices)
     assert context.stats.launches - before == 2

@@ -1,4 +1,4 @@
-"""CuPy, NumPy and DLPack arrays as storage."""
+"""Takes CuPy, NumPy and DLPack arrays as buffers and storages, and maps their dtypes to Arrow types."""
 
 import math
 from typing import Any
@@ -15,8 +15,8 @@ from ...runtime.devices.discovery import cuda_module
 from ...runtime.memory.allocation import Buffer
 from ...runtime.transfers import export_array, upload
 
-_DLPACK_HOST, _DLPACK_CUDA = (1, 3), 2  # the host has plain and pinned memory
-_LEGACY_STREAM = 1
+_DLPACK_HOST, _DLPACK_CUDA = (1, 3), 2  # DLPack's device types; the host has plain and page-locked memory
+_LEGACY_STREAM = 1  # DLPack's number for CUDA's default stream
 
 
 def as_array(obj: Any) -> Any:
@@ -32,8 +32,8 @@ def as_array(obj: Any) -> Any:
     cupy = cuda_module().cupy
     if isinstance(obj, cupy.ndarray):
         return obj
-    # DLPack orders the streams by an event; the other protocol makes the host wait. Either way the result's
-    # memory is DLPack's, which producers it as borrowed.
+    # DLPack orders the streams by an event, while `__cuda_array_interface__` makes the host wait. Both end in
+    # `from_dlpack`, so that `Device.is_borrowed` recognises the result.
     return cupy.from_dlpack(obj if hasattr(obj, "__dlpack__") else cupy.asarray(obj))
 
 
@@ -67,12 +67,12 @@ def buffer_of(call: Call, array: Any) -> Buffer:
 def copy_as(call: Call, array: Any, dtype: np.dtype[Any]) -> Buffer:
     copy = array.astype(dtype, order="C")
     if call.device.owns(array):
-        call.memory.use(call.memory.wrap(array))  # a borrowed one must outlast the copy
+        call.memory.use(call.memory.wrap(array))  # another library's array must not be freed before it has been copied
     return buffer_of(call, copy)
 
 
 def number_dtype(type: pa.DataType) -> np.dtype[Any] | None:
-    """The NumPy twin of a bool, integer or float type."""
+    """The NumPy dtype for a bool, integer or float type, or None for any other."""
     type = storage_type(type)
     if pa.types.is_boolean(type) or pa.types.is_integer(type) or pa.types.is_floating(type):
         return np.dtype(type.to_pandas_dtype())
@@ -80,12 +80,12 @@ def number_dtype(type: pa.DataType) -> np.dtype[Any] | None:
 
 
 def item_type(type: pa.DataType) -> pa.DataType:
-    """What is left under any fixed-size lists."""
+    """The type of the innermost items of fixed-size lists. Any other type is its own."""
     return item_type(storage_type(type).value_type) if kind_of(type) is Kind.FIXED_LIST else type
 
 
 def type_of(array: Any, items: pa.DataType | None = None) -> pa.DataType:
-    """Each axis after the first is a fixed-size list."""
+    """The Arrow type of an array's rows: each axis after the first is a fixed-size list."""
     type = items or pa.from_numpy_dtype(array.dtype)
     for size in reversed(array.shape[1:]):
         type = pa.list_(type, size)

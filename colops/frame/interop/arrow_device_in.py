@@ -1,4 +1,4 @@
-"""From the Arrow C device interface to storage."""
+"""Imports columns through the Arrow C device interface."""
 
 from __future__ import annotations
 
@@ -25,10 +25,10 @@ from ...runtime.call import Call
 from ...runtime.devices.cpu import CPU
 from ...runtime.faults import Fault
 from .arrow_structs import MANAGED, ON_CUDA, PINNED, children_of, struct_in
-from .borrowed import Borrowed, Lender
+from .borrowed import ForeignArray, ForeignMemory
 
 
-class Offered:
+class DeviceArrayCapsule:
     """What `__arrow_c_device_array__` gave. Dropping it releases the buffers."""
 
     def __init__(self, obj: Any) -> None:
@@ -42,41 +42,41 @@ class Offered:
         return self._schema
 
     def column(self, call: Call) -> Storage:
-        return self._lender(call).storage(self.field.type, _borrowed(self.field.type, self.struct.array))
+        return self._foreign_memory(call).storage(self.field.type, _foreign_array(self.field.type, self.struct.array))
 
     def columns(self, call: Call) -> tuple[pa.Schema, TableData]:
-        type, lender = self.field.type, self._lender(call)
+        type, memory = self.field.type, self._foreign_memory(call)
         if not types.is_struct(type):
             raise TypeError(f"a table is made from an Arrow array of structs, not of {type}")
-        top = _borrowed(type, self.struct.array)
+        top = _foreign_array(type, self.struct.array)
         if self.struct.array.null_count > 0:
             raise NullValueError("a table cannot have rows that are null as a whole; use colops.column")
         if top.validity:  # the producer has not counted its nulls
-            refuse_nulls(call, lender.bit(top.validity, top.offset), top.length, Fault.NULL_ROW)
+            refuse_nulls(call, memory.bit_address(top.validity, top.offset), top.length, Fault.NULL_ROW)
         pairs = zip(type, top.children, strict=True)
-        storages = [lender.storage(field.type, child, top.offset, top.length) for field, child in pairs]
+        storages = [memory.storage(field.type, child, top.offset, top.length) for field, child in pairs]
         return pa.schema(type, self.field.metadata), TableData.from_storages(call, top.length, storages)
 
-    def _lender(self, call: Call) -> Lender:
+    def _foreign_memory(self, call: Call) -> ForeignMemory:
         if self.struct.sync_event:
             call.stream.follow_event(self.struct.sync_event[0])
-        # The producer frees on a stream that it does not name, so every use must be seen to its end.
-        return Lender(call, self._capsule, call.device.private_stream(), is_read_only=True)
+        # The producer frees on a stream that it does not name, so every use, on any stream, needs a lease.
+        return ForeignMemory(call, self._capsule, call.device.private_stream(), is_read_only=True)
 
 
-def offered_on_gpu(call: Call, obj: Any) -> Offered | None:
-    """None for what is better taken through the host."""
+def device_array_of(call: Call, obj: Any) -> DeviceArrayCapsule | None:
+    """Asks `obj` for its data on the GPU. None if it has none there, and so must be imported through the host."""
     if call.device is CPU or not hasattr(obj, "__arrow_c_device_array__") or getattr(obj, "is_cpu", False):
         return None
-    offered = Offered(obj)
-    if offered.struct.device_type not in (ON_CUDA, PINNED, MANAGED):
+    capsule = DeviceArrayCapsule(obj)
+    if capsule.struct.device_type not in (ON_CUDA, PINNED, MANAGED):
         return None
-    if offered.struct.device_type == ON_CUDA and offered.struct.device_id != call.device.number:
-        raise ValueError(f"this data is on cuda:{offered.struct.device_id}, but the context is on {call.device.name}")
-    return offered
+    if capsule.struct.device_type == ON_CUDA and capsule.struct.device_id != call.device.number:
+        raise ValueError(f"this data is on cuda:{capsule.struct.device_id}, but the context is on {call.device.name}")
+    return capsule
 
 
-def _borrowed(type: pa.DataType, array: Any) -> Borrowed:
+def _foreign_array(type: pa.DataType, array: Any) -> ForeignArray:
     type, kind = storage_type(type), kind_of(type)
     if type in WITH_OFFSETS or is_list_view(type):
         raise TypeError(f"colops does not take {type} through the Arrow device interface; cast it to offsets first")
@@ -87,5 +87,5 @@ def _borrowed(type: pa.DataType, array: Any) -> Borrowed:
     elif kind in (Kind.BYTES, Kind.LIST):
         width = 8 if has_wide_offsets(type) else 4
     pairs = zip(fields_of(type), children_of(array), strict=True)
-    children = [_borrowed(field.type, child) for field, child in pairs]
-    return Borrowed(array.length, array.offset, validity if array.null_count else 0, values, width, children, data)
+    children = [_foreign_array(field.type, child) for field, child in pairs]
+    return ForeignArray(array.length, array.offset, validity if array.null_count else 0, values, width, children, data)

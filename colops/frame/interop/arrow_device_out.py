@@ -1,4 +1,4 @@
-"""From storage to the Arrow C device interface."""
+"""Exports columns through the Arrow C device interface."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import types
 
-from ...kernels.heaps.dense import Dense, narrowed, null_count, to_dense
+from ...kernels.heaps.dense import Dense, narrow_integers, null_count, to_dense
 from ...kernels.primitives.masks import bitmap_of
 from ...layout.storage import ColumnView, Storage
 from ...layout.table_data import TableData
@@ -31,10 +31,12 @@ from ...runtime.devices.cpu import CPU
 from ...runtime.memory.allocation import Buffer
 from .arrow_in import import_arrow
 from .arrow_structs import ON_CUDA, children_of, struct_in
-from .dictionaries import unified
+from .dictionaries import distinct_dictionary
 
 
 class _Exported(NamedTuple):
+    """One Arrow array, with its buffers on the device."""
+
     type: pa.DataType
     length: int
     nulls: int
@@ -47,18 +49,20 @@ class _Exported(NamedTuple):
             yield from child.all_buffers()
 
 
-def export_capsules(call: Call, described: pa.Schema | pa.DataType, rows: TableData) -> tuple[Any, Any]:
+def export_capsules(call: Call, described: pa.Schema | pa.DataType, data: TableData) -> tuple[Any, Any]:
     """Waits, to raise errors and to count nulls. A table goes as an array of structs."""
-    views = rows.acquire_columns(call)
+    views = data.acquire_columns(call)
     call.wait()
     is_table = isinstance(described, pa.Schema)
     pairs = zip(described.types if is_table else [described], views, strict=True)
-    columns = [_exported(call, type, to_dense(call, type, view, rows.length)) for type, view in pairs]
+    columns = [_exported(call, type, to_dense(call, type, view, data.length)) for type, view in pairs]
     described = pa.schema(_fields(described, columns), described.metadata) if is_table else columns[0].type
-    top = _Exported(pa.struct(described), rows.length, 0, [None], columns) if is_table else columns[0]
-    event = call.stream.new_event() if kind_of(top.type) is not Kind.NULL else None  # which has no buffer to keep it
+    top = _Exported(pa.struct(described), data.length, 0, [None], columns) if is_table else columns[0]
+    # An array of the null type has no buffer that could keep an event alive.
+    event = call.stream.new_event() if kind_of(top.type) is not Kind.NULL else None
     handle = ctypes.c_uint64(event.ptr if event else 0)
-    # pyarrow exports an empty array that keeps ours alive, and so supplies the capsule and its release.
+    # pyarrow makes the capsule and its release callback, for an empty array whose buffers keep ours alive.
+    # `_fill` then points the struct at our buffers.
     zeros = pa.py_buffer(bytes(8))
     kept = (zeros, event, handle, call.stream, *map(call.memory.pin, top.all_buffers()))
     keeper = pa.foreign_buffer(zeros.address, zeros.size, kept)
@@ -78,7 +82,7 @@ def _fields(fields: Sequence[pa.Field], arrays: list[_Exported]) -> list[pa.Fiel
 
 
 def _exported(call: Call, given: pa.DataType, dense: Dense[Buffer]) -> _Exported:
-    """The type changes where views become offsets, and where offsets or codes must be wider."""
+    """Converts to Arrow's buffers. The type changes where views become offsets, or offsets or codes widen."""
     type, kind, values = storage_type(given), kind_of(given), dense.values
     if kind is Kind.DICTIONARY:
         return _exported_dictionary(call, type, dense)
@@ -94,24 +98,24 @@ def _exported(call: Call, given: pa.DataType, dense: Dense[Buffer]) -> _Exported
             type = WITH_WIDE_OFFSETS.get(type, type) if is_wide else type
         elif is_wide or is_list_view(type):
             type = (pa.large_list if is_wide else pa.list_)(fields[0])
-        values = values if is_wide else narrowed(call, values, 4)
+        values = values if is_wide else narrow_integers(call, values, 4)
     buffers = [dense.validity, *([values] if width_of(type) or kind is Kind.FIXED else []), *filter(None, [dense.data])]
     nulls = dense.length if kind is Kind.NULL else null_count(call, dense)
     return _Exported(given if type == storage_type(given) else type, dense.length, nulls, buffers, children)
 
 
 def _exported_dictionary(call: Call, type: pa.DataType, dense: Dense[Buffer]) -> _Exported:
-    codes, distinct = unified(call, type, dense)
+    codes, distinct = distinct_dictionary(call, type, dense)
     entries = to_dense(call, distinct.type, ColumnView(import_arrow(call, distinct)), len(distinct))
     values = _exported(call, distinct.type, entries)
     index_type = type.index_type if len(distinct) <= np.iinfo(type.index_type.to_pandas_dtype()).max + 1 else pa.int64()
-    buffers = [codes.validity, codes.values and narrowed(call, codes.values, index_type.byte_width)]
+    buffers = [codes.validity, codes.values and narrow_integers(call, codes.values, index_type.byte_width)]
     type = pa.dictionary(index_type, values.type, type.ordered)
     return _Exported(type, dense.length, null_count(call, codes), buffers, [values])
 
 
 def _empty(array: _Exported, keeper: pa.Buffer) -> pa.Array:
-    """It has the same tree. A consumer may keep any one child, so each holds the keeper."""
+    """An empty array with the same children. A consumer may keep just one child, so each holds the keeper."""
     type, children = storage_type(array.type), [_empty(child, keeper) for child in array.children]
     if types.is_null(type):
         return pa.nulls(0)

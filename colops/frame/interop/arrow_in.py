@@ -1,4 +1,4 @@
-"""From Arrow arrays on the host to storage on a device."""
+"""Imports Arrow arrays from the host."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -26,38 +26,38 @@ from ...runtime.call import Call
 from ...runtime.memory.allocation import Buffer
 from ...runtime.transfers import upload
 
-# The pieces of one buffer. They are joined as they are uploaded, so chunks need no copy on the host.
-Pieces = list[NDArray[Any]]
+# One buffer, as a part for each chunk. The upload concatenates them, so chunks need no copy on the host.
+HostParts = list[NDArray[Any]]
 
 
 def import_arrow(call: Call, array: pa.Array | pa.ChunkedArray) -> Storage:
     chunks = array.chunks if isinstance(array, pa.ChunkedArray) else [array]
-    return from_dense(call, array.type, _dense(array.type, chunks).map(lambda pieces: _upload(call, pieces)))
+    return from_dense(call, array.type, _dense(array.type, chunks).map(lambda parts: _upload(call, parts)))
 
 
-class _Offsets(Pieces):
+class _Offsets(HostParts):
     """Each chunk's offsets as Arrow has them. The device widens them, and counts them from one start."""
 
 
-def _upload(call: Call, pieces: Pieces) -> Buffer:
-    if not isinstance(pieces, _Offsets):
-        return upload(call, *pieces)
-    ends = [part[1:] for part in pieces]
+def _upload(call: Call, parts: HostParts) -> Buffer:
+    if not isinstance(parts, _Offsets):
+        return upload(call, *parts)
+    ends = [part[1:] for part in parts]
     uploaded, joined = upload(call, *ends), call.memory.allocate(8 + 8 * sum(map(len, ends)))
     call.stream.fill(call.memory.use(joined), 0, 8)
     source, target, total = 0, 8, 0
-    for part, own in zip(pieces, ends, strict=True):
+    for part, own in zip(parts, ends, strict=True):
         own_source, own_target = uploaded.part(source, own.nbytes), joined.part(target, 8 * len(own))
         resize_integers(call, own_source, own_target, len(own), add=total - int(part[0]))
         source, target, total = source + own.nbytes, target + own_target.size, total + int(part[-1]) - int(part[0])
     return joined
 
 
-def _dense(type: pa.DataType, chunks: Sequence[pa.Array]) -> Dense[Pieces]:
+def _dense(type: pa.DataType, chunks: Sequence[pa.Array]) -> Dense[HostParts]:
     while isinstance(type, pa.BaseExtensionType):
         type, chunks = type.storage_type, [chunk.storage for chunk in chunks]
     kind = kind_of(type)
-    dense = Dense[Pieces](sum(len(chunk) for chunk in chunks))
+    dense = Dense[HostParts](sum(len(chunk) for chunk in chunks))
     if kind is not Kind.NULL and any(chunk.null_count for chunk in chunks):
         bits = _bytes(pa.concat_arrays([chunk.is_valid() for chunk in chunks]), 1)[: (dense.length + 7) // 8]
         dense.validity = [bits, np.zeros(bitmap_bytes(dense.length) - bits.size, np.uint8)]
@@ -102,11 +102,11 @@ def _offsets(array: pa.Array) -> NDArray[Any]:
     return np.frombuffer(array.buffers()[1], dtype, len(array) + 1, array.offset * dtype.itemsize)
 
 
-def _fill_strings(dense: Dense[Pieces], chunks: Sequence[pa.Array]) -> None:
+def _fill_strings(dense: Dense[HostParts], chunks: Sequence[pa.Array]) -> None:
     offsets = [_offsets(chunk) for chunk in chunks]
     dense.values = _Offsets(offsets)
     dense.data = [_bytes(chunk, 2)[part[0] : part[-1]] for chunk, part in zip(chunks, offsets, strict=True)]
-    # Worth knowing for the values of a scatter, which then bring in no bytes. A long column is not read twice.
+    # If all strings are short, scattering them adds nothing to the target's heap. Only a small column is checked.
     dense.all_inline = dense.length <= 2**16 and all(np.diff(part).max(initial=0) <= INLINE_BYTES for part in offsets)
 
 
@@ -118,8 +118,8 @@ def _offsets_and_items(array: pa.Array) -> tuple[NDArray[Any], pa.Array]:
     return offsets, array.values.slice(int(offsets[0]), int(offsets[-1] - offsets[0]))
 
 
-def _codes_and_dictionaries(chunks: Sequence[pa.Array]) -> tuple[Pieces, list[pa.Array]]:
-    codes: Pieces = []
+def _codes_and_dictionaries(chunks: Sequence[pa.Array]) -> tuple[HostParts, list[pa.Array]]:
+    codes: HostParts = []
     dictionaries: list[pa.Array] = []
     start = 0
     for chunk in chunks:

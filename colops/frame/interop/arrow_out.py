@@ -1,4 +1,4 @@
-"""From storage on a device to Arrow arrays on the host."""
+"""Exports columns to Arrow arrays on the host."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from pyarrow import types
 
 from ...errors import DataError
-from ...kernels.heaps.dense import Dense, narrowed, to_dense
+from ...kernels.heaps.dense import Dense, narrow_integers, to_dense
 from ...layout.table_data import TableData
 from ...layout.types import (
     WITH_OFFSETS,
@@ -29,8 +29,10 @@ OnHost = Dense[NDArray[np.uint8]]
 
 # The most that 32-bit offsets reach.
 NARROW_LIMIT = 2**31 - 1
-# Below these sizes a step on the device costs more than it saves.
-_GROUP_BYTES, _NARROWED_ROWS = 2**24, 2**14
+# Small columns are downloaded together up to this size, since a transfer for each would cost more than its bytes.
+_GROUP_BYTES = 2**24
+# Below this many rows, a launch to narrow offsets costs more than it saves.
+_NARROWED_ROWS = 2**14
 
 
 class _TooLarge(Exception):
@@ -38,10 +40,10 @@ class _TooLarge(Exception):
 
 
 def download_columns(
-    call: Call, column_types: Sequence[pa.DataType], rows: TableData, *, narrow: bool = False
+    call: Call, column_types: Sequence[pa.DataType], data: TableData, *, narrow: bool = False
 ) -> list[OnHost]:
     """Waits. Large columns go one at a time, so the device needs room for one and its dense copy."""
-    rows.select([]).acquire(call)
+    data.select([]).acquire(call)
     call.wait()
     columns: list[OnHost] = []
     while len(columns) < len(column_types):
@@ -49,8 +51,8 @@ def download_columns(
         buffers: list[Buffer] = []
         room = call.memory.fit_to_limit(_GROUP_BYTES)
         while room > 0 and (number := len(columns) + len(group)) < len(column_types):
-            (view,) = rows.select([number]).acquire_columns(call)
-            group.append(to_dense(call, column_types[number], view, rows.length, shares_validity=True))
+            (view,) = data.select([number]).acquire_columns(call)
+            group.append(to_dense(call, column_types[number], view, data.length, shares_validity=True))
             if narrow:
                 _narrow_offsets(call, column_types[number], group[-1])
             buffers += group[-1].buffers()
@@ -62,21 +64,22 @@ def download_columns(
 
 
 def _narrow_offsets(call: Call, type: pa.DataType, dense: Dense[Buffer]) -> None:
-    """Where Arrow wants 32 bits and they suffice, only those cross the bus."""
+    """Narrows offsets on the device where Arrow wants 32 bits and those suffice, to halve their download."""
     if kind_of(type) in (Kind.BYTES, Kind.LIST) and not has_wide_offsets(type) and dense.values:
         total = dense.data.size if dense.data else dense.children[0].length
         if total <= NARROW_LIMIT and dense.length >= _NARROWED_ROWS:
-            dense.values = narrowed(call, dense.values, 4)
+            dense.values = narrow_integers(call, dense.values, 4)
     for field, child in zip(fields_of(type), dense.children, strict=True):
         _narrow_offsets(call, field.type, child)
 
 
-def export_arrow(call: Call, column_types: Sequence[pa.DataType], rows: TableData) -> list[pa.ChunkedArray]:
-    pairs = zip(column_types, download_columns(call, column_types, rows, narrow=True), strict=True)
-    return [pa.chunked_array(_chunks(type, dense, 0, rows.length), type) for type, dense in pairs]
+def export_arrow(call: Call, column_types: Sequence[pa.DataType], data: TableData) -> list[pa.ChunkedArray]:
+    pairs = zip(column_types, download_columns(call, column_types, data, narrow=True), strict=True)
+    return [pa.chunked_array(_chunks(type, dense, 0, data.length), type) for type, dense in pairs]
 
 
 def _chunks(type: pa.DataType, dense: OnHost, start: int, stop: int) -> list[pa.Array]:
+    """Halves the rows until each part fits in one array."""
     try:
         return [_array(type, dense, start, stop)]
     except _TooLarge:
@@ -138,7 +141,7 @@ def _offset_buffers(type: pa.DataType, offsets: NDArray[Any]) -> list[NDArray[An
 
 
 def _dictionary_array(type: pa.DataType, codes: NDArray[Any], values: OnHost) -> pa.Array:
-    """Joined dictionaries become one, each value once. Unused ones go only if the index type needs it."""
+    """Keeps each distinct entry once. Unused entries are dropped only if the index type is too narrow for all."""
     dictionary, renumbered = distinct_entries(_array(type.value_type, values, 0, values.length))
     codes = np.append(renumbered, -1)[codes]
     index_dtype = np.dtype(type.index_type.to_pandas_dtype())
@@ -159,7 +162,7 @@ def distinct_entries(values: pa.Array) -> tuple[pa.Array, NDArray[Any]]:
     if isinstance(values, pa.ExtensionArray):
         distinct, places = distinct_entries(values.storage)
         return pa.ExtensionArray.from_storage(values.type, distinct), places
-    # By their bytes: this keeps 0.0 and -0.0 apart, and works for types that pyarrow cannot hash.
+    # Comparing bytes keeps 0.0 and -0.0 apart, and works for types that pyarrow cannot hash.
     by_bytes = kind_of(values.type) is Kind.FIXED
     encoded = (values.view(pa.binary(width_of(values.type))) if by_bytes else values).dictionary_encode()
     return encoded.dictionary.view(values.type), encoded.indices.fill_null(-1).to_numpy().astype(np.int64)

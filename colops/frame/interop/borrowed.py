@@ -1,4 +1,4 @@
-"""Storage over another library's Arrow-like buffers on the device. Values and string bytes are shared."""
+"""Makes storages over another library's Arrow-like buffers on the device. Values and string bytes are shared."""
 
 from __future__ import annotations
 
@@ -18,30 +18,32 @@ from ...runtime.devices.device import Stream
 from ...runtime.memory.allocation import Allocation, Buffer
 
 
-class Borrowed(NamedTuple):
-    """One array, as addresses."""
+class ForeignArray(NamedTuple):
+    """Another library's array, described by the addresses of its buffers."""
 
     length: int
     offset: int
     validity: int  # 0 if no row is null
     values: int  # or offsets, or dictionary codes
     width: int  # of each of those, in bytes; 0 for bools as bits
-    children: list[Borrowed]  # as `fields_of` lists them
+    children: list[ForeignArray]  # as `fields_of` lists them
     data: int = 0  # the bytes of strings
     data_size: int | None = None  # None where only the last offset tells
 
 
-class Lender:
-    """`owner` frees the buffers when it is dropped, which is safe at once for work on `stream` alone."""
+class ForeignMemory:
+    """Another library's buffers. Dropping `owner` frees them, in the order of `stream` and of no other."""
 
     def __init__(self, call: Call, owner: Any, stream: Stream, *, is_read_only: bool = False) -> None:
         self._call, self._owner, self._stream, self._is_read_only = call, owner, stream, is_read_only
-        self._used: list[Allocation] = []  # dropping one ends its lease, which must not be before its kernel is queued
+        # Dropping an allocation ends its lease, which must not happen before the kernel that reads it is queued.
+        self._used: list[Allocation] = []
 
-    def storage(self, type: pa.DataType, array: Borrowed, start: int = 0, rows: int | None = None) -> Storage:
+    def storage(self, type: pa.DataType, array: ForeignArray, start: int = 0, rows: int | None = None) -> Storage:
         return from_dense(self._call, type, self._dense(type, array, start, array.length if rows is None else rows))
 
     def _shared(self, address: int, size: int, counted: int | None = None) -> Buffer:
+        """`counted` is what `nbytes` counts for the buffer, where `size` is only an upper bound."""
         if not address or not size:
             return self._call.memory.allocate(0)
         allocation = Allocation(self._owner, address, size if counted is None else counted, self._stream)
@@ -50,17 +52,17 @@ class Lender:
         self._call.memory.use(buffer := Buffer(allocation, 0, size))
         return buffer
 
-    def _dense(self, type: pa.DataType, array: Borrowed, start: int, rows: int) -> Dense[Buffer]:
+    def _dense(self, type: pa.DataType, array: ForeignArray, start: int, rows: int) -> Dense[Buffer]:
         if start + rows > array.length:
             raise ValueError(f"an array of {type} has {array.length} rows, but its parent needs {start + rows}")
         kind, first = kind_of(type), array.offset + start
         dense = Dense[Buffer](rows)
-        if array.validity:  # a copy, since a scatter in place would make its owner's count of nulls wrong
+        if array.validity:  # it is copied, or a scatter in place would make its owner's count of nulls wrong
             dense.validity = self._call.memory.allocate(bitmap_bytes(rows))
             with Ranges(self._call) as ranges:
-                ranges.copy_bitmap(self.bit(array.validity, first), self._call.memory.use(dense.validity), rows)
+                ranges.copy_bitmap(self.bit_address(array.validity, first), self._call.memory.use(dense.validity), rows)
         if kind is Kind.BOOL and not array.width:
-            dense.values = bools_of(self._call, self.bit(array.values, first), rows)
+            dense.values = bools_of(self._call, self.bit_address(array.values, first), rows)
         elif width_of(type):
             dense.values = self._values(type, array, first, rows + (kind in (Kind.BYTES, Kind.LIST)) if rows else 0)
         if kind is Kind.BYTES:
@@ -72,16 +74,16 @@ class Lender:
             dense.children.append(self._dense(field.type, child, *part))
         return dense
 
-    def bit(self, address: int, bit: int) -> int:
+    def bit_address(self, address: int, bit: int) -> int:
         self._shared(address, 1)  # keeps the owner until this stream has read it
         return address * 8 + bit
 
-    def _values(self, type: pa.DataType, array: Borrowed, first: int, count: int) -> Buffer:
+    def _values(self, type: pa.DataType, array: ForeignArray, first: int, count: int) -> Buffer:
         call, kind, address = self._call, kind_of(type), array.values + first * array.width
         if not count:
             return call.memory.allocate(8 if kind in (Kind.BYTES, Kind.LIST) else 0, fill=0)
         values = self._shared(address, count * array.width)
-        if address % unit_of(array.width):  # Arrow promises 8 bytes, and kernels load 16
+        if address % unit_of(array.width):  # Arrow promises alignment to 8 bytes, but kernels load up to 16
             values = call.memory.allocate(values.size)
             with Ranges(call) as ranges:
                 ranges.copy_bytes(address, call.memory.use(values), values.size)

@@ -1,4 +1,4 @@
-"""From storage to a cuDF frame. cuDF works on the default stream, and lays columns out much as Arrow does."""
+"""Exports a table to cuDF. cuDF works on the default stream, and lays columns out much as Arrow does."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 from pyarrow import types
 
-from ...kernels.heaps.dense import Dense, from_dense, narrowed, null_count, to_dense
+from ...kernels.heaps.dense import Dense, from_dense, narrow_integers, null_count, to_dense
 from ...kernels.primitives.ranges import Ranges
 from ...layout.storage import ColumnView
 from ...layout.table_data import TableData
@@ -18,61 +18,63 @@ from ...runtime.call import Call
 from ...runtime.devices.cpu import CPU
 from ...runtime.memory.allocation import Buffer
 from ...runtime.transfers import export_array
-from .dictionaries import unified
+from .dictionaries import distinct_dictionary
 
 _MOST_ROWS = 2**31 - 1
-_AS_THEY_ARE = (
+_UNCHANGED_TYPES = (
     *(types.is_boolean, types.is_integer, types.is_float32, types.is_float64, types.is_timestamp, types.is_duration),
     *(types.is_decimal32, types.is_decimal64, types.is_decimal128),
 )
 
 
-def export_frame(call: Call, schema: pa.Schema, rows: TableData) -> Any:
-    """Waits."""
+def export_frame(call: Call, schema: pa.Schema, data: TableData) -> Any:
+    """Makes a cuDF `DataFrame`. Waits."""
     if call.device is CPU:
         raise ValueError('cuDF needs data on a GPU; move it with .to("cuda")')
     if len(set(schema.names)) < len(schema):
         raise ValueError("cuDF needs a different name for each column")
     cudf, plc = importlib.import_module("cudf"), importlib.import_module("pylibcudf")
-    views = rows.acquire_columns(call)
+    views = data.acquire_columns(call)
     call.wait()
     columns = {}
     for field, view in zip(schema, views, strict=True):
-        dtype, column = _Export(call, field.name, cudf, plc).top(storage_type(field.type), view, rows.length)
+        dtype, column = _Export(call, field.name, cudf, plc).convert(storage_type(field.type), view, data.length)
         # No public constructor takes a dtype without a copy.
         columns[field.name] = cudf.core.column.ColumnBase.create(column, dtype)
-    return cudf.DataFrame._from_data(columns, index=cudf.RangeIndex(rows.length))
+    return cudf.DataFrame._from_data(columns, index=cudf.RangeIndex(data.length))
 
 
 class _Export:
+    """Converts the column called `name`."""
+
     def __init__(self, call: Call, name: str, cudf: Any, plc: Any) -> None:
         self._call, self._name, self._cudf, self._plc = call, name, cudf, plc
 
-    def top(self, type: pa.DataType, view: ColumnView, rows: int) -> tuple[Any, Any]:
-        """The cuDF dtype and the pylibcudf column."""
+    def convert(self, type: pa.DataType, view: ColumnView, rows: int) -> tuple[Any, Any]:
+        """Returns the cuDF dtype and the pylibcudf column for one of the table's columns."""
         dense = to_dense(self._call, type, view, rows)
         if kind_of(type) is not Kind.DICTIONARY:
-            return self._cudf.Series.from_arrow(pa.nulls(0, self._nearest(type))).dtype, self._column(type, dense)
-        codes, entries = unified(self._call, type, dense)
-        categories = entries.cast(self._nearest(entries.type))
+            return self._cudf.Series.from_arrow(pa.nulls(0, self._cudf_type(type))).dtype, self._column(type, dense)
+        codes, entries = distinct_dictionary(self._call, type, dense)
+        categories = entries.cast(self._cudf_type(entries.type))
         empty = pa.DictionaryArray.from_arrays(pa.nulls(0, pa.int64()), categories, ordered=type.ordered)
         series = self._cudf.Series.from_arrow(empty)
         code_type = series.to_pylibcudf()[0].type().to_arrow()
-        codes.values = codes.values and narrowed(self._call, codes.values, code_type.byte_width)
+        codes.values = codes.values and narrow_integers(self._call, codes.values, code_type.byte_width)
         return series.dtype, self._column(code_type, codes)
 
-    def _nearest(self, type: pa.DataType) -> pa.DataType:
-        """The type that cuDF has for it."""
+    def _cudf_type(self, type: pa.DataType) -> pa.DataType:
+        """The nearest Arrow type that cuDF can hold."""
         type, kind = storage_type(type), kind_of(type)
         if kind is Kind.STRUCT:
-            return pa.struct([(field.name, self._nearest(field.type)) for field in type])
+            return pa.struct([(field.name, self._cudf_type(field.type)) for field in type])
         if kind in (Kind.LIST, Kind.FIXED_LIST):
-            return pa.list_(self._nearest(fields_of(type)[0].type))
+            return pa.list_(self._cudf_type(fields_of(type)[0].type))
         if is_text(type) or kind is Kind.NULL:
             return pa.string()
         if types.is_date(type):
             return pa.timestamp("s")
-        if any(test(type) for test in _AS_THEY_ARE):
+        if any(test(type) for test in _UNCHANGED_TYPES):
             return type
         raise TypeError(f"column {self._name!r}: cuDF has no type for {type} here")
 
@@ -88,16 +90,18 @@ class _Export:
                 dense, values=call.memory.wrap(call.context.array_module.arange(dense.length + 1) * type.list_size)
             )
             type, kind = pa.list_(type.value_field), Kind.LIST
-            if nulls:  # cuDF wants them empty
+            if nulls:  # cuDF wants null lists to be empty, which a second conversion makes them
                 dense = to_dense(call, type, ColumnView(from_dense(call, type, dense)), dense.length)
         children = [self._column(f.type, child) for f, child in zip(fields_of(type), dense.children, strict=True)]
         values = dense.values
         if kind in (Kind.BYTES, Kind.LIST) and values:
             width = 8 if dense.data and dense.data.size > _MOST_ROWS else 4
-            offsets = Dense(dense.length + 1, values=narrowed(call, values, width))
+            offsets = Dense(dense.length + 1, values=narrow_integers(call, values, width))
             children, values = [self._column(pa.int64() if width == 8 else pa.int32(), offsets), *children], dense.data
         mask = self._padded(dense.validity) if dense.validity and nulls else None
-        column = plc.Column(self._stored(type), dense.length, self._lent(values), self._lent(mask), nulls, 0, children)
+        column = plc.Column(
+            self._stored(type), dense.length, self._share(values), self._share(mask), nulls, 0, children
+        )
         call.device.default_stream().follow(call.stream)
         return plc.unary.cast(column, plc.DataType(plc.TypeId.TIMESTAMP_SECONDS)) if types.is_date(type) else column
 
@@ -108,17 +112,17 @@ class _Export:
                 self._plc.TypeId[f"TIMESTAMP_{'DAYS' if type.bit_width == 32 else 'MILLISECONDS'}"]
             )
         return self._plc.DataType.from_arrow(
-            pa.timestamp(type.unit) if types.is_timestamp(type) else self._nearest(type)
+            pa.timestamp(type.unit) if types.is_timestamp(type) else self._cudf_type(type)
         )
 
     def _padded(self, validity: Buffer) -> Buffer:
-        """cuDF reads masks in 64 bytes."""
+        """A copy padded to a multiple of 64 bytes, as cuDF assumes of a validity."""
         padded = self._call.memory.allocate(validity.size + -validity.size % 64, fill=0)
         with Ranges(self._call) as ranges:
             ranges.copy_bytes(self._call.memory.use(validity), self._call.memory.use(padded), validity.size)
         return padded
 
-    def _lent(self, buffer: Buffer | None) -> Any:
+    def _share(self, buffer: Buffer | None) -> Any:
         if buffer is None:
             return None
         array = export_array(self._call, buffer, (buffer.size,), "uint8", self._call.device.default_stream())

@@ -1,9 +1,9 @@
-"""A dictionary column with each entry once, for exports that stay on the device."""
+"""Removes repeated entries from a dictionary, for exports that stay on the device."""
 
 import pyarrow as pa
 
 from ...kernels.heaps.dense import Dense, from_dense, to_dense
-from ...kernels.heaps.heap import look_up
+from ...kernels.heaps.heap import look_up_codes
 from ...layout.table_data import TableData
 from ...layout.types import storage_type
 from ...runtime.call import Call
@@ -12,8 +12,8 @@ from .arrow_in import import_arrow
 from .arrow_out import distinct_entries, export_arrow
 
 
-def unified(call: Call, type: pa.DataType, dense: Dense[Buffer]) -> tuple[Dense[Buffer], pa.Array]:
-    """Each row's int64 code or null, and the entries. Only the entries go by the host. Waits."""
+def distinct_dictionary(call: Call, type: pa.DataType, dense: Dense[Buffer]) -> tuple[Dense[Buffer], pa.Array]:
+    """Returns each row's int64 code or null, and the distinct entries, which alone pass through the host. Waits."""
     assert dense.values is not None
     value_type, (joined,) = storage_type(type).value_type, dense.children
     entries = TableData.from_storages(call, joined.length, [from_dense(call, value_type, joined)])
@@ -21,4 +21,4 @@ def unified(call: Call, type: pa.DataType, dense: Dense[Buffer]) -> tuple[Dense[
     renumbered = TableData.from_storages(
         call, len(places), [import_arrow(call, pa.array(places, pa.int64(), mask=places < 0))]
     )
-    return to_dense(call, pa.int64(), look_up(call, dense.values, renumbered).columns[0], dense.length), distinct
+    return to_dense(call, pa.int64(), look_up_codes(call, dense.values, renumbered).columns[0], dense.length), distinct

@@ -1,4 +1,4 @@
-"""Columns of numbers as arrays, and Python values as numbers."""
+"""Lays columns of numbers out as arrays, and converts Python values to numbers."""
 
 import operator
 from typing import Any
@@ -26,36 +26,36 @@ from .arrays import item_type, number_dtype
 Numbers = tuple[Buffer, tuple[int, ...], np.dtype[Any]]
 
 
-def as_numbers(call: Call, type: pa.DataType, rows: TableData, fill_null: Any) -> Numbers:
+def as_numbers(call: Call, type: pa.DataType, data: TableData, fill_null: Any) -> Numbers:
     dtype = number_dtype(item_type(type))
     if dtype is None:
         raise TypeError(f"an array holds numbers or bools, not {type}")
-    fill = None if fill_null is None else fitted(fill_null, dtype).reshape(()).tobytes()
-    (view,) = rows.acquire_columns(call)
+    fill = None if fill_null is None else exact_array(fill_null, dtype).reshape(()).tobytes()
+    (view,) = data.acquire_columns(call)
     axes = [inner.storage.repeat for inner, _ in view.walk() if inner.storage.children]
-    return without_nulls(call, view, rows.length, fill), (rows.length, *axes), dtype
+    return without_nulls(call, view, data.length, fill), (data.length, *axes), dtype
 
 
 def lists_as_numbers(
-    call: Call, type: pa.DataType, rows: TableData, fill_null: Any, width: int | None, pad: Any
+    call: Call, type: pa.DataType, data: TableData, fill_null: Any, width: int | None, pad: Any
 ) -> Numbers:
     items_type = storage_type(type).value_type if not pa.types.is_map(storage_type(type)) else type
     if (dtype := number_dtype(items_type)) is None:
         raise TypeError(f"an array holds numbers or bools, not {items_type}")
     if width is None or operator.index(width) < 0:
         raise ValueError("lists need a width of 0 or more: only the device knows their lengths")
-    (view,) = rows.acquire_columns(call)
+    (view,) = data.acquire_columns(call)
     fit = ListFit.EXACT if pad is None else ListFit.ANY_LENGTH
-    items, positions = fixed_lists(call, view, rows.length, width, fit)
+    items, positions = fixed_lists(call, view, data.length, width, fit)
     padding = None
     if pad is not None:
-        value = Storage(1, dtype.itemsize, upload(call, fitted(pad, dtype).reshape(1)))
+        value = Storage(1, dtype.itemsize, upload(call, exact_array(pad, dtype).reshape(1)))
         padding = gather_rows(
             call, TableData.from_storages(call, 1, [value]), Indices.implied(positions.length, ALL_ZERO)
         )
     (laid_out, _), *_ = gather_rows(call, items, positions, in_order=True, fallback=padding).columns
-    lists = Storage(rows.length, validity=aligned_validity(call, view, rows.length), children=(laid_out,), repeat=width)
-    return as_numbers(call, pa.list_(items_type, width), TableData.from_storages(call, rows.length, [lists]), fill_null)
+    lists = Storage(data.length, validity=aligned_validity(call, view, data.length), children=(laid_out,), repeat=width)
+    return as_numbers(call, pa.list_(items_type, width), TableData.from_storages(call, data.length, [lists]), fill_null)
 
 
 def raw_number_type(type: pa.DataType) -> pa.DataType:
@@ -65,12 +65,12 @@ def raw_number_type(type: pa.DataType) -> pa.DataType:
     return pa.type_for_alias(f"int{storage_type(type).bit_width}") if is_ticks(storage_type(type)) else type
 
 
-def unscaled(call: Call, decimals: TableData) -> TableData:
+def decimals_to_integers(call: Call, decimals: TableData) -> TableData:
     return _resized(call, decimals, 8)
 
 
-def scaled(call: Call, integers: TableData, type: pa.DataType) -> TableData:
-    """The reverse of `unscaled`."""
+def integers_to_decimals(call: Call, integers: TableData, type: pa.DataType) -> TableData:
+    """The reverse of `decimals_to_integers`. A value with too many digits is an error."""
     return _resized(call, integers, type.byte_width, 10**type.precision if type.precision < 19 else 0)
 
 
@@ -81,8 +81,8 @@ def _resized(call: Call, integers: TableData, width: int, bound: int = 0) -> Tab
     return TableData.from_storages(call, rows, [Storage(rows, width, values, aligned_validity(call, view, rows))])
 
 
-def fitted(values: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
-    """Python values as an array. A float may round; nothing else may change."""
+def exact_array(values: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
+    """Converts Python values to an array. A float may round, but any other change of value is an error."""
     given = np.asarray(values, object if dtype.kind in "iu" else None)
     if given.dtype == object and any(value is None for value in given.flat):
         raise NullValueError("an array cannot hold a null; use a Column")

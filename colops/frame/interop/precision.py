@@ -1,4 +1,4 @@
-"""Between float32 and float64 on the way in or out: on the device if that needs no spill, else on the host."""
+"""Converts float32 and float64 during a transfer: on the device if that needs no spill, or else on the host."""
 
 from typing import Any
 
@@ -37,7 +37,7 @@ def converted_upload(call: Call, array: Any, dtype: np.dtype[Any]) -> Buffer:
 
 
 def converted_download(call: Call, source: Buffer, given: np.dtype[Any], wanted: np.dtype[Any]) -> NDArray[Any]:
-    """Waits."""
+    """Downloads floats of the dtype `given` as an array of `wanted`. Waits."""
     count = source.size // given.itemsize
     call.memory.use(source)
     if temporary := call.memory.allocate_if_free(count * wanted.itemsize):

@@ -1,4 +1,4 @@
-"""Python values as Arrow arrays, refusing what pyarrow would change without a word."""
+"""Converts Python values to Arrow arrays, and refuses values that pyarrow would change silently."""
 
 import datetime
 import math
@@ -27,7 +27,7 @@ def from_python(values: Any, type: pa.DataType | None) -> pa.Array | pa.ChunkedA
 
 
 def _refuse_loss(values: Any, type: pa.DataType) -> None:
-    """The values have the type's shape, since pyarrow has taken them."""
+    """Raises if pyarrow changed a value. It has accepted them all, so they are known to have the type's shape."""
     type = storage_type(type)
     if types.is_dictionary(type):
         return _refuse_loss(values, type.value_type)

@@ -27,7 +27,7 @@ Other = TypeVar("Other")
 
 @dataclass
 class Dense(Generic[Bytes]):
-    """`Bytes` is a device buffer, or its stand-in on the host."""
+    """`Bytes` is the type of the buffers: a `Buffer` on the device, arrays on the host, or just their sizes."""
 
     length: int
     validity: Bytes | None = None  # whole 32-bit words, from bit 0
@@ -42,7 +42,7 @@ class Dense(Generic[Bytes]):
             yield from child.buffers()
 
     def map(self, function: Callable[[Bytes], Other]) -> Dense[Other]:
-        """Visits the buffers in the order of `buffers`."""
+        """The same column with `function` applied to each buffer, in the order of `buffers`."""
         own: Any = [None if part is None else function(part) for part in (self.validity, self.values, self.data)]
         children = [child.map(function) for child in self.children]
         return Dense(self.length, own[0], own[1], own[2], children, self.all_inline)
@@ -64,8 +64,8 @@ def null_count(call: Call, dense: Dense[Buffer]) -> int:
     return rows - count_valid(call, ColumnView(Storage(rows, validity=dense.validity)), rows) if dense.validity else 0
 
 
-def narrowed(call: Call, numbers: Buffer, width: int) -> Buffer:
-    """Offsets or codes that are known to fit in `width` bytes."""
+def narrow_integers(call: Call, numbers: Buffer, width: int) -> Buffer:
+    """Converts 64-bit offsets or codes that are known to fit in `width` bytes."""
     count = numbers.size // 8
     return numbers if width == 8 else resize_integers(call, numbers, call.memory.allocate(count * width), count)
 
@@ -73,7 +73,7 @@ def narrowed(call: Call, numbers: Buffer, width: int) -> Buffer:
 def to_dense(
     call: Call, type: pa.DataType, view: ColumnView, rows: int, *, shares_validity: bool = False
 ) -> Dense[Buffer]:
-    """Waits if the type holds strings or lists. Fixed-width values are shared, not copied."""
+    """Waits if the type holds strings or lists. Fixed-width values are shared, and validity if asked."""
     storage, kind = view.storage, kind_of(type)
     if shares_validity and storage.validity and view.offset % 32 == 0:
         dense = Dense[Buffer](rows, storage.validity.part(view.offset // 8, bitmap_bytes(rows)))
@@ -95,7 +95,7 @@ def to_dense(
 
 
 def from_dense(call: Call, type: pa.DataType, dense: Dense[Buffer]) -> Storage:
-    """Never waits. Kernels check the offsets and codes; the caller answers for the buffers' sizes."""
+    """Never waits. Kernels check the offsets and codes; the caller must have checked the buffers' sizes."""
     kind, validity = kind_of(type), dense.validity
     pairs = zip(fields_of(type), dense.children, strict=True)
     children = tuple(from_dense(call, inner.type, child) for inner, child in pairs)

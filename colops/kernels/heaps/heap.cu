@@ -1,5 +1,5 @@
-// Between rows that point into a heap and Arrow's dense forms: offsets, and dictionary codes.
-// A warp owns one tile of rows, except in `list_positions`, where it owns a span of items.
+// Converts rows that point into a heap to and from Arrow's forms: offsets, and dictionary codes.
+// A warp owns one tile of rows, except in `list_positions` and `fixed_positions`, where it owns ITEMS_PER_WARP items.
 #include "../../native/status.cuh"
 #include "heap.cuh"
 
@@ -22,7 +22,9 @@ ABI struct HeapArgs {
   u64 new_address;
 };
 
-INLINE u128 view_at(const HeapArgs& args, i64 row) { return is_valid(args.validity, row) ? load(args.views + row) : u128(); }
+INLINE u128 view_at(const HeapArgs& args, i64 row) {
+  return is_valid(args.validity, row) ? load(args.views + row) : u128();
+}
 
 INLINE i64 extent_of(const HeapArgs& args, u128 view) {
   if (args.kind == LISTS) return items_in(view);
@@ -30,13 +32,15 @@ INLINE i64 extent_of(const HeapArgs& args, u128 view) {
 }
 
 KERNEL(measure_rows, HeapArgs) {
-  i64 total = sum<i64>(share_of(args.rows, warp, TILE), [&](int k) { return extent_of(args, view_at(args, warp * TILE + k)); });
+  i64 total =
+      sum<i64>(share_of(args.rows, warp, TILE), [&](int k) { return extent_of(args, view_at(args, warp * TILE + k)); });
   once([&] { args.starts[warp] = total; });
 }
 
-// Writes them where the offsets would go.
+// Writes each row's size to `offsets`.
 KERNEL(row_lengths, HeapArgs) {
-  each(share_of(args.rows, warp, TILE), [&](int k) { args.offsets[warp * TILE + k] = extent_of(args, view_at(args, warp * TILE + k)); });
+  each(share_of(args.rows, warp, TILE),
+       [&](int k) { args.offsets[warp * TILE + k] = extent_of(args, view_at(args, warp * TILE + k)); });
 }
 
 struct StringScratch {
@@ -46,7 +50,7 @@ struct StringScratch {
   const u8* sources[32];
 };
 
-// Copies up to 32 strings end to end. Short ones meet in scratch, so that the stores are whole lines.
+// Copies up to 32 strings end to end. Short ones are collected in scratch, so that the stores fill whole cache lines.
 INLINE void copy_strings(StringScratch& scratch, int n, u8* to, i64 start, i64 end) {
   if (LANES > 1 && end - start <= i64(sizeof(scratch.bytes))) {
     each(n, [&](int k) {
@@ -78,7 +82,8 @@ KERNEL(lay_out_rows, HeapArgs) {
         n, start, [&](int k) { return extent_of(args, view = view_at(args, first + k)); },
         [&](int k, i64 before, i64 size) {
           if (args.offsets) args.offsets[first + k] = before;
-          if (args.new_views) store(args.new_views + first + k, {view.low, size ? args.new_address + before : view.high});
+          if (args.new_views)
+            store(args.new_views + first + k, {view.low, size ? args.new_address + before : view.high});
           if (!args.bytes) return;
           scratch.starts[k] = before;
           scratch.sizes[k] = size;
@@ -92,7 +97,7 @@ KERNEL(lay_out_rows, HeapArgs) {
   if (args.offsets && last == args.rows) once([&] { args.offsets[last] = start; });
 }
 
-ABI constexpr int ITEM_SPAN = 512;
+ABI constexpr int ITEMS_PER_WARP = 512;
 
 ABI struct ListPositionsArgs {
   const u128* views;
@@ -113,14 +118,15 @@ INLINE i64 row_holding(const i64* offsets, i64 low, i64 high, i64 item) {
   return low;
 }
 
-// For each item of the lists laid end to end, its row among the heap's joined items.
+// For each item of the lists laid end to end, its row among the heap's concatenated items.
 KERNEL(list_positions, ListPositionsArgs) {
-  i64 first = warp * ITEM_SPAN, n = share_of(args.items, warp, ITEM_SPAN);
+  i64 first = warp * ITEMS_PER_WARP, n = share_of(args.items, warp, ITEMS_PER_WARP);
   i64 row = row_holding(args.offsets, 0, args.rows, first);
   i64 high = row_holding(args.offsets, row, args.rows, first + n - 1) + 1;
   each(n, [&](i64 k) {
     if (load(args.offsets + row + 1) <= first + k) row = row_holding(args.offsets, row, high, first + k);
-    args.positions[first + k] = follow(args.segments, load(args.views + row).low) + (first + k - load(args.offsets + row));
+    args.positions[first + k] =
+        resolve(args.segments, load(args.views + row).low) + (first + k - load(args.offsets + row));
   });
 }
 
@@ -138,7 +144,8 @@ KERNEL(views_from_offsets, FromOffsetsArgs) {
   each(share_of(args.rows, warp, TILE), [&](int k) {
     i64 row = warp * TILE + k, start = load(args.offsets + row), end = load(args.offsets + row + 1);
     u128 view = {};
-    if (start < 0 || end < start || end > args.limit) fail(args.report, BAD_OFFSETS, row, start < 0 ? start : end, args.limit);
+    if (start < 0 || end < start || end > args.limit)
+      fail(args.report, BAD_OFFSETS, row, start < 0 ? start : end, args.limit);
     else if (!args.bytes) view = {args.address + start, args.address + end};
     else if (end - start > LONGEST_VALUE) fail(args.report, VALUE_TOO_LONG, row, end - start, LONGEST_VALUE);
     else view = make_view(args.bytes + start, end - start, args.address + start);
@@ -146,33 +153,34 @@ KERNEL(views_from_offsets, FromOffsetsArgs) {
   });
 }
 
-// Dense codes are 64-bit rows of the dictionary, with -1 for none.
+// A code is the 64-bit number of a dictionary's entry, or -1 for a null.
 ABI struct CodesArgs {
   Report report;
-  const i64* from;  // when making addresses, null gives row k the code k
+  const i64* source;  // addresses or codes; if there are no codes, row k has the code k
   u64 validity;
   i64 rows;
   Segments segments;
   u64 address;
   i64 limit;
-  i64* to;
+  i64* target;
 };
 
 KERNEL(codes_from_addresses, CodesArgs) {
   each(share_of(args.rows, warp, TILE), [&](int k) {
-    i64 row = warp * TILE + k, address = load(args.from + row);
-    args.to[row] = address && is_valid(args.validity, row) ? i64(follow(args.segments, address)) : -1;
+    i64 row = warp * TILE + k, address = load(args.source + row);
+    args.target[row] = address && is_valid(args.validity, row) ? i64(resolve(args.segments, address)) : -1;
   });
 }
 
 KERNEL(addresses_from_codes, CodesArgs) {
   each(share_of(args.rows, warp, TILE), [&](int k) {
-    i64 row = warp * TILE + k, code = !is_valid(args.validity, row) ? -1 : args.from ? load(args.from + row) : row;
+    i64 row = warp * TILE + k, code = !is_valid(args.validity, row) ? -1 : args.source ? load(args.source + row) : row;
     if (code < -1 || code >= args.limit) fail(args.report, BAD_CODE, row, code, args.limit);
-    args.to[row] = u64(code) < u64(args.limit) ? args.address + code : 0;
+    args.target[row] = u64(code) < u64(args.limit) ? args.address + code : 0;
   });
 }
 
+// Which lengths of list may be laid out to a fixed width.
 ABI enum ListFit {
   EXACT,
   EXACT_OR_EMPTY,  // under a struct that may be null
@@ -190,15 +198,15 @@ ABI struct FixedPositionsArgs {
   i64* positions;
 };
 
-// For lists padded to one width: each item's row among the heap's joined items, plus one, or 0 for none.
+// For lists padded to one width: each item's row among the heap's concatenated items, plus one, or 0 for none.
 KERNEL(fixed_positions, FixedPositionsArgs) {
-  i64 first = warp * ITEM_SPAN;
-  each(share_of(args.rows * args.width, warp, ITEM_SPAN), [&](int k) {
+  i64 first = warp * ITEMS_PER_WARP;
+  each(share_of(args.rows * args.width, warp, ITEMS_PER_WARP), [&](int k) {
     i64 row = (first + k) / args.width, item = first + k - row * args.width;
     u128 list = is_valid(args.validity, row) ? load(args.views + row) : u128();
     i64 size = items_in(list);
     bool fits = size == args.width || !list.low || args.fit == ANY_LENGTH || (args.fit == EXACT_OR_EMPTY && !size);
     if (!fits && !item) fail(args.report, WRONG_LIST_LENGTH, row, size, args.width);
-    args.positions[first + k] = fits && item < size ? follow(args.segments, list.low) + item + 1 : 0;
+    args.positions[first + k] = fits && item < size ? resolve(args.segments, list.low) + item + 1 : 0;
   });
 }

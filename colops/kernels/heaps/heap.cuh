@@ -1,4 +1,4 @@
-// The rows that point into a heap (see layout/storage.py), and how a kernel follows them.
+// The rows that point into a heap (see layout/storage.py), and how a kernel resolves their heap addresses.
 #pragma once
 #include "../../native/memory.cuh"
 
@@ -26,7 +26,7 @@ INLINE u128 make_view(const u8* bytes, u32 size, u64 address) {
 // A list is 16 bytes too: the heap addresses of its first item and of the one after its last.
 INLINE i64 items_in(u128 list) { return list.high - list.low; }
 
-// Adding `shift` to an address in a segment gives a pointer to bytes, or a row among the joined items.
+// Adding `shift` to an address in a segment gives a pointer to bytes, or a row among the concatenated items.
 ABI struct Segment {
   u64 first;
   u64 shift;
@@ -35,10 +35,10 @@ ABI struct Segment {
 ABI struct Segments {
   const Segment* table;  // sorted; null if there is at most one
   i64 count;
-  u64 only_shift;
+  u64 only_shift;  // used where there is no table
 };
 
-INLINE u64 follow(const Segments& segments, u64 address) {
+INLINE u64 resolve(const Segments& segments, u64 address) {
   if (!segments.table) return address + segments.only_shift;
   i64 low = 0;
   for (i64 high = segments.count; high - low > 1;) {
@@ -49,6 +49,7 @@ INLINE u64 follow(const Segments& segments, u64 address) {
   return address + load(&segments.table[low].shift);
 }
 
+// A string's bytes. `at` is where its view lies, since a short string's bytes are in there.
 INLINE const u8* bytes_of(const Segments& segments, const u128* at, u128 view) {
-  return size_of(view) <= INLINE_BYTES ? (const u8*)at + 4 : (const u8*)follow(segments, view.high);
+  return size_of(view) <= INLINE_BYTES ? (const u8*)at + 4 : (const u8*)resolve(segments, view.high);
 }

@@ -1,23 +1,24 @@
-// A table as the copying kernels see it: strips of fixed-width values, each with an optional validity.
+// A table as gather and scatter see it: flat columns of fixed-width values, each with an optional validity bitmap.
 #pragma once
 #include "../primitives/indices.cuh"
 
 // With this many, a launch's arguments stay under the 4 KiB that every driver accepts.
 ABI constexpr int COLUMNS_PER_LAUNCH = 64;
 
+// A flat column that already exists.
 ABI struct Source {
   u8* values;
-  u64 validity;
+  u64 validity;  // a bit address, or 0 if no row is null
 };
 
-// Byte offsets from the launch's base. The validity is whole words, or -1 for none.
+// A new flat column, as byte offsets from the launch's `base`. Its validity starts at a word, or is -1 for none.
 ABI struct Output {
   i64 values;
   i64 validity;
   i32 width;
 };
 
-// One lane copies one value of any width.
+// One lane copies one value of any width. A null `from` writes zeros.
 INLINE void copy_value(u8* to, const u8* from, int width) {
   with_unit(unit_of(width), [&](auto zero) {
     using T = decltype(zero);

@@ -1,4 +1,4 @@
-"""Launches a gather (see take.cu)."""
+"""Launches a gather (see gather.cu)."""
 
 from collections.abc import Sequence
 
@@ -8,13 +8,14 @@ from ...layout.table_layout import NO_VALIDITY, merge_layouts, placement
 from ...native import abi
 from ...runtime.call import Call
 from ...runtime.devices.cpu import CPU
+from ...runtime.launch import launcher
 from ...runtime.memory.allocation import Buffer
 from ..primitives.indices import OUTSIDE_FAILS, TILE, Indices, warps_for
-from .gather_row_major import PackedRoute
+from .gather_row_major import RowMajorGather
 
-_TAKE, _PACK_MASKS = abi.Kernel("take"), abi.Kernel("pack_masks")
-_MASKED_SPAN = abi.constant("MASKED_SPAN")
-_pack_source, _pack_output = abi.packer("Source").pack, abi.packer("Output").pack
+_launch_gather, _launch_interleave_validity = launcher("gather"), launcher("interleave_validity")
+_INTERLEAVED_ROWS_PER_WARP = abi.constant("INTERLEAVED_ROWS_PER_WARP")
+_build_source, _build_output = abi.builder("Source"), abi.builder("Output")
 
 
 def gather_rows(
@@ -27,78 +28,93 @@ def gather_rows(
     in_order: bool = False,
     fallback: TableData | None = None,
 ) -> TableData:
-    """`null_rows` gives every column a validity, for indices that may name no row.
+    """Row k of the result is row `indices[k]` of `source`.
 
-    `in_order` says that the indices are known to rise, or nearly.
+    Where an index names no row, it is row k of `fallback`, or else a null. `null_rows` gives every column a validity
+    for such nulls. `in_order` says that the indices are known to rise, or nearly.
     """
-    strips = source.acquire(call)
-    form, heaps, count = strips.layout, strips.heaps, indices.length
-    kept: FlatTable | None = None
+    flat, memory = source.acquire(call), call.memory
+    layout, heaps, count = flat.layout, flat.heaps, indices.length
+    flat_fallback: FlatTable | None = None
     if fallback is not None:
-        kept = fallback.acquire(call)
-        form, heaps = merge_layouts(kept.layout, form), merge_table_heaps([kept, strips])
+        flat_fallback = fallback.acquire(call)
+        layout, heaps = merge_layouts(flat_fallback.layout, layout), merge_table_heaps([flat_fallback, flat])
     if null_rows:
-        form = form.with_null_rows
-    place = placement(form, count)
+        layout = layout.with_null_rows
+    place = placement(layout, count)
     if len(place.block_sizes) == 1:
-        blocks = [call.memory.allocate(place.block_sizes[0])]
-        base, outputs = call.memory.use(blocks[0]), place.relative_outputs
+        blocks = [memory.allocate(place.block_sizes[0])]
+        base, outputs = memory.use(blocks[0]), place.relative_outputs
     else:
-        blocks = [call.memory.allocate(size) for size in place.block_sizes]
-        base, outputs = 0, form.join_by_launch(place.outputs([call.memory.use(block) for block in blocks]))
+        blocks = [memory.allocate(size) for size in place.block_sizes]
+        base, outputs = 0, layout.join_by_launch(place.outputs([memory.use(block) for block in blocks]))
 
-    checked, cache_bytes = indices.pack(source.length, policy), call.device.cache_bytes
-    is_large = source.length * form.row_bytes > cache_bytes and not in_order
-    packed = PackedRoute.if_it_may_pay(call, form, source.length, count, checked) if is_large else None
-    # FlatTable that fit the cache are read one at a time, so that each stays there. Otherwise a warp moves
-    # all of them, and the indices are read once.
-    together = packed or count * 8 > cache_bytes or call.device is CPU
-    may_mask = is_large and not packed and source.length <= 2 * count and count * 8 <= cache_bytes
-    for number, (repeat, members) in enumerate(form.launches):
-        size, masks = len(members), None
-        if may_mask and form.mostly_nullable[number]:
-            masks = call.memory.allocate_if_free(
-                warps_for(size, 8) * warps_for(source.length, _MASKED_SPAN) * _MASKED_SPAN
-            )
-        arguments = (
-            call.report,
-            checked,
-            base,
-            repeat,
-            size,
-            size if together else 1,
-            kept is not None,
-            call.memory.use(packed.verdict) if packed else 0,
-            packed.plan.members[number] if packed else 0,
-            call.memory.use(masks) if masks else 0,
-            strips.sources[number],
-            kept.sources[number] if kept else b"",
-            outputs[number],
+    checked, cache_bytes = indices.to_struct(source.length, policy), call.device.cache_bytes
+    misses_cache = source.length * layout.row_bytes > cache_bytes and not in_order
+    row_major = RowMajorGather.if_it_may_pay(call, layout, source.length, count, checked) if misses_cache else None
+    # Columns that fit the cache are read one at a time, so that each stays there. Otherwise a warp moves all of
+    # them, and the indices are read once.
+    together = row_major or count * 8 > cache_bytes or call.device is CPU
+    may_interleave = misses_cache and not row_major and source.length <= 2 * count and count * 8 <= cache_bytes
+    for number, (repeat, members) in enumerate(layout.launches):
+        columns, interleaved = len(members), None
+        if may_interleave and layout.mostly_nullable[number]:
+            interleaved = _interleave_validity(call, flat, number, columns, checked)
+        _launch_gather(
+            call,
+            (count * repeat + TILE - 1) // TILE * (1 if together else columns or 1),
+            indices=checked,
+            base=base,
+            repeat=repeat,
+            columns=columns,
+            columns_per_warp=columns if together else 1,
+            has_fallback=fallback is not None,
+            is_random=memory.use(row_major.is_random) if row_major else 0,
+            row_major_columns=row_major.plan.columns_by_launch[number] if row_major else 0,
+            interleaved=memory.use(interleaved) if interleaved else 0,
+            source=flat.sources[number],
+            fallback=flat_fallback.sources[number] if flat_fallback else b"",
+            target=outputs[number],
         )
-        if masks:
-            call.launch(_PACK_MASKS, masks.size // _MASKED_SPAN, *arguments)
-        call.launch(_TAKE, (count * repeat + TILE - 1) // TILE * (1 if together else size or 1), *arguments)
-    if packed:
-        packed.launch(call, checked, count, strips, kept, place.outputs([call.memory.use(block) for block in blocks]))
+    if row_major:
+        row_major.launch(call, checked, count, flat, flat_fallback, place.outputs([memory.use(b) for b in blocks]))
     return TableData.from_blocks(call, count, place, blocks, heaps)
 
 
+def _interleave_validity(call: Call, source: FlatTable, launch: int, columns: int, indices: bytes) -> Buffer | None:
+    """Makes one byte a row from the validity of each eight columns of a launch. None if there is no room for it."""
+    warps = warps_for(columns, 8) * warps_for(source.length, _INTERLEAVED_ROWS_PER_WARP)
+    if interleaved := call.memory.allocate_if_free(warps * _INTERLEAVED_ROWS_PER_WARP):
+        address = call.memory.use(interleaved)
+        _launch_interleave_validity(call, warps, indices=indices, interleaved=address, source=source.sources[launch])
+    return interleaved
+
+
 def gather_array_rows(call: Call, address: int, rows: int, row_bytes: int, indices: Indices, policy: int) -> Buffer:
-    """The same for one array, which needs none of a table's bookkeeping."""
+    """`gather_rows` for one array, which needs none of a table's bookkeeping."""
     result = call.memory.allocate(indices.length * row_bytes)
     width = unit_of(address | row_bytes) if row_bytes else 0
     repeat = row_bytes // width if width else 1
-    head = (call.report, indices.pack(rows, policy), call.memory.use(result), repeat, 1, 1, False, 0, 0, 0)
-    output = _pack_output(0, NO_VALIDITY, width)
-    call.launch(_TAKE, warps_for(indices.length * repeat), *head, _pack_source(address, 0), b"", output)
+    _launch_gather(
+        call,
+        warps_for(indices.length * repeat),
+        indices=indices.to_struct(rows, policy),
+        base=call.memory.use(result),
+        repeat=repeat,
+        columns=1,
+        columns_per_warp=1,
+        source=_build_source(values=address),
+        target=_build_output(validity=NO_VALIDITY, width=width),
+    )
     return result
 
 
 def unit_of(size: int) -> int:
-    """The widest load that divides a size, or several sizes and addresses ORed together."""
+    """The widest load, up to 16 bytes, that divides a size, or several sizes and addresses ORed together."""
     return (size | 16) & -(size | 16)
 
 
-def merge_table_heaps(parts: Sequence[FlatTable]) -> list[Heap] | None:
-    having = [part.heaps for part in parts if part.heaps]
+def merge_table_heaps(tables: Sequence[FlatTable]) -> list[Heap] | None:
+    """For each flat column, a heap that serves the rows of all these tables. None if no column has a heap."""
+    having = [table.heaps for table in tables if table.heaps]
     return [merge_heaps(heaps) for heaps in zip(*having, strict=True)] if having else None

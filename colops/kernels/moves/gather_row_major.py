@@ -1,4 +1,4 @@
-"""Decides whether a gather may go by packed rows, and launches that (see take_packed.cu)."""
+"""Decides whether a gather may be faster through a row-major copy, and launches that (see gather_row_major.cu)."""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -8,97 +8,100 @@ from ...layout.table_data import FlatTable
 from ...layout.table_layout import TableLayout
 from ...native import abi
 from ...runtime.call import Call
+from ...runtime.launch import launcher
 from ...runtime.memory.allocation import Buffer
 from ..primitives.indices import TILE, warps_for
 
-_SAMPLE, _PACK, _TAKE = (abi.Kernel(name) for name in ("sample_indices", "pack_rows", "take_packed"))
-_MOST_STRIPS, _ROW_BYTES = abi.constant("PACKED_COLUMNS"), abi.constant("PACKED_ROW_BYTES")
-_pack_source = abi.packer("Source").pack
+_launch_sample_indices = launcher("sample_indices")
+_launch_transpose_to_rows, _launch_gather_row_major = launcher("transpose_to_rows"), launcher("gather_row_major")
+_MOST_COLUMNS, _MOST_ROW_BYTES = abi.constant("ROW_MAJOR_COLUMNS"), abi.constant("ROW_MAJOR_BYTES")
+_build_source = abi.builder("Source")
 
-# Measured on an H100, in the bytes that could be streamed in the same time.
+# The costs of a random read on an H100, as the number of bytes that could be read in order in the same time.
 RANDOM_READ_BYTES = 110
-CACHED_READ_BYTES = 32  # a random read that hits the L2 cache; for a validity bit it is half this
+CACHED_READ_BYTES = 32  # if it hits the L2 cache; for a validity bit it is half this
 
 
-class Group(NamedTuple):
-    """FlatTable that share a packed row."""
+class ColumnGroup(NamedTuple):
+    """Flat columns that share one row-major copy."""
 
     members: list[int]
     row_bytes: int
-    mask_bytes: int
+    mask_bytes: int  # for the validity bits of a row
 
 
-def _mask_bytes(strips: int) -> int:
-    return 4 if strips > 16 else (strips + 7) // 8
+def _mask_bytes(nullable_columns: int) -> int:
+    return 4 if nullable_columns > 16 else (nullable_columns + 7) // 8
 
 
-def _groups(form: TableLayout) -> list[Group]:
-    """Fills rows widest strip first. A row is padded to whole sectors only within one row of the source."""
-    strips = form.columns
-    fitting = [n for n, s in enumerate(strips) if s.repeat == 1 and s.width in (0, 1, 2, 4, 8, 16)]
-    rows: list[list[int]] = []
-    used = _ROW_BYTES + 1
-    for number in sorted(fitting, key=lambda n: -strips[n].width):
-        used += strips[number].width
-        if used > _ROW_BYTES or len(rows[-1]) == _MOST_STRIPS:
-            rows.append([])
-            used = strips[number].width
-        rows[-1].append(number)
+def _group_columns(layout: TableLayout) -> list[ColumnGroup]:
+    """Fills groups widest column first. A row is padded towards 32-byte sectors, but never past the table's width."""
+    columns = layout.columns
+    fitting = [n for n, column in enumerate(columns) if column.repeat == 1 and column.width in (0, 1, 2, 4, 8, 16)]
+    memberships: list[list[int]] = []
+    used = _MOST_ROW_BYTES + 1
+    for number in sorted(fitting, key=lambda n: -columns[n].width):
+        used += columns[number].width
+        if used > _MOST_ROW_BYTES or len(memberships[-1]) == _MOST_COLUMNS:
+            memberships.append([])
+            used = columns[number].width
+        memberships[-1].append(number)
     groups = []
-    for members in rows:
-        size = sum(strips[number].width for number in members)
-        padded = next(size + -size % unit for unit in (32, 16, 8, 4, 1) if size + -size % unit <= form.row_bytes)
-        nullable = sum(strips[number].nullable for number in members)
-        groups.append(Group(members, padded, _mask_bytes(nullable)))
+    for members in memberships:
+        size = sum(columns[number].width for number in members)
+        padded = next(size + -size % unit for unit in (32, 16, 8, 4, 1) if size + -size % unit <= layout.row_bytes)
+        nullable = sum(columns[number].nullable for number in members)
+        groups.append(ColumnGroup(members, padded, _mask_bytes(nullable)))
     return groups
 
 
-def _pays(form: TableLayout, group: Group, rows: int, count: int, cache_bytes: int) -> bool:
-    strips = [form.columns[number] for number in group.members]
-    misses = (min(1.0, rows * strip.width / (1.6 * cache_bytes)) for strip in strips if strip.width)
+def _pays(layout: TableLayout, group: ColumnGroup, rows: int, count: int, cache_bytes: int) -> bool:
+    """Whether gathering `count` random rows of `rows` saves more time than making the copy takes."""
+    columns = [layout.columns[number] for number in group.members]
+    misses = (min(1.0, rows * column.width / (1.6 * cache_bytes)) for column in columns if column.width)
     direct = sum(max(CACHED_READ_BYTES, RANDOM_READ_BYTES * share) for share in misses)
-    packed = RANDOM_READ_BYTES + group.row_bytes
-    if count * 8 > cache_bytes:  # below this, validity is read eight strips at a time either way
-        direct += CACHED_READ_BYTES / 2 * sum(strip.nullable for strip in strips)
-        packed += RANDOM_READ_BYTES * bool(group.mask_bytes)
-    return count * direct > count * packed + 2.5 * rows * group.row_bytes
+    row_major = RANDOM_READ_BYTES + group.row_bytes
+    if count * 8 > cache_bytes:  # below this, validity is read eight columns at a time either way
+        direct += CACHED_READ_BYTES / 2 * sum(column.nullable for column in columns)
+        row_major += RANDOM_READ_BYTES * bool(group.mask_bytes)
+    return count * direct > count * row_major + 2.5 * rows * group.row_bytes
 
 
 class Plan(NamedTuple):
-    groups: list[Group]
-    members: list[int]  # for each direct launch, a bit for each strip that the groups hold
-    masks_at: int  # in the scratch, which the groups use in turn
+    groups: list[ColumnGroup]
+    columns_by_launch: list[int]  # for each launch of the direct gather, a bit for each column that is in a group
+    masks_offset: int  # where the masks start in the scratch, which the groups use in turn
     scratch_bytes: int
 
 
 @lru_cache(maxsize=64)
-def _plan(form: TableLayout, rows: int, count: int, cache_bytes: int) -> Plan | None:
-    if not (groups := [group for group in _groups(form) if _pays(form, group, rows, count, cache_bytes)]):
+def _plan(layout: TableLayout, rows: int, count: int, cache_bytes: int) -> Plan | None:
+    if not (groups := [group for group in _group_columns(layout) if _pays(layout, group, rows, count, cache_bytes)]):
         return None
-    masks_at = rows * max(group.row_bytes for group in groups)
-    masks_at += -masks_at % 16
-    held = {number for group in groups for number in group.members}
-    members = [sum(1 << bit for bit, number in enumerate(launch.members) if number in held) for launch in form.launches]
-    return Plan(groups, members, masks_at, masks_at + rows * max(group.mask_bytes for group in groups))
+    masks_offset = rows * max(group.row_bytes for group in groups)
+    masks_offset += -masks_offset % 16
+    grouped = {number for group in groups for number in group.members}
+    bits = [sum(1 << bit for bit, number in enumerate(members) if number in grouped) for _, members in layout.launches]
+    return Plan(groups, bits, masks_offset, masks_offset + rows * max(group.mask_bytes for group in groups))
 
 
-class PackedRoute(NamedTuple):
-    """Both routes are queued. A kernel's verdict, on whether the indices are scattered, says which one runs."""
+class RowMajorGather(NamedTuple):
+    """This and the direct gather are both queued. A kernel samples the indices, and its answer says which one works."""
 
     plan: Plan
     scratch: Buffer
-    verdict: Buffer
+    is_random: Buffer  # that answer
 
     @staticmethod
-    def if_it_may_pay(call: Call, form: TableLayout, rows: int, count: int, indices: bytes) -> "PackedRoute | None":
-        plan = _plan(form, rows, count, call.device.cache_bytes)
+    def if_it_may_pay(
+        call: Call, layout: TableLayout, rows: int, count: int, indices: bytes
+    ) -> "RowMajorGather | None":
+        plan = _plan(layout, rows, count, call.device.cache_bytes)
         if not plan or not (scratch := call.memory.allocate_if_free(plan.scratch_bytes)):
             return None
-        verdict = call.memory.allocate(4)
-        call.launch(
-            _SAMPLE, 1, call.report, indices, call.device.cache_bytes // form.row_bytes, call.memory.use(verdict)
-        )
-        return PackedRoute(plan, scratch, verdict)
+        is_random, cached_rows = call.memory.allocate(4), call.device.cache_bytes // layout.row_bytes
+        _launch_sample_indices(call, 1, indices=indices, cached_rows=cached_rows, is_random=call.memory.use(is_random))
+        return RowMajorGather(plan, scratch, is_random)
 
     def launch(
         self,
@@ -109,21 +112,28 @@ class PackedRoute(NamedTuple):
         fallback: FlatTable | None,
         outputs: Sequence[bytes],
     ) -> None:
-        plan, rows, flag, packed_rows = (
-            self.plan,
-            source.length,
-            call.memory.use(self.verdict),
-            call.memory.use(self.scratch),
-        )
-        # Fewer warps end sooner if this route is not taken, but there must be enough to fill the device.
-        span = TILE * (4 if min(rows, count) > 4 * TILE * call.device.busy_warps else 1)
-        for members, row_bytes, mask_bytes in plan.groups:
-            arguments = (
-                *(call.report, indices, flag, packed_rows, packed_rows + plan.masks_at, row_bytes, mask_bytes),
-                *(len(members), fallback is not None, span),
-                b"".join(_pack_source(*source.addresses[number]) for number in members),
-                b"".join(_pack_source(*fallback.addresses[number]) for number in members) if fallback else b"",
-                b"".join(outputs[number] for number in members),
-            )
-            call.launch(_PACK, warps_for(rows, span), *arguments)
-            call.launch(_TAKE, warps_for(count, span), *arguments)
+        is_random, scratch = call.memory.use(self.is_random), call.memory.use(self.scratch)
+        # Fewer warps end sooner if the indices are not random, but there must be enough to fill the device.
+        rows_per_warp = TILE * (4 if min(source.length, count) > 4 * TILE * call.device.busy_warps else 1)
+        for members, row_bytes, mask_bytes in self.plan.groups:
+            fields = {
+                "indices": indices,
+                "is_random": is_random,
+                "rows": scratch,
+                "masks": scratch + self.plan.masks_offset,
+                "row_bytes": row_bytes,
+                "mask_bytes": mask_bytes,
+                "columns": len(members),
+                "has_fallback": fallback is not None,
+                "rows_per_warp": rows_per_warp,
+                "source": _sources(source, members),
+                "fallback": _sources(fallback, members) if fallback else b"",
+                "target": b"".join(outputs[number] for number in members),
+            }
+            _launch_transpose_to_rows(call, warps_for(source.length, rows_per_warp), **fields)
+            _launch_gather_row_major(call, warps_for(count, rows_per_warp), **fields)
+
+
+def _sources(table: FlatTable, members: list[int]) -> bytes:
+    addresses = (table.addresses[number] for number in members)
+    return b"".join(_build_source(values=values, validity=validity) for values, validity in addresses)

@@ -1,22 +1,25 @@
-// Scatter, in two steps. `claim` checks every index and finds the last position that names each row.
-// Then either `take` merges by those claims, or `put` writes the winners in place.
+// Scatter, in two steps. A *position* is a place in the indices. `claim_rows` checks every index, and finds the last
+// position that names each row. Then either gather.cu merges the values with the target by those claims, or `scatter`
+// writes the values of the winning positions in place.
 //
 // A warp owns one tile of positions. Rows are shared between warps, so claims and validity use atomics.
 #include "flat_table.cuh"
 
-// Slots hold a position plus one, and start as zeros. There is a slot for every row, or else a hash
-// table at most half full whose keys are read from the indices.
+// A slot holds the claiming position plus one, and starts as zero. There is a slot for every row of the target,
+// or else the slots form a hash table, at most half full, whose keys are read from the indices.
 ABI struct Claims {
   u8* slots;  // null if the indices are unique
   i32 width;
   i32 hash_bits;  // 0 for a slot a row
 };
 
-// Visits the slots where `row` may be until f, given one, returns the position held there or 0.
-template <class T, class F> INLINE T* find_claim(const Report& report, const Indices& indices, const Claims& claims, i64 row, F f) {
+// Returns the slot for `row`: the first that is empty or that holds a claim to it. f(slot) reads a slot.
+template <class T, class F>
+INLINE T* find_claim(const Report& report, const Indices& indices, const Claims& claims, i64 row, F f) {
   T* slots = (T*)claims.slots;
   if (!claims.hash_bits) return slots + row;
-  for (u64 at = u64(row) * 0x9e3779b97f4a7c15ull >> (64 - claims.hash_bits);; at = (at + 1) & ((1ull << claims.hash_bits) - 1)) {
+  for (u64 at = u64(row) * 0x9e3779b97f4a7c15ull >> (64 - claims.hash_bits);;
+       at = (at + 1) & ((1ull << claims.hash_bits) - 1)) {
     T holder = f(slots + at);
     if (!holder || row_at(report, indices, holder - 1) == row) return slots + at;
   }
@@ -36,7 +39,7 @@ ABI struct ClaimArgs {
   i64 band_rows;
 };
 
-ABI constexpr int CLAIM_SPAN = 256;
+ABI constexpr int CLAIMS_PER_WARP = 256;
 
 INLINE void claim_row(const ClaimArgs& args, i64 row, i64 position) {
   with_claim_type(args.claims, [&](auto zero) {
@@ -47,21 +50,25 @@ INLINE void claim_row(const ClaimArgs& args, i64 row, i64 position) {
   });
 }
 
-KERNEL(claim, ClaimArgs) {
+KERNEL(claim_rows, ClaimArgs) {
   const Indices& indices = args.indices;
-  i64 spans = divide_up(indices.count, i64(CLAIM_SPAN)), band = warp < spans ? 0 : warp / spans;
-  i64 start = (warp - band * spans) * CLAIM_SPAN, low = band * args.band_rows;
-  int count = lesser(indices.count - start, i64(CLAIM_SPAN));
+  i64 warps_per_band = divide_up(indices.count, i64(CLAIMS_PER_WARP)),
+      band = warp < warps_per_band ? 0 : warp / warps_per_band;
+  i64 start = (warp - band * warps_per_band) * CLAIMS_PER_WARP, low = band * args.band_rows;
+  int count = lesser(indices.count - start, i64(CLAIMS_PER_WARP));
   u64 size = greater(lesser(args.band_rows, indices.limit - low), i64(0));
-  if (band && indices.width == 4 && args.claims.width == 4 && !indices.validity && count == CLAIM_SPAN && indices.limit < 0x7fffffff) {
-    // The first band has checked these, and later ones are many, so they get a loop with little in it.
+  if (band && indices.width == 4 && args.claims.width == 4 && !indices.validity && count == CLAIMS_PER_WARP &&
+      indices.limit < 0x7fffffff) {
+    // The first band has checked the indices. The later bands are many, so the usual case has a shorter loop.
     u32 wrap = indices.kind == SIGNED ? indices.limit : 0, *slots = (u32*)args.claims.slots;
-    Tile<i32> halves[CLAIM_SPAN / TILE];
+    Tile<i32> halves[CLAIMS_PER_WARP / TILE];
 #pragma unroll
-    for (int half = 0; half < CLAIM_SPAN / TILE; half++)
-      each_slot([&](Slot slot) { halves[half][slot] = load_once((const i32*)indices.values + start + half * TILE + slot.k); });
+    for (int half = 0; half < CLAIMS_PER_WARP / TILE; half++)
+      each_slot([&](Slot slot) {
+        halves[half][slot] = load_once((const i32*)indices.values + start + half * TILE + slot.k);
+      });
 #pragma unroll
-    for (int half = 0; half < CLAIM_SPAN / TILE; half++) {
+    for (int half = 0; half < CLAIMS_PER_WARP / TILE; half++) {
       each_slot([&](Slot slot) {
         u32 row = halves[half][slot] + (halves[half][slot] < 0 ? wrap : 0);
         if (row - u32(low) < u32(size)) atomic_max(slots + row, u32(start + half * TILE + slot.k + 1));
@@ -78,19 +85,19 @@ KERNEL(claim, ClaimArgs) {
   }
 }
 
-ABI struct PutArgs {
+ABI struct ScatterArgs {
   Report report;
   Indices indices;
   Claims claims;
   i64 repeat;
-  i32 strips;
-  i32 unless_failed;
-  Source from[COLUMNS_PER_LAUNCH];
-  Source to[COLUMNS_PER_LAUNCH];
+  i32 columns;
+  i32 unless_failed;  // write nothing if the status holds a failure
+  Source source[COLUMNS_PER_LAUNCH];
+  Source target[COLUMNS_PER_LAUNCH];
   i32 widths[COLUMNS_PER_LAUNCH];
 };
 
-INLINE bool wins(const PutArgs& args, i64 row, i64 position) {
+INLINE bool wins(const ScatterArgs& args, i64 row, i64 position) {
   bool won = true;
   if (args.claims.slots) {
     with_claim_type(args.claims, [&](auto zero) {
@@ -101,18 +108,18 @@ INLINE bool wins(const PutArgs& args, i64 row, i64 position) {
   return won;
 }
 
-KERNEL(put, PutArgs) {
+KERNEL(scatter, ScatterArgs) {
   if (args.unless_failed && has_failed(args.report)) return;
   i64 first = warp * TILE;
   int n = share_of(args.indices.count * args.repeat, warp, TILE);
-  Repeated at(first, args.repeat);
+  RepeatedTile at(first, args.repeat);
   each(n, [&](int k) {
     i64 table_row = row_at(args.report, args.indices, at.index(k));
     if (table_row == NO_ROW || !wins(args, table_row, at.index(k))) return;
     i64 row = at.row(k, table_row);
-    for (int strip = 0; strip < args.strips; strip++) {
-      const Source &from = args.from[strip], &to = args.to[strip];
-      int width = args.widths[strip];
+    for (int column = 0; column < args.columns; column++) {
+      const Source &from = args.source[column], &to = args.target[column];
+      int width = args.widths[column];
       if (width) copy_value(to.values + row * width, from.values + (first + k) * width, width);
       if (!to.validity) continue;
       u64 bit = to.validity + row;

@@ -62,13 +62,13 @@ INLINE i64 row_at(const Report& report, const Indices& indices, i64 k) {
   return checked_row(report, indices, k, index);
 }
 
-// Where a strip has `repeat` rows for each row of its table, each index stands for that many.
-// This splits one tile of such a strip with a single 64-bit division.
-struct Repeated {
+// Where a flat column has `repeat` rows for each row of its table, each index stands for that many.
+// This splits one tile of such a column with a single 64-bit division.
+struct RepeatedTile {
   i64 first_index;
   u32 first_item, repeat;
 
-  INLINE Repeated(i64 first, i64 repeat)
+  INLINE RepeatedTile(i64 first, i64 repeat)
       : first_index(repeat == 1 ? first : first / repeat), first_item(first - first_index * repeat), repeat(repeat) {}
   INLINE u32 steps(int k) const { return repeat == 1 ? k : (first_item + k) / repeat; }
   INLINE i64 index(int k) const { return first_index + steps(k); }
@@ -79,7 +79,7 @@ struct Repeated {
 
 // The rows that n slots from `first` on name. Later slots get NO_ROW.
 INLINE void read_rows(const Report& report, const Indices& indices, i64 first, int n, i64 repeat, Tile<i64>& rows) {
-  auto run = [&](Repeated at) {
+  auto run = [&](RepeatedTile at) {
     with_index_reader(indices, [&](auto read) {
       each_slot([&](Slot slot) { rows[slot] = slot.k < n ? read(at.index(slot.k)) : 0; });
     });
@@ -87,6 +87,6 @@ INLINE void read_rows(const Report& report, const Indices& indices, i64 first, i
       rows[slot] = slot.k < n ? at.row(slot.k, checked_row(report, indices, at.index(slot.k), rows[slot])) : NO_ROW;
     });
   };
-  if (repeat == 1) run(Repeated(first, 1));
-  else run(Repeated(first, repeat));
+  if (repeat == 1) run(RepeatedTile(first, 1));
+  else run(RepeatedTile(first, repeat));
 }

@@ -5,82 +5,91 @@ from ...layout.table_data import validity_address, values_address
 from ...native import abi
 from ...runtime.call import Call
 from ...runtime.faults import Fault
+from ...runtime.launch import launcher
 from ...runtime.memory.allocation import Buffer
 from ...runtime.transfers import read_count
 from .indices import Indices, warps_for
-from .prefix_sum import allocate_counts, scan
+from .prefix_sum import allocate_counts, exclusive_scan
 
-_PACK, _UNPACK = abi.Kernel("pack_bits"), abi.Kernel("unpack_bits")
-_POSITIONS, _FILL = abi.Kernel("positions_of_ones"), abi.Kernel("fill_nulls")
-_SPAN = abi.constant("MASK_SPAN")
+_launch_pack_bits, _launch_unpack_bits = launcher("pack_bits"), launcher("unpack_bits")
+_launch_positions_of_ones, _launch_fill_nulls = launcher("positions_of_ones"), launcher("fill_nulls")
+_ROWS_PER_WARP = abi.constant("MASK_ROWS_PER_WARP")
 
 
 def bitmap_of(call: Call, bools: ColumnView, rows: int, ones: Buffer | None = None) -> Buffer:
-    """The rows that are true and not null. `ones` gets their number in each span."""
+    """A bitmap of the rows that are true and not null. `ones` gets the number that each warp found."""
     words = call.memory.allocate(bitmap_bytes(rows))
-    source = values_address(call, bools), validity_address(call, bools)
-    call.launch(_PACK, warps_for(rows, _SPAN), *source, rows, call.memory.use(words), call.memory.use(ones))
+    _launch_pack_bits(
+        call,
+        warps_for(rows, _ROWS_PER_WARP),
+        bools=values_address(call, bools),
+        validity=validity_address(call, bools),
+        rows=rows,
+        words=call.memory.use(words),
+        ones=call.memory.use(ones),
+    )
     return words
 
 
 def bools_of(call: Call, bits: int, rows: int) -> Buffer:
-    """From a bit address. Address 0 is all ones."""
+    """A byte for each bit from the bit address `bits` on. Address 0 stands for all ones."""
     bools = call.memory.allocate(rows)
-    call.launch(_UNPACK, warps_for(rows, _SPAN), bits, rows, call.memory.use(bools))
+    _launch_unpack_bits(call, warps_for(rows, _ROWS_PER_WARP), validity=bits, rows=rows, bools=call.memory.use(bools))
     return bools
 
 
 def count_valid(call: Call, view: ColumnView, rows: int) -> int:
-    """Waits."""
-    warps = warps_for(rows, _SPAN)
+    """The number of rows that are not null. Waits."""
+    warps = warps_for(rows, _ROWS_PER_WARP)
     ones = allocate_counts(call, warps)
-    call.launch(_PACK, warps, 0, validity_address(call, view), rows, 0, call.memory.use(ones))
-    return read_count(call, scan(call, ones))
+    _launch_pack_bits(call, warps, validity=validity_address(call, view), rows=rows, ones=call.memory.use(ones))
+    return read_count(call, exclusive_scan(call, ones))
 
 
 def true_positions(call: Call, bools: ColumnView, rows: int) -> Indices:
-    """Waits, for their number."""
-    warps = warps_for(rows, _SPAN)
+    """The rows that are true and not null, in order. Waits, to learn their number."""
+    warps, use = warps_for(rows, _ROWS_PER_WARP), call.memory.use
     ones = allocate_counts(call, warps)
     words = bitmap_of(call, bools, rows, ones)
     width = 4 if rows <= 2**32 else 8
-    positions = call.memory.allocate(width * read_count(call, scan(call, ones)))
-    call.launch(
-        _POSITIONS, warps, call.memory.use(words), rows, call.memory.use(ones), call.memory.use(positions), width
+    positions = call.memory.allocate(width * read_count(call, exclusive_scan(call, ones)))
+    _launch_positions_of_ones(
+        call, warps, words=use(words), rows=rows, starts=use(ones), positions=use(positions), width=width
     )
     return Indices.in_buffer(call, positions, width)
 
 
 def refuse_nulls(call: Call, validity: int, rows: int, fault: int) -> None:
-    """A null is `fault` at the next wait."""
+    """Reports `fault` at the next wait if any row is null."""
     if validity:
-        call.launch(_FILL, warps_for(rows, _SPAN), call.report, validity, 1, 1, rows, 0, 0, 0, 1, fault)
+        warps = warps_for(rows, _ROWS_PER_WARP)
+        _launch_fill_nulls(call, warps, validity=validity, per_bit=1, per_row=1, count=rows, width=1, fault=fault)
 
 
 def without_nulls(call: Call, view: ColumnView, rows: int, fill: bytes | None) -> Buffer:
-    """The values of a number column, or of fixed-size lists of numbers. A null fails unless filled."""
+    """The values of a column of numbers, or of fixed-size lists of them. A null becomes `fill`, or is an error."""
     levels = list(view.walk())
     items, per_row = levels[-1]
     storage, count = items.storage, rows * per_row
     values = items.values(count)
-    # Unfilled nulls become zeros where they lie, but never where something else sees a value.
+    # Without `fill`, null rows are set to zero. That needs no copy, unless another array or column sees those bytes.
     in_place = fill is None and not values.allocation.is_imported and not storage.is_masked_view
-    fault = Fault.NULL_VALUE if fill is None else Fault.NO_FAULT
     for level, repeat in levels:
         if level.storage.validity is None or not count:
             continue
         result = values if in_place else call.memory.allocate(values.size)
-        call.launch(
-            _FILL,
-            warps_for(count, _SPAN),
-            *(call.report, validity_address(call, level), per_row // repeat, per_row, count),
-            *(
-                call.memory.use(values),
-                call.memory.use(result),
-                int.from_bytes(fill or b"", "little"),
-                storage.width,
-                fault,
-            ),
+        _launch_fill_nulls(
+            call,
+            warps_for(count, _ROWS_PER_WARP),
+            validity=validity_address(call, level),
+            per_bit=per_row // repeat,
+            per_row=per_row,
+            count=count,
+            source=call.memory.use(values),
+            target=call.memory.use(result),
+            fill=int.from_bytes(fill or b"", "little"),
+            width=storage.width,
+            fault=Fault.NULL_VALUE if fill is None else Fault.NO_FAULT,
         )
         values, in_place = result, True
     return values

@@ -2,23 +2,24 @@
 
 from ...native import abi
 from ...runtime.call import Call
+from ...runtime.launch import launcher
 from ...runtime.memory.allocation import Buffer
 from .indices import warps_for
 
-_FLOATS, _INTEGERS = abi.Kernel("convert_floats"), abi.Kernel("resize_integers")
-_SPAN = abi.constant("NUMBER_SPAN")
+_launch_convert_floats, _launch_resize_integers = launcher("convert_floats"), launcher("resize_integers")
+_NUMBERS_PER_WARP = abi.constant("NUMBERS_PER_WARP")
 
 
 def convert_floats(call: Call, source: Buffer, target: Buffer) -> Buffer:
-    """From float32 to float64 or back, as the two sizes say."""
+    """Converts float32 to float64, or the reverse, as the two buffers' sizes say. Returns `target`."""
     count = max(source.size, target.size) // 8
-    call.launch(
-        _FLOATS,
-        warps_for(count, _SPAN),
-        call.memory.use(source),
-        call.memory.use(target),
-        count,
-        target.size > source.size,
+    _launch_convert_floats(
+        call,
+        warps_for(count, _NUMBERS_PER_WARP),
+        source=call.memory.use(source),
+        target=call.memory.use(target),
+        count=count,
+        widens=target.size > source.size,
     )
     call.stats.device_conversions += 1
     return target
@@ -35,12 +36,22 @@ def resize_integers(
     validity: int = 0,
     unsigned: bool = False,
 ) -> Buffer:
-    """Their widths follow from the buffers' sizes. A valid row beyond 64 bits, or not below `bound`, fails."""
+    """Converts integers between the widths that the two buffers' sizes imply, and adds `add`. Returns `target`.
+
+    A row that is not null is an error if it needs more than 64 bits, or if its magnitude is not below `bound`.
+    """
     if count:
-        call.launch(
-            _INTEGERS,
-            warps_for(count, _SPAN),
-            *(call.report, call.memory.use(source), validity, call.memory.use(target), count, add, bound),
-            *(source.size // count, target.size // count, unsigned),
+        _launch_resize_integers(
+            call,
+            warps_for(count, _NUMBERS_PER_WARP),
+            source=call.memory.use(source),
+            validity=validity,
+            target=call.memory.use(target),
+            count=count,
+            add=add,
+            bound=bound,
+            source_width=source.size // count,
+            target_width=target.size // count,
+            is_unsigned=unsigned,
         )
     return target

@@ -1,12 +1,13 @@
-"""Prefix sums (see scan.cu)."""
+"""Prefix sums (see prefix_sum.cu)."""
 
 from ...native import abi
 from ...runtime.call import Call
+from ...runtime.launch import launcher
 from ...runtime.memory.allocation import Buffer
 from .indices import warps_for
 
-_SUM, _SCAN = abi.Kernel("sum_spans"), abi.Kernel("scan_spans")
-_SPAN = abi.constant("SCAN_SPAN")
+_launch_sum_groups, _launch_scan_groups = launcher("sum_groups"), launcher("scan_groups")
+_COUNTS_PER_WARP = abi.constant("COUNTS_PER_WARP")
 
 
 def allocate_counts(call: Call, size: int) -> Buffer:
@@ -14,14 +15,14 @@ def allocate_counts(call: Call, size: int) -> Buffer:
     return call.memory.allocate(8 * (size + 1), fill=None if size else 0)
 
 
-def scan(call: Call, counts: Buffer) -> Buffer:
-    """Replaces each count by the sum of those before it. Returns the place of the total."""
-    size = counts.size // 8 - 1
-    warps = warps_for(size, _SPAN)
-    spans = None
+def exclusive_scan(call: Call, counts: Buffer) -> Buffer:
+    """Replaces each count by the sum of those before it. Returns the part of the buffer that holds the total."""
+    size, use = counts.size // 8 - 1, call.memory.use
+    warps = warps_for(size, _COUNTS_PER_WARP)
+    group_sums = None
     if warps > 1:
-        spans = allocate_counts(call, warps)
-        call.launch(_SUM, warps, call.memory.use(counts), size, call.memory.use(spans))
-        scan(call, spans)
-    call.launch(_SCAN, warps, call.memory.use(counts), size, call.memory.use(spans))
+        group_sums = allocate_counts(call, warps)
+        _launch_sum_groups(call, warps, counts=use(counts), size=size, group_sums=use(group_sums))
+        exclusive_scan(call, group_sums)
+    _launch_scan_groups(call, warps, counts=use(counts), size=size, group_sums=use(group_sums))
     return counts.part(8 * size, 8)

@@ -1,15 +1,15 @@
-// Copies ranges of bytes or bits, many in one launch. A warp owns RANGE_SPAN bytes of one range.
+// Copies ranges of bytes or bits, many in one launch. A warp owns RANGE_BYTES_PER_WARP bytes of one range.
 // The words at the ends of a bit range may be shared with another, so they are changed by atomics.
 #include "../../native/memory.cuh"
 
 ABI constexpr int RANGES_PER_LAUNCH = 96;
-ABI constexpr int RANGE_SPAN = 4096;
+ABI constexpr int RANGE_BYTES_PER_WARP = 4096;
 
 ABI struct Range {
-  u64 from;  // for bits, 0 stands for all ones
-  u64 to;
+  u64 source;  // for bits, 0 stands for all ones
+  u64 target;
   i64 size;
-  i64 first_warp;
+  i64 first_warp;  // the warps of all earlier ranges
   i32 is_bits;
 };
 
@@ -31,18 +31,19 @@ INLINE void copy_bit_range(u64 to, u64 from, i64 size) {
 }
 
 KERNEL(copy_ranges, RangeArgs) {
-  int low = 0;
+  int low = 0;  // a binary search finds this warp's range
   for (int step = 64; step; step /= 2)
     if (low + step < args.count && args.ranges[low + step].first_warp <= warp) low += step;
   const Range& range = args.ranges[low];
-  i64 span = range.is_bits ? 8 * RANGE_SPAN : RANGE_SPAN, done = (warp - range.first_warp) * span;
-  i64 size = lesser(range.size - done, span);
-  if (range.is_bits) return copy_bit_range(range.to + done, range.from ? range.from + done : 0, size);
-  if (LANES == 1 || size < span || (range.from | range.to) % 16)
-    return copy_bytes((u8*)range.to + done, (const u8*)range.from + done, size);
-  for (i64 at = done; at < done + span; at += TILE * 16) {
+  i64 per_warp = range.is_bits ? 8 * RANGE_BYTES_PER_WARP : RANGE_BYTES_PER_WARP,
+      done = (warp - range.first_warp) * per_warp;
+  i64 size = lesser(range.size - done, per_warp);
+  if (range.is_bits) return copy_bit_range(range.target + done, range.source ? range.source + done : 0, size);
+  if (LANES == 1 || size < per_warp || (range.source | range.target) % 16)
+    return copy_bytes((u8*)range.target + done, (const u8*)range.source + done, size);
+  for (i64 at = done; at < done + per_warp; at += TILE * 16) {
     Tile<u128> units;
-    each_slot([&](Slot slot) { units[slot] = load((const u128*)(range.from + at) + slot.k); });
-    each_slot([&](Slot slot) { store((u128*)(range.to + at) + slot.k, units[slot]); });
+    each_slot([&](Slot slot) { units[slot] = load((const u128*)(range.source + at) + slot.k); });
+    each_slot([&](Slot slot) { store((u128*)(range.target + at) + slot.k, units[slot]); });
   }
 }

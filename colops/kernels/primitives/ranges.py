@@ -6,19 +6,20 @@ from typing import Any
 
 from ...native import abi
 from ...runtime.call import Call
+from ...runtime.launch import launcher
 from .indices import warps_for
 
-_COPY = abi.Kernel("copy_ranges")
-_PER_LAUNCH, _SPAN = abi.constant("RANGES_PER_LAUNCH"), abi.constant("RANGE_SPAN")
-_pack_range = abi.packer("Range").pack
+_launch_copy_ranges = launcher("copy_ranges")
+_PER_LAUNCH, _BYTES_PER_WARP = abi.constant("RANGES_PER_LAUNCH"), abi.constant("RANGE_BYTES_PER_WARP")
+_build_range = abi.builder("Range")
 
 
 class Ranges:
-    """The copies are all queued by the end of the `with` block, in no set order."""
+    """Use it in `with`. All copies are queued by the end of the block, and they run in no set order."""
 
     def __init__(self, call: Call) -> None:
         self._call = call
-        self._packed: list[bytes] = []
+        self._structs: list[bytes] = []
         self._warps = 0
 
     def __enter__(self) -> Ranges:
@@ -36,17 +37,19 @@ class Ranges:
         self._add(source, target, size, True)
 
     def copy_bitmap(self, source: int, address: int, size: int) -> None:
-        """Fills a new bitmap, to the end of its last word."""
+        """Copies bits to a new bitmap at a byte `address`, and sets the rest of its last word."""
         self.copy_bits(source, address * 8, size)
         self.copy_bits(0, address * 8 + size, -size % 32)
 
     def _add(self, source: int, target: int, size: int, is_bits: bool) -> None:
         if size:
-            self._packed.append(_pack_range(source, target, size, self._warps, is_bits))
-            self._warps += warps_for(size, 8 * _SPAN if is_bits else _SPAN)
-            if len(self._packed) == _PER_LAUNCH:
+            self._structs.append(
+                _build_range(source=source, target=target, size=size, first_warp=self._warps, is_bits=is_bits)
+            )
+            self._warps += warps_for(size, 8 * _BYTES_PER_WARP if is_bits else _BYTES_PER_WARP)
+            if len(self._structs) == _PER_LAUNCH:
                 self._launch()
 
     def _launch(self) -> None:
-        self._call.launch(_COPY, self._warps, len(self._packed), b"".join(self._packed))
-        self._packed, self._warps = [], 0
+        _launch_copy_ranges(self._call, self._warps, count=len(self._structs), ranges=b"".join(self._structs))
+        self._structs, self._warps = [], 0

@@ -1,0 +1,59 @@
+"""`dask.read_parquet`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from ..parquet.read.page_table import RowGroup
+from ..parquet.reader import Decompress, Reader
+from ..parquet.scan.dataset import Dataset
+from ..parquet.scan.files import find_files
+from ..runtime.call import Call
+from .partitions import Partitions, delayed_task
+
+
+def read_parquet(
+    source: Any,
+    *,
+    max_bytes: int = 2**30,
+    columns: Sequence[str] | None = None,
+    filters: Any = None,
+    decompress: Decompress = "auto",
+    verify_checksums: bool = False,
+) -> Partitions:
+    """A part for each batch that `ParquetFile.iter_batches` would give. Only footers are read now.
+
+    `source` is paths or URLs that every worker shares. Damage in a page, or a change to a local file, is a
+    `ParquetError` from the task that reads it.
+
+    >>> colops.dask.read_parquet("trees.parquet", max_bytes=1).lengths
+    [2, 1]
+    """
+    if any(
+        not isinstance(one, (str, os.PathLike)) for one in (source if isinstance(source, (list, tuple)) else [source])
+    ):
+        raise TypeError("workers read paths and URLs, not bytes or file objects")
+    dataset = Dataset(find_files(source))
+    options = (columns if isinstance(columns, str | None) else list(columns), filters, decompress, verify_checksums)
+    batches = Reader(dataset, *options).batches(None, max_bytes) or [[]]
+    parts = [delayed_task(_Batch(dataset, groups, options).read) for groups in batches]
+    return Partitions(parts, [sum(group.rows for group in groups) for groups in batches] if filters is None else None)
+
+
+class _Batch:
+    """One task's row groups. It carries their files and the first one, for the schema, so no task lists files."""
+
+    def __init__(self, dataset: Dataset, groups: list[RowGroup], options: tuple[Any, ...]) -> None:
+        numbers = sorted({0, *(group.file_number for group in groups)})
+        self._files = [dataset.files[number] for number in numbers]
+        self._partitions = {name: values.take(numbers) for name, values in dataset.partitions.items()}
+        self._places = [(numbers.index(group.file_number), group.number) for group in groups]
+        self._options = options
+
+    def read(self) -> Any:
+        with Call("read_parquet") as call:
+            dataset = Dataset(self._files, self._partitions)
+            groups = [RowGroup(dataset.footer(file), number, file) for file, number in self._places]
+            return Reader(dataset, *self._options).read(call, groups)
