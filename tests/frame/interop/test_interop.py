@@ -42,7 +42,7 @@ class Offer:
 def borrow(obj):
     """On `cpu` this takes the way that GPU data does."""
     with Call("test") as call:
-        offered = arrow_device_in.Offered(obj)
+        offered = arrow_device_in.DeviceArrayCapsule(obj)
         storage = offered.column(call)
         return colops.Column(offered.field.type, TableData.from_storages(call, storage.length, [storage]))
 
@@ -241,7 +241,7 @@ def test_what_the_protocols_say_to_refuse(xp):
     with pytest.raises(ValueError, match="1 columns were asked for, but the table has 3"):
         colops.table(TREES).__arrow_c_device_array__(TREES.select([0]).schema.__arrow_c_schema__())
     with Call("test") as call, pytest.raises(ValueError, match="null as a whole"):
-        arrow_device_in.Offered(colops.column([{"a": 1}, None])).columns(call)
+        arrow_device_in.DeviceArrayCapsule(colops.column([{"a": 1}, None])).columns(call)
     for column in (colops.column(["a"]), colops.column(xp.arange(2), valid=[True, True])):
         with pytest.raises(BufferError):
             column.__dlpack__(copy=False)
@@ -252,7 +252,7 @@ def test_a_table_whose_null_rows_were_not_counted():
         offer = Offer(colops.column([{"a": 1}, {"a": 2}, None]))
         offer.struct.array.null_count, offer.struct.array.length = -1, rows
         with Call("test") as call:
-            return colops.Table(*arrow_device_in.Offered(offer).columns(call))
+            return colops.Table(*arrow_device_in.DeviceArrayCapsule(offer).columns(call))
 
     assert rows_of(take(2)) == [{"a": 1}, {"a": 2}]
     with pytest.raises(colops.NullValueError, match="row 2 is null as a whole"):
