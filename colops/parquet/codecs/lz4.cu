@@ -3,7 +3,7 @@
 //
 // LZ4_RAW is one bare block. The older codec LZ4 is that too from some writers, and from others Hadoop's
 // frames: an uncompressed size, and then blocks until that is made, each after its own size. Sizes are big-endian.
-#include "matches.cuh"
+#include "lz77.cuh"
 
 struct Lz4 {
   static constexpr bool HAS_BOTH = true;

@@ -1,5 +1,5 @@
 // Finishes pages that nvCOMP decompressed, and turns its verdicts into ours. A warp owns one page.
-#include "matches.cuh"
+#include "lz77.cuh"
 
 ABI struct NvcompArgs {
   InflateArgs inflate;

@@ -5,7 +5,7 @@
 // found where it begins. The format does not promise that. So if any block fails, `retry_snappy` gives the
 // page to one warp, which also words the error if the page is damaged.
 #include "../format/chain.cuh"
-#include "matches.cuh"
+#include "lz77.cuh"
 
 // What a tag says by itself. It declines literals above 60 bytes and 32-bit offsets.
 struct SnappyTag {

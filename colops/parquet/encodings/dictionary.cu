@@ -1,7 +1,7 @@
 // PLAIN_DICTIONARY and RLE_DICTIONARY: one byte that gives the indices' bit width, then the indices in
 // the hybrid form. The dictionary is already decoded, to values of the column's own width.
 #include "../../kernels/moves/flat_table.cuh"
-#include "hybrid.cuh"
+#include "rle_hybrid.cuh"
 #include "values.cuh"
 
 struct IndexScratch {

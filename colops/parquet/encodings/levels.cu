@@ -8,7 +8,7 @@
 // A warp owns one page. Under lists it cannot know where its entries go, so `count_levels` counts
 // them, `scan_pages` sums the counts of a chunk, and `place_levels` decodes again. Validity starts as
 // all ones and is shared between pages, so nulls are cleared by atomics.
-#include "hybrid.cuh"
+#include "rle_hybrid.cuh"
 #include "../format/descriptors.cuh"
 
 struct LevelScratch {

@@ -1,5 +1,5 @@
 // RLE, for bools: a 4-byte size, then that many bytes of the hybrid form with one bit a value.
-#include "hybrid.cuh"
+#include "rle_hybrid.cuh"
 #include "values.cuh"
 
 struct BoolScratch {
