@@ -5,6 +5,36 @@ import struct
 PLAIN, RLE, BIT_PACKED, RLE_DICTIONARY = 0, 3, 4, 8
 INT32, BYTE_ARRAY = 1, 6
 REQUIRED, OPTIONAL, REPEATED = range(3)
+DATA_PAGE, DICTIONARY_PAGE = 0, 2
+
+
+def _struct(**ids):
+    """Returns a function that takes a struct's fields by name, and gives them by id for `thrift`."""
+    return lambda **fields: {ids[name]: value for name, value in fields.items()}
+
+
+# The field ids of parquet.thrift. They are written out again here, so that the tests do not share colops's mistakes.
+FileMetaData = _struct(version=1, schema=2, num_rows=3, row_groups=4)
+SchemaElement = _struct(type=1, repetition_type=3, name=4, num_children=5)
+RowGroup = _struct(columns=1, total_byte_size=2, num_rows=3)
+ColumnChunk = _struct(file_offset=2, meta_data=3)
+ColumnMetaData = _struct(
+    type=1,
+    encodings=2,
+    path_in_schema=3,
+    codec=4,
+    num_values=5,
+    total_uncompressed_size=6,
+    total_compressed_size=7,
+    data_page_offset=9,
+    statistics=12,
+)
+Statistics = _struct(max=1, min=2, max_value=5, min_value=6)
+PageHeader = _struct(
+    type=1, uncompressed_page_size=2, compressed_page_size=3, data_page_header=5, dictionary_page_header=7
+)
+DataPageHeader = _struct(num_values=1, encoding=2, definition_level_encoding=3, repetition_level_encoding=4)
+DictionaryPageHeader = _struct(num_values=1, encoding=2)
 
 
 def varint(number):
@@ -55,19 +85,31 @@ def ints(*values):
 
 def data_page(body, count, encoding=PLAIN, size=None, levels=RLE):
     size = len(body) if size is None else size
-    return thrift({1: 0, 2: size, 3: len(body), 5: {1: count, 2: encoding, 3: levels, 4: levels}}) + body
+    inner = DataPageHeader(
+        num_values=count, encoding=encoding, definition_level_encoding=levels, repetition_level_encoding=levels
+    )
+    sizes = PageHeader(type=DATA_PAGE, uncompressed_page_size=size, compressed_page_size=len(body))
+    return thrift(sizes | PageHeader(data_page_header=inner)) + body
 
 
 def dictionary_page(body, count):
-    return thrift({1: 2, 2: len(body), 3: len(body), 7: {1: count, 2: PLAIN}}) + body
+    inner = DictionaryPageHeader(num_values=count, encoding=PLAIN)
+    sizes = PageHeader(type=DICTIONARY_PAGE, uncompressed_page_size=len(body), compressed_page_size=len(body))
+    return thrift(sizes | PageHeader(dictionary_page_header=inner)) + body
 
 
 def file_of(pages, rows, values=None, physical=INT32, repetition=REQUIRED, codec=0, statistics=None):
     """One column called "a", in one row group."""
     body = b"".join(pages)
     size, values = Long(len(body)), Long(rows if values is None else values)
-    meta = {1: physical, 2: [PLAIN], 3: ["a"], 4: codec, 5: values, 6: size, 7: size, 9: Long(4)}
-    meta |= {12: statistics} if statistics else {}
-    schema = [{4: "root", 5: 1}, {1: physical, 3: repetition, 4: "a"}]
-    footer = thrift({1: 1, 2: schema, 3: Long(rows), 4: [{1: [{2: Long(4), 3: meta}], 2: size, 3: Long(rows)}]})
+    start = Long(len(b"PAR1"))
+    meta = ColumnMetaData(type=physical, encodings=[PLAIN], path_in_schema=["a"], codec=codec, num_values=values)
+    meta |= ColumnMetaData(total_uncompressed_size=size, total_compressed_size=size, data_page_offset=start)
+    meta |= ColumnMetaData(statistics=statistics) if statistics else {}
+    group = RowGroup(
+        columns=[ColumnChunk(file_offset=start, meta_data=meta)], total_byte_size=size, num_rows=Long(rows)
+    )
+    root = SchemaElement(name="root", num_children=1)
+    leaf = SchemaElement(type=physical, repetition_type=repetition, name="a")
+    footer = thrift(FileMetaData(version=1, schema=[root, leaf], num_rows=Long(rows), row_groups=[group]))
     return b"PAR1" + body + footer + struct.pack("<I", len(footer)) + b"PAR1"

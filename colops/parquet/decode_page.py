@@ -1,6 +1,5 @@
-"""`decode_page`."""
+"""`decode_page`: runs the kernels of a read on one page that the caller supplies."""
 
-import ctypes
 import operator
 from typing import Any
 
@@ -15,16 +14,15 @@ from ..kernels.primitives.ranges import Ranges
 from ..layout.storage import NO_HEAP, Heap, Storage, bitmap_bytes, reserve_addresses
 from ..layout.table_data import TableData, validity_address, values_address
 from ..layout.types import Kind, kind_of, merge_types, storage_type, width_of
-from ..native import library
 from ..runtime.call import Call
 from ..runtime.faults import Fault
 from ..runtime.memory.allocation import Buffer
 from ..runtime.sites import Places
-from .format.descriptors import CHUNK, PAGE, PAGE_PADDING, Encoding
-from .format.schema import PHYSICAL_WIDTHS, Conversion, Physical, conversion_of
-from .read.decode import Decode
+from .encodings.encoding_table import EncodingTrait, find_encoding
+from .format.descriptors import CHUNK, PAGE, PAGE_PADDING, Conversion, Encoding, Physical
+from .format.schema import PHYSICAL_WIDTHS, conversion_of
+from .read.decode import BatchDecode
 
-_can_decode = library.function("can_decode", ctypes.c_int64, ctypes.c_int64)
 _THE_PAGE = Places(lambda place: "the page", ParquetError)
 _FLOATS = {pa.float32(): Physical.FLOAT, pa.float64(): Physical.DOUBLE}
 
@@ -51,12 +49,12 @@ def decode_page(
     """
     physical, physical_width = _physical_of(type)
     code = Encoding.__members__.get(encoding)
-    if code is None or not _can_decode(code, physical):
+    if code is None or (info := find_encoding(code, physical)) is None:
         raise ParquetError(f"colops does not read the encoding {encoding!r} for {Physical(physical).name} values")
     if not 0 <= (rows := operator.index(num_values)) < 2**31:
         raise ValueError(f"a page has from 0 to 2**31 - 1 values, not {num_values}")
-    is_coded = code in (Encoding.PLAIN_DICTIONARY, Encoding.RLE_DICTIONARY)
-    if is_coded and not isinstance(dictionary, Column):
+    uses_dictionary = info.traits & EncodingTrait.USES_DICTIONARY
+    if uses_dictionary and not isinstance(dictionary, Column):
         raise ParquetError(f"a page in {encoding} needs a Column as its dictionary")
     conversion, width = conversion_of(physical, physical_width, type)
 
@@ -67,24 +65,18 @@ def decode_page(
         validity = call.memory.allocate(bitmap_bytes(rows), fill=0xFF) if nullable else None
         chunk, page = np.zeros(1, CHUNK), np.zeros(1, PAGE)
         _set(chunk, physical=physical, physical_width=physical_width, conversion=conversion, width=width)
-        _set(
-            chunk,
-            max_definition=bool(nullable),
-            values=call.memory.use(values),
-            validity=call.memory.use(validity) * 8,
-            levels=rows,
-            pages=rows > 0,
-        )
+        _set(chunk, max_definition=bool(nullable), levels=rows, pages=rows > 0)
+        _set(chunk, values=call.memory.use(values), validity=call.memory.use(validity) * 8)
         _set(page, data=call.memory.use(body), address=address, size=body.size - PAGE_PADDING, levels=rows)
         _set(page, encoding=code, definition=Encoding.RLE)
-        keeps_body = conversion == Conversion.AS_VIEW and code != Encoding.DELTA_BYTE_ARRAY
+        keeps_body = conversion == Conversion.AS_VIEW and info.traits & EncodingTrait.VIEWS_INTO_PAGE
         heaps: list[Heap] = [{address: body} if keeps_body else NO_HEAP]
-        if is_coded and dictionary is not None:
+        if uses_dictionary and dictionary is not None:
             entries = _entries(call, dictionary, type)
             _set(chunk, dictionary=values_address(call, entries), dictionary_size=len(dictionary))
             heaps = [entries.storage.heap]
         call.name_places(_THE_PAGE)
-        Decode(call, chunk, page).launch(heaps)
+        BatchDecode(call, chunk, page).launch(heaps)
         return Column(type, TableData.from_storages(call, rows, [Storage(rows, width, values, validity, heaps[0])]))
 
 
@@ -94,6 +86,7 @@ def _set(table: Any, **fields: int) -> None:
 
 
 def _physical_of(type: pa.DataType) -> tuple[int, int]:
+    """Returns the physical type in which pyarrow stores `type`, and its `Chunk::physical_width`."""
     if not isinstance(type, pa.DataType) or kind_of(type) not in (Kind.BOOL, Kind.BYTES, Kind.FIXED):
         raise TypeError(f"decode_page takes a flat pyarrow type, not {type}")
     stored, width = storage_type(type), width_of(type)
@@ -108,7 +101,7 @@ def _physical_of(type: pa.DataType) -> tuple[int, int]:
 
 
 def _padded(call: Call, data: Any) -> Buffer:
-    """A copy of the page, with the spare bytes that kernels may touch."""
+    """Copies the page to the device, and adds the spare bytes that kernels may touch."""
     array = (
         np.frombuffer(data, np.uint8) if isinstance(data, (bytes, bytearray, memoryview, pa.Buffer)) else as_array(data)
     )
@@ -123,6 +116,7 @@ def _padded(call: Call, data: Any) -> Buffer:
 
 
 def _entries(call: Call, dictionary: Column, type: pa.DataType) -> Any:
+    """Makes the dictionary an input of the call, checks its type and that it has no nulls, and returns its view."""
     if merge_types(type, dictionary.type) is None:
         raise TypeError(f"the dictionary holds {dictionary.type}, but the page holds {type}")
     (view,) = dictionary._data.acquire_columns(call)

@@ -1,4 +1,4 @@
-"""`read_parquet`, `ParquetFile` and `decode_pages`."""
+"""`ParquetFile`, which reads a source in parts, and the `Pages` that it can load for `decode_pages`."""
 
 from __future__ import annotations
 
@@ -13,44 +13,11 @@ from ..runtime.call import Call
 from .read import pipeline
 from .read.page_table import RowGroup
 from .read.pipeline import Progress
+from .read_parquet import read_parquet as read_parquet  # colops/__init__.py imports it from here
 from .reader import Decompress, Reader
-from .scan.dataset import Dataset, Selection
+from .scan.dataset import Dataset
 from .scan.files import find_files
-
-
-def read_parquet(
-    source: Any,
-    *,
-    columns: Sequence[str] | None = None,
-    row_groups: Iterable[int] | None = None,
-    filters: Any = None,
-    decompress: Decompress = "auto",
-    verify_checksums: bool = False,
-    progress: bool = False,
-) -> Table:
-    """Reads Parquet to a `Table` on the current device: the table that pyarrow's `read_table` gives.
-
-    `source` is a path, a glob, a directory (with Hive partitions), a URL, bytes, a file object, or a
-    list of those; the first file gives the schema. `columns` are names, or dotted paths into structs.
-    `row_groups` are numbered across the files, and come in the order asked. `filters` has pyarrow's
-    tuple form, gives exact rows, and may name columns that are not selected.
-
-    `decompress` is "auto", "host" or "device", which still leaves the host any codec that the device
-    lacks. "host" is the safe choice for Zstd and Gzip files that may be damaged. `verify_checksums=True`
-    checks the CRC of each page that has one. `progress=True` shows a bar, and needs tqdm.
-
-    Damage that the host meets is a `ParquetError` at once: in a footer, in a page header, or in a page
-    that it decompresses. Other damage is one at the next wait. Only `filters` and DELTA_BYTE_ARRAY pages
-    make this call wait.
-
-    >>> colops.read_parquet("trees.parquet", columns=["name"], filters=[("height", ">", 20)]).num_rows
-    2
-    """
-    with Call("read_parquet") as call:
-        reader = Reader(Dataset(find_files(source)), columns, filters, decompress, verify_checksums)
-        groups = reader.row_groups(row_groups)
-        with reader.progress_bar(groups, progress) as advance:
-            return reader.read(call, groups, advance)
+from .scan.selection import Selection
 
 
 class ParquetFile:
@@ -147,7 +114,7 @@ class ParquetFile:
         groups = reader.row_groups(row_groups)
         selection = reader.select(groups)
         with Call("load_pages") as call:
-            loaded = [pipeline.ResidentPages(call, page_table) for page_table in reader.walk(call, selection)]
+            loaded = [pipeline.ResidentPages(call, page_table) for page_table in reader.page_tables(call, selection)]
             return Pages(selection, loaded, TableData.from_storages(call, sum(group.rows for group in groups), []))
 
 
@@ -160,7 +127,8 @@ class Pages:
     """
 
     def __init__(self, selection: Selection, loaded: list[pipeline.ResidentPages], rows: TableData) -> None:
-        self._selection, self._loaded, self._data = selection, loaded, rows
+        self._selection, self._loaded = selection, loaded
+        self._data = rows  # it has no columns, but records the device and the call that loaded the pages
 
     @property
     def num_rows(self) -> int:
@@ -196,4 +164,4 @@ def decode_pages(pages: Pages) -> Table:
         raise TypeError(f"decode_pages takes what ParquetFile.load_pages gives, not a {type(pages).__name__}")
     with Call("decode_pages") as call:
         pages._data.acquire(call)
-        return pages._selection.table(call, [part.decode(call) for part in pages._loaded])
+        return pages._selection.assemble(call, [part.decode(call) for part in pages._loaded])

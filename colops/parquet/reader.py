@@ -7,13 +7,13 @@ from typing import Any, Literal
 
 from ..frame.table import Table
 from ..runtime.call import Call
-from .format.descriptors import stored_bytes
-from .format.schema import Conversion
+from .format.descriptors import Conversion, stored_bytes
 from .read import pipeline
 from .read.page_table import PageTable, RowGroup
 from .read.pipeline import Progress
-from .scan.dataset import Dataset, Name, Selection
+from .scan.dataset import Dataset, Name
 from .scan.filters import Filter
+from .scan.selection import Selection
 
 Decompress = Literal["auto", "host", "device"]
 
@@ -27,7 +27,8 @@ class Reader:
         self._dataset, self._decompress, self._verify = dataset, decompress, verify_checksums
         self._filter = None if filters is None else Filter(dataset, filters)
         self._names: list[Name] | None = None if columns is None else list(columns)
-        self._kept = len(dataset.schema if self._names is None else self._names)
+        # Columns that only the filter needs are read after these, and dropped from the result.
+        self._result_columns = len(dataset.schema if self._names is None else self._names)
         if self._filter:
             asked = dataset.schema.names if self._names is None else self._names
             if more := [name for name in self._filter.names if name not in asked]:
@@ -41,14 +42,16 @@ class Reader:
     def select(self, groups: list[RowGroup]) -> Selection:
         return Selection(self._dataset, self._names, groups)
 
-    def walk(self, call: Call, selection: Selection) -> Iterator[PageTable]:
-        for run in selection.runs:
-            page_table = run.walk(call, self._decompress)
+    def page_tables(self, call: Call, selection: Selection) -> Iterator[PageTable]:
+        """Reads the page headers for each item of `selection.by_schema` in turn."""
+        for alike in selection.by_schema:
+            page_table = alike.read_page_table(call, self._decompress)
             if self._verify:
                 page_table.verify_checksums()
             yield page_table
 
     def batches(self, chosen: Iterable[int] | None, max_bytes: int) -> list[list[RowGroup]]:
+        """Divides the row groups that have rows into lists that decode to at most `max_bytes`, or have just one."""
         if operator.index(max_bytes) <= 0:
             raise ValueError(f"max_bytes must be above 0, not {max_bytes}")
         batches: list[list[RowGroup]] = []
@@ -63,12 +66,11 @@ class Reader:
 
     def read(self, call: Call, groups: list[RowGroup], progress: Progress = None) -> Table:
         selection = self.select(groups)
-        table = selection.table(
-            call, [pipeline.read(call, page_table, progress) for page_table in self.walk(call, selection)]
-        )
+        decoded = [pipeline.read(call, page_table, progress) for page_table in self.page_tables(call, selection)]
+        table = selection.assemble(call, decoded)
         if self._filter is None:
             return table
-        return self._filter.apply(call, table, self._names or self._dataset.schema.names, self._kept)
+        return self._filter.apply(call, table, self._names or self._dataset.schema.names, self._result_columns)
 
     @contextmanager
     def progress_bar(self, groups: list[RowGroup], is_wanted: bool) -> Iterator[Progress]:
@@ -78,18 +80,19 @@ class Reader:
         from tqdm.auto import tqdm
 
         total = 0
-        for own, nodes in self.select(groups).runs:
+        for alike, nodes in self.select(groups).by_schema:
             numbers = [leaf.number for node in nodes if node for leaf in node.leaves()]
-            total += sum(stored_bytes(group.footer.chunks[group.number][numbers]) for group in own)
+            total += sum(stored_bytes(group.footer.chunks[group.number][numbers]) for group in alike)
         with tqdm(total=total, desc="read_parquet", unit="B", unit_scale=True) as bar:
             yield bar.update
 
 
 def _decoded_bytes(selection: Selection) -> Iterator[tuple[RowGroup, int]]:
-    """What each row group takes once decoded, at most, as far as the footer tells."""
-    for groups, nodes in selection.runs:
+    """Yields each row group with a bound on its decoded size, as far as the footer tells."""
+    for groups, nodes in selection.by_schema:
         leaves = [leaf for node in nodes if node for leaf in node.leaves()]
         numbers = [leaf.number for leaf in leaves]
+        # For each level: its value, 16 bytes for each list above it, and at most a validity bit for each node.
         bits = [8 * (leaf.width + 16 * leaf.max_repetition) + leaf.max_definition for leaf in leaves]
         keeps_pages = [leaf.conversion == Conversion.AS_VIEW for leaf in leaves]
         for group in groups:

@@ -1,6 +1,7 @@
 """Damages whole files, and reads each on the current device under a cap on time and, on `cpu`, on memory.
 
-Each must give a `ParquetError` that says where, or a sound table, and the next read must work. nvCOMP gets none.
+Each must give a `ParquetError` that says where, or a sound table, and the next read must work. nvCOMP is
+turned off, because it is not safe on damaged input.
 """
 
 import argparse
@@ -54,13 +55,13 @@ def change_bytes(random, data):
 
 
 def cut_short(random, data):
-    """At the end, or with the footer left whole."""
+    """Removes the end of the file, or the end of the pages with the footer left whole."""
     end = random.choice([len(data), len(data) - 8 - int.from_bytes(data[-8:-4], "little")])
     del data[random.randrange(end) : end]
 
 
 def lie_about_a_size(random, data):
-    """0x15 and 0x16 open most of Thrift's integers. The footer's length is kept right."""
+    """Replaces one of Thrift's integers, most of which follow a byte 0x15 or 0x16. The footer's length stays right."""
     footer_start = len(data) - 8 - int.from_bytes(data[-8:-4], "little")
     field = random.choice(list(re.finditer(rb"(?<=[\x15\x16\x26])[\x80-\xff]*[\x00-\x7f]", bytes(data[:-8]))))
     size = random.choice([0, -1, random.randrange(300), 2**20, 2**31 - 1, 2**31, 2**40, 2**63 - 1])

@@ -3,6 +3,7 @@
 // An input is a `Settings` and then a footer, a column chunk, or the bodies of its pages. The chunk goes through
 // the same steps as in pipeline.py, in buffers of the exact size. It is read twice, whole and split between warps,
 // over different junk, and both reads must agree and be sound, even after a failure.
+#include <dlfcn.h>
 #include <stdlib.h>
 
 #include <string>
@@ -15,7 +16,7 @@ typedef std::vector<u8> Buffer;
 #define REQUIRE(condition) ((condition) || (fprintf(stderr, "not so: %s\n", #condition), abort(), 0))
 
 struct Settings {
-  u8 type;   // in TYPES
+  u8 type;   // an index in TYPES
   u8 shape;  // bit 0: the leaf may be null. Then two bits for each node above: none, struct, list, nullable list
   u8 codec;
   u8 flags;
@@ -34,20 +35,47 @@ struct Type {
   int width;
 };
 
-// run.py has the same list, as Arrow types.
+// seeds.py has the same list, as Arrow types.
 const Type TYPES[] = {
     {BOOLEAN, 0, AS_NUMBER, 1},    {INT32, 4, AS_NUMBER, 1},   {INT32, 4, AS_NUMBER, 2},
     {INT32, 4, AS_NUMBER, 4},      {INT64, 8, AS_NUMBER, 8},   {INT64, 8, AS_NUMBER, 16},
     {INT32, 4, AS_NUMBER, 32},     {INT96, 12, FROM_INT96, 8}, {DOUBLE, 8, AS_NUMBER, 8},
     {BYTE_ARRAY, 0, AS_VIEW, 16},  {FIXED_LEN_BYTE_ARRAY, 3, AS_BYTES, 3},
-    {FIXED_LEN_BYTE_ARRAY, 5, FROM_BIG_END, 16}, {INT32, 4, NO_VALUES, 0}, {BYTE_ARRAY, 0, FROM_BIG_END, 16},
+    {FIXED_LEN_BYTE_ARRAY, 5, FROM_BIG_ENDIAN, 16}, {INT32, 4, NO_VALUES, 0}, {BYTE_ARRAY, 0, FROM_BIG_ENDIAN, 16},
 };
 constexpr i64 MOST_BYTES = 1 << 20, MOST_LEVELS = 2048;
-constexpr u64 KEPT_ADDRESS = 1ull << 32, SPELT_ADDRESS = 2ull << 32, CODE_ADDRESS = 3ull << 32, ITEMS_ADDRESS = 4ull << 32;
+// Made-up heap addresses, far enough apart to tell which segment an output points into.
+constexpr u64 PAGES_ADDRESS = 1ull << 32, EXPANDED_ADDRESS = 2ull << 32;
+constexpr u64 CODE_ADDRESS = 3ull << 32, ITEMS_ADDRESS = 4ull << 32;
 
+// One of the tables that the latest call into the host library gave.
 template <class T> std::vector<T> table(int number) {
   if (number >= results.count) return {};
-  return {(T*)(results.bytes.data() + results.ranges[2 * number]), (T*)(results.bytes.data() + results.ranges[2 * number + 1])};
+  u8* bytes = results.bytes.data();
+  return {(T*)(bytes + results.ranges[2 * number]), (T*)(bytes + results.ranges[2 * number + 1])};
+}
+
+// Finds a kernel that the table of encodings or of codecs names.
+typedef void (*Kernel)(const void* args, i64 first_warp, i64 last_warp);
+Kernel kernel_named(const std::string& name) {
+  void* found = dlsym(RTLD_DEFAULT, ("colops_" + name).c_str());
+  REQUIRE(found);
+  return (Kernel)found;
+}
+
+// Calls a kernel through a pointer that does not know its argument struct, as the `cpu` device does.
+__attribute__((no_sanitize("function"))) void launch(Kernel kernel, const void* args, i64 warps) {
+  kernel(args, 0, warps);
+}
+
+// The kernel of each stage but the last, which is DELTA_BYTE_ARRAY's.
+std::vector<Kernel> stage_kernels() {
+  std::vector<Kernel> kernels;
+  for (auto name : {"count_levels", "scan_pages", "place_levels", "speculate_byte_arrays", "link_byte_arrays"})
+    kernels.push_back(kernel_named(name));
+  for (const EncodingInfo& row : ENCODINGS)
+    if (!(row.traits & WAITS_FOR_SIZE)) kernels.push_back(kernel_named(row.kernel));
+  return kernels;
 }
 
 class Read {
@@ -57,14 +85,15 @@ class Read {
 
   Read(const Settings& settings, const Buffer& stored, bool splits) : splits(splits), junk(splits ? 0xa5 : 0x3c) {
     describe(settings, stored);
-    Routing routing = {{}, splits ? 0 : MOST_BYTES};
-    for (Codec codec : {SNAPPY, LZ4, LZ4_RAW}) routing.device_limits[codec] = MOST_BYTES;
+    DecompressLimits limits = {};
+    limits.largest_for_one_warp = splits ? 0 : MOST_BYTES;
+    for (const CodecInfo& row : CODECS) limits.largest_on_device[row.codec] = row.kernel ? MOST_BYTES : 0;
     HeaderProblem problem = {};
-    colops_walk_pages(&chunk, 1, &routing, 1, &problem);
+    colops_read_page_headers(&chunk, 1, &limits, 1, &problem);
     pages = table<Page>(0);
-    if (problem.fault || chunk.host_bytes || chunk.inflated_bytes + chunk.kept_bytes > MOST_BYTES) return;
+    if (problem.fault || chunk.host_bytes || chunk.decompressed_bytes + chunk.heap_bytes > MOST_BYTES) return;
     load();
-    direct(settings);
+    allocate_outputs(settings);
     if (!decode()) return;
     check();
     failed = status.call;
@@ -78,9 +107,9 @@ class Read {
   const Report report = {&status, 1, 1};
   std::vector<Page> pages;
   std::vector<Ancestor> ancestors;
-  std::vector<Buffer> held;
+  std::vector<Buffer> temporaries;
   u64 counted[3] = {};
-  i64 slots = 0, spelt_bytes = 0;
+  i64 slots = 0, expanded_bytes = 0;
 
   u8* allocate(std::vector<Buffer>& owner, i64 size, u8 fill) { return owner.emplace_back(size, fill).data(); }
   u64 bitmap(i64 bits) { return u64(allocate(outputs, divide_up(bits, i64(32)) * 4, 0xff)) * 8; }
@@ -93,8 +122,12 @@ class Read {
     chunk.conversion = type.conversion, chunk.width = type.width;
     for (int kinds = settings.shape >> 1 & 63; kinds & 3; kinds >>= 2) {
       Ancestor node = {};
-      node.validity = kinds & 1, node.defined = chunk.max_definition += kinds & 1, node.is_list = kinds >> 1 & 1;
-      chunk.max_definition += node.is_list, chunk.max_repetition += node.is_list;
+      bool is_nullable = kinds & 1;
+      node.validity = is_nullable;
+      node.is_list = kinds >> 1 & 1;
+      node.definition_level = chunk.max_definition + is_nullable;
+      chunk.max_definition += is_nullable + node.is_list;
+      chunk.max_repetition += node.is_list;
       ancestors.push_back(node);
     }
     chunk.max_definition += settings.shape & 1;
@@ -102,21 +135,22 @@ class Read {
   }
 
   void load() {
-    Kept kept = {allocate(held, chunk.kept_bytes + PAGE_PADDING, junk), KEPT_ADDRESS};
-    u8* scratch = allocate(held, chunk.arriving_bytes + chunk.inflated_bytes + PAGE_PADDING, junk);
-    colops_plan_load(&chunk, 1, pages.data(), &kept, 1, scratch, nullptr);
+    HeapCursor heap = {allocate(temporaries, chunk.heap_bytes + PAGE_PADDING, junk), PAGES_ADDRESS};
+    u8* scratch = allocate(temporaries, chunk.uploaded_bytes + chunk.decompressed_bytes + PAGE_PADDING, junk);
+    colops_plan_load(&chunk, 1, pages.data(), &heap, 1, scratch, nullptr);
     for (const Piece& piece : table<Piece>(0)) memcpy((void*)piece.device, (const void*)piece.host, piece.size);
-    std::vector<Inflation> jobs = table<Inflation>(1);
+    std::vector<DecompressJob> jobs = table<DecompressJob>(1);
     if (jobs.empty()) return;
-    InflateArgs args = {report, jobs.data(), i64(jobs.size())};
-    if (chunk.codec != SNAPPY) return colops_inflate_lz4(&args, 0, args.count);
-    colops_survey_snappy(&args, 0, jobs.back().surveys_through);
+    DecompressArgs args = {report, jobs.data(), i64(jobs.size())};
+    const CodecInfo& codec = CODECS[chunk.codec];
+    if (!(codec.traits & SPLITS_INTO_BLOCKS)) return launch(kernel_named(codec.kernel), &args, args.count);
+    colops_speculate_snappy(&args, 0, jobs.back().speculation_warps_end);
     colops_link_snappy(&args, 0, args.count);
-    colops_inflate_snappy(&args, 0, jobs.back().blocks_through);
+    colops_decompress_snappy(&args, 0, jobs.back().block_warps_end);
     colops_retry_snappy(&args, 0, args.count);
   }
 
-  void direct(const Settings& settings) {
+  void allocate_outputs(const Settings& settings) {
     slots = chunk.rows;
     for (size_t at = 0; at < ancestors.size(); at++) {
       Ancestor& node = ancestors[at];
@@ -127,7 +161,7 @@ class Read {
       node.capacity = slots = chunk.levels;
     }
     chunk.ancestors = ancestors.data(), chunk.ancestor_count = ancestors.size();
-    if (settings.flags & AS_CODES && chunk.width && !(chunk.encodings & ~(1 << RLE_DICTIONARY))) {
+    if (settings.flags & AS_CODES && chunk.width && !(chunk.encodings & ~find_encoding(RLE_DICTIONARY)->encodings)) {
       chunk.dictionary = allocate(outputs, chunk.dictionary_size * chunk.width, junk);
       chunk.code_address = CODE_ADDRESS;
     }
@@ -136,40 +170,47 @@ class Read {
   }
 
   bool decode() {
-    typedef void (*Kernel)(const DecodeArgs*, i64, i64);
-    const Kernel kernels[DECODE_DELTA_BYTE_ARRAY] = {
-        colops_count_levels, colops_scan_pages,   colops_place_levels,      colops_survey_byte_arrays,
-        colops_link_byte_arrays, colops_decode_plain, colops_decode_dictionary, colops_decode_rle,
-        colops_decode_delta_binary_packed, colops_decode_delta_length_byte_array, colops_decode_byte_stream_split};
+    static const std::vector<Kernel> kernels = stage_kernels();
     DecodeSizes sizes;
-    i64 lanes = splits ? 32 : 1, *warps = sizes.warps, work = 0;
+    i64 lanes = splits ? 32 : 1, *warps = sizes.warps, tasks = 0;
     colops_measure_decode(&chunk, 1, pages.data(), lanes, splits ? MOST_LEVELS : 1, &sizes);
-    for (i64 own : sizes.warps) work += own;
-    Chunk* chunks = (Chunk*)allocate(held, sizeof(Chunk) + sizes.pages * sizeof(Page) + work * sizeof(Work), junk);
-    colops_plan_decode(&chunk, 1, pages.data(), lanes, &sizes, allocate(held, sizes.workspace, junk), chunks);
-    DecodeArgs args = {report, chunks, (Page*)(chunks + 1), (Work*)((Page*)(chunks + 1) + sizes.pages)};
-    for (Kernel kernel : kernels) kernel(&args, 0, *warps), args.work += *warps++;
+    for (i64 stage_warps : sizes.warps) tasks += stage_warps;
+    u8* tables = allocate(temporaries, sizeof(Chunk) + sizes.pages * sizeof(Page) + tasks * sizeof(WarpTask), junk);
+    u8* workspace = allocate(temporaries, sizes.workspace_bytes, junk);
+    colops_plan_decode(&chunk, 1, pages.data(), lanes, &sizes, workspace, tables);
+    Page* planned_pages = (Page*)(tables + sizeof(Chunk));
+    DecodeArgs args = {report, (Chunk*)tables, planned_pages, (WarpTask*)(planned_pages + sizes.pages)};
+    for (Kernel kernel : kernels) {
+      launch(kernel, &args, *warps);
+      args.tasks += *warps++;
+    }
 
-    std::vector<Spelling> spellings(*warps);
-    SpellArgs spell = {args, spellings.data()};
-    colops_measure_delta_byte_array(&spell, 0, *warps);
-    for (const Spelling& own : spellings) spelt_bytes += greater(own.size, i64(0));
-    if (spelt_bytes > MOST_BYTES) return false;
-    u8* bytes = allocate(held, spelt_bytes + PAGE_PADDING, junk);
+    std::vector<PrefixExpansion> expansions(*warps);
+    ExpandArgs expand = {args, expansions.data()};
+    colops_measure_delta_byte_array(&expand, 0, *warps);
+    for (const PrefixExpansion& own : expansions) expanded_bytes += greater(own.size, i64(0));
+    if (expanded_bytes > MOST_BYTES) return false;
+    u8* bytes = allocate(temporaries, expanded_bytes + PAGE_PADDING, junk);
     i64 start = 0;
-    for (Spelling& own : spellings) own.bytes = bytes + start, own.address = SPELT_ADDRESS + start, start += greater(own.size, i64(0));
-    colops_decode_delta_byte_array(&spell, 0, *warps);
+    for (PrefixExpansion& own : expansions) {
+      own.bytes = bytes + start;
+      own.address = EXPANDED_ADDRESS + start;
+      start += greater(own.size, i64(0));
+    }
+    colops_decode_delta_byte_array(&expand, 0, *warps);
     return true;
   }
 
-  static bool within(u64 start, u64 size, u64 first, u64 count) { return start - first <= count && size <= count - (start - first); }
+  static bool within(u64 start, u64 size, u64 first, u64 count) {
+    return start - first <= count && size <= count - (start - first);
+  }
 
   void check_views(const u8* views, i64 count) const {
     for (i64 row = 0; row < count && chunk.conversion == AS_VIEW; row++) {
       u128 view = colops::load((const u128*)views + row);
       u32 size = size_of(view);
-      REQUIRE(size <= INLINE_BYTES || within(view.high, size, KEPT_ADDRESS, chunk.kept_bytes) ||
-              within(view.high, size, SPELT_ADDRESS, spelt_bytes));
+      REQUIRE(size <= INLINE_BYTES || within(view.high, size, PAGES_ADDRESS, chunk.heap_bytes) ||
+              within(view.high, size, EXPANDED_ADDRESS, expanded_bytes));
     }
   }
 
@@ -187,8 +228,8 @@ class Read {
   }
 };
 
-// Writes a page and its header. Fields are 32-bit integers with rising ids.
-void add_page(Buffer& chunk, int kind, i64 size, const u8* body, i64 stored, std::initializer_list<i64> inner) {
+// Writes a page and its header. `inner` has the fields of the struct for its type: 32-bit integers with ids from 1 up.
+void add_page(Buffer& chunk, int type, i64 size, const u8* body, i64 stored, std::initializer_list<i64> inner) {
   auto add_fields = [&](std::initializer_list<i64> fields) {
     for (i64 field : fields) {
       chunk.push_back(0x15);
@@ -196,8 +237,12 @@ void add_page(Buffer& chunk, int kind, i64 size, const u8* body, i64 stored, std
       chunk.push_back(field);
     }
   };
-  add_fields({kind, size, stored});
-  chunk.push_back((kind + 2) << 4 | Thrift::STRUCT);
+  using Field = spec::PageHeader;
+  int inner_id = Field::data_page_header;
+  if (type == spec::PageType::DICTIONARY_PAGE) inner_id = Field::dictionary_page_header;
+  if (type == spec::PageType::DATA_PAGE_V2) inner_id = Field::data_page_header_v2;
+  add_fields({type, size, stored});
+  chunk.push_back((inner_id - Field::compressed_page_size) << 4 | Thrift::STRUCT);
   add_fields(inner);
   chunk.insert(chunk.end(), {0, 0});
   chunk.insert(chunk.end(), body, body + stored);
@@ -207,12 +252,17 @@ Buffer chunk_of(const Settings& settings, Encoding encoding, const u8* data, i64
   Buffer chunk;
   if (encoding == RLE_DICTIONARY) {
     i64 own = lesser<i64>(settings.dictionary_size, size);
-    add_page(chunk, 2, own, data, own, {settings.dictionary_count, PLAIN});
+    add_page(chunk, spec::PageType::DICTIONARY_PAGE, own, data, own, {settings.dictionary_count, PLAIN});
     data += own, size -= own;
   }
-  i64 whole = settings.codec ? settings.size % MOST_BYTES : size, levels = settings.flags & OLD_LEVELS ? BIT_PACKED : RLE;
-  if (!(settings.flags & VERSION_2)) add_page(chunk, 0, whole, data, size, {settings.levels, encoding, levels, levels});
-  else add_page(chunk, 3, whole, data, size, {settings.levels, 0, 0, encoding, settings.definition_size, settings.repetition_size});
+  i64 whole = settings.codec ? settings.size % MOST_BYTES : size;
+  if (settings.flags & VERSION_2) {
+    add_page(chunk, spec::PageType::DATA_PAGE_V2, whole, data, size,
+             {settings.levels, 0, 0, encoding, settings.definition_size, settings.repetition_size});
+  } else {
+    i64 levels = settings.flags & OLD_LEVELS ? BIT_PACKED : RLE;
+    add_page(chunk, spec::PageType::DATA_PAGE, whole, data, size, {settings.levels, encoding, levels, levels});
+  }
   return chunk;
 }
 
@@ -220,12 +270,13 @@ void read_footer(const u8* data, i64 size) {
   constexpr u64 DATA_END = 1 << 20;
   colops_read_footer(data, size, DATA_END);
   for (const Chunk& chunk : table<Chunk>(0)) REQUIRE(chunk.start <= chunk.limit && chunk.limit <= DATA_END);
-  for (const Bounds& own : table<Bounds>(1)) REQUIRE(own.low_start <= own.low_end && own.low_end <= size && own.high_end <= size);
+  for (const Statistics& own : table<Statistics>(1))
+    REQUIRE(own.min_start <= own.min_end && own.min_end <= size && own.max_end <= size);
 }
 
 extern "C" int LLVMFuzzerTestOneInput(const u8* data, size_t size) {
   static const std::string target = getenv("FUZZ_TARGET");
-  static const std::pair<std::string, Encoding> ENCODINGS[] = {
+  static const std::pair<std::string, Encoding> ENCODING_TARGETS[] = {
       {"dictionary", RLE_DICTIONARY}, {"rle", RLE}, {"byte_stream_split", BYTE_STREAM_SPLIT},
       {"delta_binary_packed", DELTA_BINARY_PACKED}, {"delta_length_byte_array", DELTA_LENGTH_BYTE_ARRAY},
       {"delta_byte_array", DELTA_BYTE_ARRAY}};
@@ -235,9 +286,11 @@ extern "C" int LLVMFuzzerTestOneInput(const u8* data, size_t size) {
   memcpy(&settings, data, sizeof(settings));
   data += sizeof(settings), size -= sizeof(settings);
   settings.levels %= MOST_LEVELS + 1;
-  if (target != "headers") settings.codec = target == "snappy" ? SNAPPY : target != "lz4" ? 0 : settings.codec % 2 ? LZ4_RAW : LZ4;
+  if (target == "snappy") settings.codec = SNAPPY;
+  else if (target == "lz4") settings.codec = settings.codec % 2 ? LZ4_RAW : LZ4;
+  else if (target != "headers") settings.codec = UNCOMPRESSED;
   Encoding encoding = PLAIN;
-  for (const auto& [name, own] : ENCODINGS) encoding = name == target ? own : encoding;
+  for (const auto& [name, own] : ENCODING_TARGETS) encoding = name == target ? own : encoding;
   Buffer stored = target == "headers" ? Buffer(data, data + size) : chunk_of(settings, encoding, data, size);
   stored.shrink_to_fit();
   Read whole(settings, stored, false), split(settings, stored, true);

@@ -36,6 +36,7 @@ def build(name):
             "-fsanitize=fuzzer",
             "-O1",
             "-g1",
+            "-rdynamic",  # pages.cpp finds kernels by their names
             "-w",
             "-I",
             FOLDER,

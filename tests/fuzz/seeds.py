@@ -8,26 +8,20 @@ import pyarrow as pa
 from helpers import ALL_TYPES, random_array, random_table, to_parquet
 
 import colops
-from colops.parquet.scan.dataset import Dataset, Selection
+from colops.native import abi
+from colops.parquet.scan.dataset import Dataset
 from colops.parquet.scan.files import find_files
+from colops.parquet.scan.selection import Selection
 from colops.runtime.call import Call
 
-# As `TYPES` in pages.cpp.
+# These match `TYPES` in pages.cpp, in the same order.
 TYPES = [
-    *(
-        pa.bool_(),
-        pa.int8(),
-        pa.int16(),
-        pa.int32(),
-        pa.int64(),
-        pa.decimal128(18),
-        pa.decimal256(9),
-        pa.timestamp("ns"),
-    ),
-    *(pa.float64(), pa.binary(), pa.binary(3), pa.decimal128(11), pa.null()),
+    *(pa.bool_(), pa.int8(), pa.int16(), pa.int32(), pa.int64(), pa.decimal128(18), pa.decimal256(9)),
+    *(pa.timestamp("ns"), pa.float64(), pa.binary(), pa.binary(3), pa.decimal128(11), pa.null()),
 ]
+# Values of `Settings::shape` in pages.cpp.
 SHAPES = [0, 1, 0b011, 0b101, 0b111, 0b10100, 0b1110111]
-# For each target: the encoding, the codec, and the places in TYPES.
+# For each target: the encoding, the codec, and the indices in TYPES.
 PAGE_TARGETS = {
     "plain": ("PLAIN", "none", range(13)),
     "levels": ("PLAIN", "none", [3]),
@@ -52,22 +46,22 @@ def _field(type, shape):
 
 
 def _written(values, number, shape, encoding, codec, **options):
-    """The `Settings` struct, the file, and its chunk and pages."""
+    """Writes one column. Returns its `Settings` struct, the bytes of its chunk, and the bodies of its pages alone."""
     options |= {"store_decimal_as_integer": number in (5, 6), "use_deprecated_int96_timestamps": True}
     options |= {"compression": codec, "use_dictionary": not encoding, "column_encoding": encoding}
     data = to_parquet(pa.table([values], pa.schema([_field(TYPES[number], shape)])), **options)
     dataset = Dataset(find_files(data))
     with Call("seed") as call:
-        walked = Selection(dataset, None, dataset.row_groups()).runs[0].walk(call, "host")
-    (chunk,), first, last = walked.chunks, walked.pages[0], walked.pages[-1]
-    is_v2 = last["kind"] == 1
+        page_table = Selection(dataset, None, dataset.row_groups()).by_schema[0].read_page_table(call, "host")
+    (chunk,), first, last = page_table.chunks, page_table.pages[0], page_table.pages[-1]
+    is_v2 = last["kind"] == abi.enum("PageKind").DATA_V2.value
     level_sizes = (last["repetition"] * is_v2, last["definition"] * is_v2)
     counts = (chunk["levels"], chunk["rows"], first["levels"], first["size"] % 2**16, *level_sizes)
     settings = struct.pack(
         "<4B6HI", number, shape, chunk["codec"], is_v2 | 4 * (len(values) % 2), *counts, last["size"]
     )
     start = int(chunk["start"] - dataset.footer(0).chunks["start"][0, 0])  # the address of the file's bytes
-    bodies = [data[int(page["source"]) - start :][: page["stored_size"]] for page in walked.pages]
+    bodies = [data[int(page["source"]) - start :][: page["stored_size"]] for page in page_table.pages]
     return settings, data[int(chunk["start"]) - start : int(chunk["limit"]) - start], b"".join(bodies)
 
 
@@ -86,7 +80,7 @@ def _page_seeds(random, target):
             values = _values(random, number, shape, rows)
             settings, _, bodies = _written(values, number, shape, encoding, codec, data_page_version=version)
             yield settings + bodies
-    # Long enough to be split between warps.
+    # These pages are long enough to be split between warps.
     long = [(9, [b"ab"[: row % 3] for row in range(2048)])] if target == "plain" else []
     long += [(3, [row // 9 % 3 for row in range(2048)])] if target == "dictionary" else []
     long += [(9, [bytes([row]) * 70_000 for row in range(2)])] if codec != "none" else []

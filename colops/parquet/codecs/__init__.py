@@ -1,1 +1,1 @@
-"""The table of codecs, and a file for each."""
+"""Decompression: the table of codecs, our kernels for Snappy and LZ4, and the calls to nvCOMP and pyarrow."""

@@ -1,123 +1,90 @@
-"""Decompresses pages: by our kernels, by nvCOMP, or by pyarrow's codecs on the host."""
+"""Chooses where pages are decompressed, and hands each codec's pages to our kernel, to nvCOMP or to pyarrow."""
 
 import bisect
-import ctypes
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
-from ...errors import ParquetError
-from ...native import abi, library
-from ...native.threads import for_each
+from ...native import abi
 from ...runtime.call import Call
 from ...runtime.devices.cpu import CPU
 from ...runtime.devices.device import Device
+from ...runtime.launch import launcher
 from ...runtime.memory.allocation import Buffer
 from ...runtime.status import StatusVector
-from ..format.descriptors import Codec
-from . import nvcomp
+from . import nvcomp, pyarrow_codecs, snappy
+from .codec_table import CODECS
 
-INFLATION = abi.dtype("Inflation")
+DECOMPRESS_JOB = abi.dtype("DecompressJob")
 
-# With `decompress="auto"`, host threads take reads below this size and pages above this one. A warp needs several
-# times as long for a page as a core does, and wins only when there are many. Snappy's pages are many blocks.
+# With `decompress="auto"`, host threads take reads below the first size and pages above the second. A warp needs
+# several times as long for a page as a core does, so the GPU wins only when there are many pages. A codec that
+# splits its pages into blocks is exempt, since one page then keeps many warps busy.
 SMALL_READ_BYTES = 2**25
 GIANT_PAGE_BYTES = 2**22
 
-# Takes host arrays, and gives the buffer in which they will lie end to end.
-Send = Callable[..., Buffer]
-
-_JOB_FIELDS = ["from", "to", "from_size", "to_size", "prefix", "codec", "place"]
 _ANY_SIZE = 2**31
-_SNAPPY, _OURS = int(Codec.SNAPPY), {int(codec) for codec in (Codec.SNAPPY, Codec.LZ4, Codec.LZ4_RAW)}
-_BLOCK_BYTES = abi.constant("SNAPPY_BLOCK_BYTES")
-_LZ4, _SURVEY, _LINK, _BLOCKS, _RETRY = (
-    abi.Kernel(name, is_heavy=True)
-    for name in ("inflate_lz4", "survey_snappy", "link_snappy", "inflate_snappy", "retry_snappy")
-)
+_build_limits = abi.builder("DecompressLimits")
+_LAUNCHERS = {number: launcher(codec.kernel, is_heavy=True) for number, codec in CODECS.items() if codec.kernel}
 
 
-def routing(device: Device, chunks: NDArray[Any], decompress: str) -> bytes:
-    """The `Routing` struct (see headers.h)."""
-    limits = np.zeros(len(Codec), np.int64)
+def decompress_limits(device: Device, chunks: NDArray[Any], decompress: str) -> bytes:
+    """Makes the `DecompressLimits` struct (see codec_table.h) for a read of these chunks."""
+    largest = np.zeros(len(CODECS), np.int64)
     for codec in set(chunks["codec"].tolist()) if decompress != "host" else ():
-        if codec not in _OURS and (device is CPU or not nvcomp.reads(codec)):
+        if codec not in _LAUNCHERS and (device is CPU or not nvcomp.reads(codec)):
             continue
-        if decompress == "device" or device is CPU or codec == _SNAPPY:
-            limits[codec] = _ANY_SIZE
+        if decompress == "device" or device is CPU or CODECS[codec].splits_into_blocks:
+            largest[codec] = _ANY_SIZE
         elif chunks["declared_bytes"].sum() >= SMALL_READ_BYTES:
-            limits[codec] = GIANT_PAGE_BYTES
-    # Finding the blocks costs a core half as much as decompressing them, so it must have others idle.
-    whole_limit = GIANT_PAGE_BYTES if device is CPU else _BLOCK_BYTES
-    return abi.packer("Routing").pack(limits.tobytes(), whole_limit)
+            largest[codec] = GIANT_PAGE_BYTES
+    # Finding a page's blocks costs a core half as much as decompressing them. That pays only if other cores would
+    # be idle, so `cpu` splits giant pages alone.
+    largest_for_one_warp = GIANT_PAGE_BYTES if device is CPU else snappy.BLOCK_BYTES
+    return _build_limits(largest_on_device=largest.tobytes(), largest_for_one_warp=largest_for_one_warp)
+
+
+def prepare_on_device(
+    call: Call, jobs: NDArray[Any], send: Callable[..., Buffer], describe: Callable[[int], str]
+) -> list[Callable[[], None]]:
+    """Returns a function for each codec that launches its jobs. Call those once the upload is queued.
+
+    `send` adds host arrays to that upload, and returns the device buffer in which they will lie end to end.
+    `describe` puts a page's place in words.
+    """
+
+    def prepare(codec: int, codec_jobs: NDArray[Any], on_device: Buffer) -> Callable[[], None]:
+        if codec in _LAUNCHERS:
+            return lambda: _launch(call, codec, codec_jobs, call.memory.use(on_device))
+        return partial(nvcomp.NvcompBatch(call, codec, codec_jobs, on_device, send).launch, describe)
+
+    return [prepare(codec, codec_jobs, send(codec_jobs)) for codec, codec_jobs in _by_codec(jobs)]
+
+
+def decompress_on_host(call: Call, jobs: NDArray[Any], describe: Callable[[int], str]) -> None:
+    """Runs jobs whose addresses are in host memory. Damage is raised at once."""
+    for codec, codec_jobs in _by_codec(jobs):
+        if codec in _LAUNCHERS:
+            status = StatusVector(CPU.stream())
+            _launch(call.on(CPU.stream(), status), codec, codec_jobs, codec_jobs.ctypes.data)
+            if failure := status.read_failure():
+                raise failure.error(failure.message)
+        else:
+            pyarrow_codecs.decompress_pages(CODECS[codec], codec_jobs, describe)
 
 
 def _by_codec(jobs: NDArray[Any]) -> Iterator[tuple[int, NDArray[Any]]]:
-    """The jobs are sorted by it."""
+    """Yields each codec with its slice of the jobs, which read/load.h has sorted by codec."""
     codecs = jobs["codec"].tolist()
     for codec in sorted(set(codecs)):
         yield codec, jobs[bisect.bisect_left(codecs, codec) : bisect.bisect_right(codecs, codec)]
 
 
-def prepare_on_device(
-    call: Call, jobs: NDArray[Any], send: Send, describe: Callable[[int], str]
-) -> list[Callable[[], None]]:
-    """Sends the jobs, and returns what launches them."""
-
-    def launcher(codec: int, own: NDArray[Any], table: Buffer) -> Callable[[], None]:
-        if codec in _OURS:
-            return lambda: _launch(call, codec, own, call.memory.use(table))
-        return partial(nvcomp.Batch(call, codec, own, table, send).launch, describe)
-
-    return [launcher(codec, own, send(own)) for codec, own in _by_codec(jobs)]
-
-
 def _launch(call: Call, codec: int, jobs: NDArray[Any], address: int) -> None:
-    launches = [(_LZ4, len(jobs))]
-    if codec == _SNAPPY:  # it is the first codec, so its warps count from 0
-        surveys, blocks = int(jobs["surveys_through"][-1]), int(jobs["blocks_through"][-1])
-        pages = len(jobs) if surveys else 0
-        launches = [(_SURVEY, surveys), (_LINK, pages), (_BLOCKS, blocks), (_RETRY, pages)]
-    for kernel, warps in launches:
-        call.launch(kernel, warps, call.report, address, len(jobs))
-
-
-def inflate_on_host(call: Call, jobs: NDArray[Any], describe: Callable[[int], str]) -> None:
-    """The jobs' addresses are in host memory. Raises at once."""
-    for codec, own in _by_codec(jobs):
-        if codec in _OURS:
-            status = StatusVector(CPU.stream())
-            _launch(call.on(CPU.stream(), status), codec, own, own.ctypes.data)
-            if failure := status.read_failure():
-                raise failure.error(failure.message)
-        else:
-            threads = min(library.THREADS, int(own["to_size"].sum()) // 2**18 + 1)
-            for_each(partial(_inflate_page, describe), own[_JOB_FIELDS].tolist(), threads)
-
-
-def _inflate_page(describe: Callable[[int], str], job: tuple[int, ...]) -> None:
-    source, target, stored, size, prefix, codec, place = job
-    if prefix:
-        ctypes.memmove(target, source, prefix)
-    compressed, wanted = pa.foreign_buffer(source + prefix, stored - prefix), size - prefix
-    try:
-        made = _inflate(codec, compressed, target + prefix, wanted)
-    except (OSError, pa.ArrowInvalid) as error:
-        raise ParquetError(f"{describe(place)}: the compressed data is damaged ({error})") from None
-    if made != wanted:
-        found = made if made < wanted else "more"
-        raise ParquetError(f"{describe(place)}: it decompresses to {found} bytes, not {wanted}")
-
-
-def _inflate(codec: int, compressed: pa.Buffer, target: int, size: int) -> int:
-    # pyarrow's one-shot call is faster, but refuses a short output for Zstd alone. A stream says how much it made.
-    if codec == Codec.ZSTD:
-        inflated = pa.decompress(compressed, size, "zstd")
-        ctypes.memmove(target, inflated.address, size)
-        return size
-    with pa.CompressedInputStream(pa.BufferReader(compressed), Codec(codec).name.lower()) as stream:
-        return int(stream.readinto((ctypes.c_char * size).from_address(target))) + len(stream.read(1))
+    if CODECS[codec].splits_into_blocks:
+        snappy.launch(call, jobs, address)
+    else:
+        _LAUNCHERS[codec](call, len(jobs), jobs=address, count=len(jobs))

@@ -1,32 +1,37 @@
-// What Snappy and LZ4 share: a stream of sequences, each some literal bytes and then a copy of earlier
-// output. Every size and offset is checked. A format only says how to parse one sequence: `parse`
-// takes any, and `parse_common` may decline rare ones to be free of branches.
+// The LZ77 decoder that Snappy and LZ4 share. The input is a stream of *sequences*. Each has some literal bytes and
+// then a *match*, which is a copy of earlier output. Every size and offset is checked.
 //
-// A warp owns one page, or one block of it. One lane takes the sequences in turn. 32 lanes take up to 32 at once: they
-// parse at every byte of a stretch of input, find the true starts by pointer doubling, and then make
-// the output a tile of bytes at a time, resolving copies within the tile by pointer doubling again.
+// A `Format` says only how to parse one sequence. Its `parse` takes any sequence. Its `parse_common` may decline rare
+// ones, so that it needs no branches. HAS_LITERALS_AND_MATCH says whether one sequence can have both.
+//
+// A warp owns one page, or one block of a page. On `cpu` its one lane decodes the sequences in turn. 32 lanes decode
+// up to 32 at once. They parse at each of the next TILE input bytes, and find the true starts by pointer doubling.
+// They then make the output a tile at a time, and resolve matches within the tile by pointer doubling again.
 #pragma once
 #include "../format/bits.cuh"
-#include "../format/descriptors.cuh"
+#include "job.cuh"
 
 struct Sequence {
   u32 size;  // in the input; 0 if it does not lie whole within the bytes given
-  u32 literal_start, literal_size;
-  u32 match_size, offset;
+  u32 literal_start, literal_size;  // the start counts from the sequence's first byte
+  u32 match_size, offset;           // the offset is how far back in the output the match begins
 };
 
-struct MatchScratch {
+struct Lz77Scratch {
   static constexpr int WINDOW_BYTES = 1024, LOOKAHEAD = 256;
-  u128 window[(WINDOW_BYTES + LOOKAHEAD) / 16];  // `parse_common` may read past the input, and ignores it
-  u8 jumps[2][TILE + 4];
-  u32 ends[32];  // of each sequence's output
+  // A copy of the next input. `parse_common` may read past its end, but ignores what it finds there.
+  u128 window[(WINDOW_BYTES + LOOKAHEAD) / 16];
+  u8 jumps[2][TILE + 4];  // for each input byte, where a later sequence starts if one starts at that byte
+  // For each of the 32 sequences: where its output ends, where its match starts in the output, the match's offset,
+  // and what to add to a position in the output to find its literal in the input.
+  u32 ends[32];
   u32 match_starts[32], offsets[32], literal_shifts[32];
-  u32 consumed;
-  u8 links[TILE], bytes[TILE];
+  u32 consumed;                 // the input bytes of all those sequences
+  u8 links[TILE], bytes[TILE];  // for each byte of an output tile: which byte of the tile it copies, and its value
 };
 
-template <class Format> struct Matcher {
-  MatchScratch& scratch;
+template <class Format> struct Lz77Decoder {
+  Lz77Scratch& scratch;
   const u8 *in, *in_end;
   u8* out;
   u32 capacity, done = 0;
@@ -35,26 +40,27 @@ template <class Format> struct Matcher {
   // Returns the size of the output, or -1 if the input is damaged.
   INLINE i64 run() {
     while (in < in_end) {
-      int taken = LANES == 1 ? run_with_room() : run_many();
-      if (taken < 0 || (!taken && !run_one())) return -1;
+      int taken = LANES == 1 ? decode_short() : decode_many();
+      if (taken < 0 || (!taken && !decode_one())) return -1;
     }
     return done;
   }
 
+  // Whether the sequence, written at `start`, stays within the output and copies only bytes that exist.
   INLINE bool fits(const Sequence& next, u64 start) const {
     u64 match_start = start + next.literal_size;
     return match_start + next.match_size <= capacity && (!next.match_size || next.offset - 1 < match_start);
   }
 
-  // The whole warp takes one sequence of any length.
-  INLINE bool run_one() {
+  // The whole warp decodes one sequence of any length. Returns false if it is damaged.
+  INLINE bool decode_one() {
     Sequence next = Format::parse(in, in_end - in, true);
     if (!next.size || !fits(next, done)) return false;
     copy_bytes(out + done, in + next.literal_start, next.literal_size);
     sync();
     u8* to = out + done + next.literal_size;
     const u8* from = to - (next.match_size ? next.offset : 0);
-    // A copy may overlap its own output. Each step doubles what can be read.
+    // A match may overlap its own output. Each step doubles the bytes that are ready to be copied.
     for (u32 made = 0, part; made < next.match_size; made += part) {
       part = lesser(next.match_size - made, made + next.offset);
       copy_bytes(to + made, from, part);
@@ -64,22 +70,24 @@ template <class Format> struct Matcher {
     return true;
   }
 
-  // One lane, far from both ends: short copies are made 16 bytes at a time, and may overshoot.
-  INLINE int run_with_room() {
+  // One lane decodes short sequences for as long as it is far from the ends of both buffers. That lets it copy 16
+  // bytes at a time and overshoot. It always returns 0, so that `decode_one` takes the sequence that stopped it.
+  INLINE int decode_short() {
     constexpr u32 SHORT = 128, ROOM = 2 * SHORT + 32;
     const u8* at = in;
     u8 *const start = out, *to = out + done;
-    for (const u8 *const at_end = in_end, *const to_end = out + capacity; at_end - at >= ROOM && to_end - to >= ROOM;) {
+    const u8 *const at_end = in_end, *const to_end = out + capacity;
+    while (at_end - at >= ROOM && to_end - to >= ROOM) {
       Sequence next = Format::parse_common(at, SHORT);
       u8* match = to + next.literal_size;
       if (!next.size || next.match_size > SHORT || next.offset - 1 >= u64(match - start)) break;
       const u8 *literal = at + next.literal_start, *earlier = match - next.offset;
-      if (Format::HAS_BOTH) store((u128*)to, load((const u128*)literal));
-      // Chosen by arithmetic: as a branch this is mispredicted half the time.
-      u64 is_literal = Format::HAS_BOTH ? 0 : -u64(next.literal_size != 0);
+      if (Format::HAS_LITERALS_AND_MATCH) store((u128*)to, load((const u128*)literal));
+      // The source is chosen by arithmetic, because a branch here is mispredicted half the time.
+      u64 is_literal = Format::HAS_LITERALS_AND_MATCH ? 0 : -u64(next.literal_size != 0);
       const u8* source = (const u8*)((u64(literal) & is_literal) | (u64(earlier) & ~is_literal));
       if (next.literal_size <= 16 && next.match_size <= lesser(next.offset, 16u)) {
-        store((u128*)(Format::HAS_BOTH ? match : to), load((const u128*)source));
+        store((u128*)(Format::HAS_LITERALS_AND_MATCH ? match : to), load((const u128*)source));
       } else {
         for (u32 k = 0; k < next.literal_size; k += 16) memcpy(to + k, literal + k, 16);
         if (next.offset >= 8) for (u32 k = 0; k < next.match_size; k += 8) memcpy(match + k, earlier + k, 8);
@@ -91,12 +99,14 @@ template <class Format> struct Matcher {
     return 0;
   }
 
-  // Takes the sequences that start in the next TILE bytes, up to 32. Returns how many, or -1.
-  INLINE int run_many() {
-    if (window_end - in < lesser(i64(in_end - in), i64(MatchScratch::LOOKAHEAD)) || !window_end) move_window();
+  // Decodes up to 32 sequences that start in the next TILE bytes. Returns how many, or -1 for damage.
+  INLINE int decode_many() {
+    if (window_end - in < lesser(i64(in_end - in), i64(Lz77Scratch::LOOKAHEAD)) || !window_end) move_window();
     const u8* bytes = (const u8*)scratch.window + (in - window_start);
     u32 room = window_end - in;
-    auto parse_at = [&](u32 at) { return Format::parse_common(bytes + at, at < lesser(room, u32(TILE)) ? room - at : 0); };
+    auto parse_at = [&](u32 at) {
+      return Format::parse_common(bytes + at, at < lesser(room, u32(TILE)) ? room - at : 0);
+    };
     u32 start = find_start(parse_at);
     Sequence own = parse_at(start);
     int n = count_ones(vote(32, [&](int) { return own.size; }));
@@ -122,11 +132,11 @@ template <class Format> struct Matcher {
 
   INLINE void move_window() {
     window_start = in - u64(in) % 16;
-    window_end = window_start + lesser(i64(in_end - window_start), i64(MatchScratch::WINDOW_BYTES));
+    window_end = window_start + lesser(i64(in_end - window_start), i64(Lz77Scratch::WINDOW_BYTES));
     fetch_window(scratch.window, in, window_end);
   }
 
-  // Where this lane's sequence starts: lane k follows k jumps from byte 0. TILE means nowhere.
+  // Returns where this lane's sequence starts, or TILE if it has none. Lane k follows k jumps from byte 0.
   template <class Parse> INLINE u32 find_start(Parse parse_at) {
     Tile<u32> jump;
     each_slot([&](Slot slot) {
@@ -146,6 +156,7 @@ template <class Format> struct Matcher {
     return start;
   }
 
+  // Writes the next n bytes of output. A byte is *linked* if it copies another byte of this same tile.
   INLINE void make_tile(const u8* input, int n) {
     Tile<u32> link, byte;
     Tile<const u8*> source;
@@ -161,7 +172,7 @@ template <class Format> struct Matcher {
       link[slot] = is_linked ? from - done : slot.k;
       linked |= is_linked;
     });
-    // With no branch between them the loads overlap each other, and the resolving of links.
+    // No branch lies between these loads, so they are in flight together, and while the links are resolved.
     each_slot([&](Slot slot) { byte[slot] = *source[slot]; });
     if (vote(32, [&](int) { return linked; })) {
       do {
@@ -184,14 +195,3 @@ template <class Format> struct Matcher {
     sync();
   }
 };
-
-// Runs inflate(from, size, to, capacity), which gives the size made or -1. A bad page becomes zeros.
-template <class F> INLINE void inflate_page(const Report& report, const Inflation& job, F inflate) {
-  copy_bytes(job.to, job.from, job.prefix);
-  i64 capacity = job.to_size - job.prefix;
-  i64 made = inflate(job.from + job.prefix, job.from_size - job.prefix, job.to + job.prefix, capacity);
-  if (made == capacity) return;
-  fail(report, made < 0 ? BAD_COMPRESSED_DATA : WRONG_UNCOMPRESSED_SIZE, job.place, made, capacity);
-  sync();
-  each(i64(job.to_size), [&](i64 k) { job.to[k] = 0; });
-}

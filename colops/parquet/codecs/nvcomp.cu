@@ -1,13 +1,14 @@
-// Finishes pages that nvCOMP decompressed, and turns its verdicts into ours. A warp owns one page.
-#include "lz77.cuh"
+// Runs after nvCOMP has decompressed some pages. It copies each page's uncompressed levels, and reports a page that
+// nvCOMP refused or that came out at the wrong size. A warp owns one page.
+#include "job.cuh"
 
 ABI struct NvcompArgs {
-  InflateArgs inflate;
-  const i32* statuses;
-  const i64* sizes;
+  DecompressArgs decompress;
+  const i32* statuses;  // nvCOMP's status for each page, 0 if it succeeded
+  const i64* sizes;     // the bytes that it made for each page
 };
 
 KERNEL(finish_nvcomp, NvcompArgs) {
-  inflate_page(args.inflate.report, args.inflate.jobs[warp],
+  decompress_page(args.decompress.report, args.decompress.jobs[warp],
                [&](const u8*, i64, u8*, i64) { return args.statuses[warp] ? -1 : args.sizes[warp]; });
 }

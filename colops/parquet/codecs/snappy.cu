@@ -1,13 +1,16 @@
 // Snappy: a varint with the output's size, then elements. The low two bits of an element's tag say
 // whether it is a literal (0), or a copy whose offset takes 11, 16 or 32 bits.
 //
-// Writers compress each 64 KiB of a page by itself, so a warp can own one such block, once chain.cuh has
-// found where it begins. The format does not promise that. So if any block fails, `retry_snappy` gives the
-// page to one warp, which also words the error if the page is damaged.
+// Writers compress each 64 KiB block of a page by itself, so a warp can own one block. `speculate_snappy` and
+// `link_snappy` find where the blocks begin (see chain.cuh), and `decompress_snappy` decodes them. A warp owns the
+// whole of a page that has no `sections`.
+//
+// The format does not promise that blocks are independent. So if any block fails, `retry_snappy` gives the whole page
+// to one warp, which also reports the error if the page is really damaged.
 #include "../format/chain.cuh"
 #include "lz77.cuh"
 
-// What a tag says by itself. It declines literals above 60 bytes and 32-bit offsets.
+// What a tag byte says by itself. `size` is 0 for the rare tags: literals above 60 bytes, and 32-bit offsets.
 struct SnappyTag {
   u8 size, literal_size, match_size;
   u16 offset, offset_mask;  // the bits in the tag, and those to take from the next two bytes
@@ -17,7 +20,7 @@ struct SnappyTag {
       : size(kind == 0 ? (rest < 60 ? rest + 2 : 0) : (kind + 1) & 3),
         literal_size(kind == 0 ? rest + 1 : 0),
         match_size(kind == 0 ? 0 : kind == 1 ? 4 + (rest & 7) : rest + 1),
-        offset(kind == 0 ? 1 : kind == 1 ? rest >> 3 << 8 : 0),  // a literal's must only be safe
+        offset(kind == 0 ? 1 : kind == 1 ? rest >> 3 << 8 : 0),  // a literal's is unused, but must pass checks
         offset_mask(kind == 0 ? 0 : kind == 1 ? 0xff : 0xffff) {}
 };
 
@@ -28,10 +31,11 @@ struct SnappyTags {
   }
 };
 
+// The `Format` for both `Lz77Decoder` and `Chain`. In the chain, an element weighs the bytes that it makes.
 struct Snappy {
-  static constexpr bool HAS_BOTH = false;  // literals and a copy in one sequence
+  static constexpr bool HAS_LITERALS_AND_MATCH = false;
 
-  // A core looks tags up, where branches would be mispredicted. Lanes compute them.
+  // The host looks the tag up in a table, because branches would be mispredicted. A GPU's lanes compute it.
   static INLINE Sequence parse_common(const u8* at, u32 room) {
 #ifdef __CUDACC__
     const SnappyTag tag(*at);
@@ -58,14 +62,14 @@ struct Snappy {
     return {size, 0, 0, rest + 1, u32(load_bytes(at + 1, size - 1))};
   }
 
-  static INLINE Item read(const u8* at, u32 room) {
+  static INLINE ChainItem read(const u8* at, u32 room) {
     const SnappyTag tag(*at);
     if (tag.size - 1u < room) return {tag.size, u32(tag.literal_size + tag.match_size)};
     Sequence rare = parse(at, room, true);
     return {rare.size, rare.literal_size + rare.match_size};
   }
 
-  // A walk from a wrong byte soon meets a right one, and stays right.
+  // A walk that starts at a wrong byte soon lands on a true element, and is right from there on. So this starts early.
   static INLINE u32 guess(const u8* data, u32, u32 start) {
     constexpr u32 RUN_UP = 192;
     u32 at = start - RUN_UP;
@@ -74,21 +78,22 @@ struct Snappy {
   }
 };
 
-// A page's elements. `declared` is the size that it gives for its output, or -1.
+// The chain of a page's elements. `declared` is the output size that the page opens with, or -1 if that is damaged.
 struct SnappyPage : Chain<Snappy> {
   i64 declared;
 
-  INLINE SnappyPage(const Inflation& job) {
-    const u8* end = job.from + job.from_size;
+  INLINE SnappyPage(const DecompressJob& job) {
+    const u8* end = job.source + job.source_size;
     u64 number;
-    data = job.from + job.prefix;
+    data = job.source + job.prefix;
     declared = read_varint(data, end, number) && number <= 0xffffffff ? i64(number) : -1;
-    size = end - data, stretches = job.stretches;
+    size = end - data, sections = job.sections;
   }
 };
 
-// The job that owns this warp, which then counts from that job's first.
-template <class Through> INLINE Inflation& job_of(const InflateArgs& args, i64& warp, Through through) {
+// Finds the job that a warp belongs to, and makes `warp` count from that job's first warp. through(job) is the number
+// of warps of that job and all before it.
+template <class Through> INLINE DecompressJob& job_of(const DecompressArgs& args, i64& warp, Through through) {
   int low = 0;
   for (int high = args.count - 1; low < high;) {
     int middle = (low + high) / 2;
@@ -99,44 +104,48 @@ template <class Through> INLINE Inflation& job_of(const InflateArgs& args, i64& 
   return args.jobs[low];
 }
 
-INLINE void inflate_whole(const Report& report, const Inflation& job, MatchScratch& scratch) {
+INLINE void decompress_whole(const Report& report, const DecompressJob& job, Lz77Scratch& scratch) {
   SnappyPage page(job);
-  inflate_page(report, job, [&](const u8*, i64, u8* to, i64 capacity) {
+  decompress_page(report, job, [&](const u8*, i64, u8* to, i64 capacity) {
     if (page.declared != capacity) return page.declared;
-    return Matcher<Snappy>{scratch, page.data, page.data + page.size, to, u32(capacity)}.run();
+    return Lz77Decoder<Snappy>{scratch, page.data, page.data + page.size, to, u32(capacity)}.run();
   });
 }
 
-INLINE bool inflate_block(const Inflation& job, u32 number, MatchScratch& scratch) {
+// Decodes the elements that begin in one block of the output. Returns false, and reports nothing, if that fails.
+INLINE bool decompress_block(const DecompressJob& job, u32 number, Lz77Scratch& scratch) {
   SnappyPage page(job);
-  u32 capacity = job.to_size - job.prefix, start = number * SNAPPY_BLOCK_BYTES;
+  u32 capacity = job.target_size - job.prefix, start = number * SNAPPY_BLOCK_BYTES;
   if (page.declared != capacity) return false;
-  if (!number) copy_bytes(job.to, job.from, job.prefix);
-  Item first = page.find(start);
-  Item last = capacity - start > SNAPPY_BLOCK_BYTES ? page.find(start + SNAPPY_BLOCK_BYTES) : Item{page.size, capacity};
-  if (first.size > last.size || last.size > page.size || first.weight > last.weight || last.weight > capacity) return false;
-  u32 own = last.weight - first.weight;
-  return Matcher<Snappy>{scratch, page.data + first.size, page.data + last.size, job.to + job.prefix + first.weight, own}.run() == own;
+  if (!number) copy_bytes(job.target, job.source, job.prefix);
+  ChainItem first = page.find(start);
+  ChainItem last =
+      capacity - start > SNAPPY_BLOCK_BYTES ? page.find(start + SNAPPY_BLOCK_BYTES) : ChainItem{page.size, capacity};
+  if (first.size > last.size || last.size > page.size || first.weight > last.weight || last.weight > capacity)
+    return false;
+  u32 size = last.weight - first.weight;
+  const u8 *begin = page.data + first.size, *end = page.data + last.size;
+  return Lz77Decoder<Snappy>{scratch, begin, end, job.target + job.prefix + first.weight, size}.run() == size;
 }
 
-KERNEL(survey_snappy, InflateArgs) {
-  const Inflation& job = job_of(args, warp, [](const Inflation& job) { return job.surveys_through; });
-  SnappyPage(job).survey(warp);
+KERNEL(speculate_snappy, DecompressArgs) {
+  const DecompressJob& job = job_of(args, warp, [](const DecompressJob& job) { return job.speculation_warps_end; });
+  SnappyPage(job).speculate(warp);
 }
 
-KERNEL(link_snappy, InflateArgs) {
+KERNEL(link_snappy, DecompressArgs) {
   WARP_SCRATCH(LinkScratch, scratch);
-  if (args.jobs[warp].stretches) SnappyPage(args.jobs[warp]).link(scratch);
+  if (args.jobs[warp].sections) SnappyPage(args.jobs[warp]).link(scratch);
 }
 
-KERNEL(inflate_snappy, InflateArgs) {
-  WARP_SCRATCH(MatchScratch, scratch);
-  Inflation& job = job_of(args, warp, [](const Inflation& job) { return job.blocks_through; });
-  if (!job.stretches) inflate_whole(args.report, job, scratch);
-  else if (!inflate_block(job, warp, scratch)) once([&] { job.must_retry = true; });
+KERNEL(decompress_snappy, DecompressArgs) {
+  WARP_SCRATCH(Lz77Scratch, scratch);
+  DecompressJob& job = job_of(args, warp, [](const DecompressJob& job) { return job.block_warps_end; });
+  if (!job.sections) decompress_whole(args.report, job, scratch);
+  else if (!decompress_block(job, warp, scratch)) once([&] { job.must_retry = true; });
 }
 
-KERNEL(retry_snappy, InflateArgs) {
-  WARP_SCRATCH(MatchScratch, scratch);
-  if (args.jobs[warp].must_retry) inflate_whole(args.report, args.jobs[warp], scratch);
+KERNEL(retry_snappy, DecompressArgs) {
+  WARP_SCRATCH(Lz77Scratch, scratch);
+  if (args.jobs[warp].must_retry) decompress_whole(args.report, args.jobs[warp], scratch);
 }

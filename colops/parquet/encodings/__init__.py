@@ -1,1 +1,1 @@
-"""Levels, and a kernel file for each of Parquet's encodings."""
+"""Decoding: the table of encodings, a kernel file for each, and the kernels for levels."""

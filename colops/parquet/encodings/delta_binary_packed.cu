@@ -1,4 +1,6 @@
-// DELTA_BINARY_PACKED: integers as one run of deltas (see deltas.cuh).
+// DELTA_BINARY_PACKED: the page's integers are one run of deltas, whose layout deltas.cuh gives.
+//
+// A warp owns one page.
 #include "deltas.cuh"
 
 struct NumberScratch {
@@ -7,11 +9,11 @@ struct NumberScratch {
 
 KERNEL(decode_delta_binary_packed, DecodeArgs) {
   WARP_SCRATCH(NumberScratch, scratch);
-  Decoding job(args, warp);
-  Deltas deltas(job, job.data);
-  int spare = job.chunk.physical == INT32 ? 32 : 0;
-  job.run([&](int count) { return deltas.read(count, scratch.numbers); },
-          [&](const Slots& slots) {
-            slots.write_numbers([&](int rank) { return i64(scratch.numbers[rank] << spare) >> spare; });
-          });
+  PageDecoder decoder(args, warp);
+  DeltaDecoder deltas(decoder, decoder.data);
+  int spare = decoder.chunk.physical == INT32 ? 32 : 0;  // high bits to drop, since INT32 sums wrap at 32 bits
+  decoder.run([&](int count) { return deltas.read(count, scratch.numbers); },
+              [&](const TileWriter& tile) {
+                tile.write_numbers([&](int rank) { return i64(scratch.numbers[rank] << spare) >> spare; });
+              });
 }

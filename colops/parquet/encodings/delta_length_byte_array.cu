@@ -1,15 +1,17 @@
-// DELTA_LENGTH_BYTE_ARRAY: all sizes as a run of deltas, then all bytes (see deltas.cuh).
+// DELTA_LENGTH_BYTE_ARRAY: the sizes of all values as a run of deltas (see deltas.cuh), and then all their bytes.
+//
+// A warp owns one page.
 #include "deltas.cuh"
 
 KERNEL(decode_delta_length_byte_array, DecodeArgs) {
-  WARP_SCRATCH(SizedArrays::Scratch, scratch);
-  Decoding job(args, warp);
-  SizedArrays arrays(job, job.data);
-  job.run([&](int count) { return arrays.read(count, scratch); },
-          [&](const Slots& slots) {
-            job.write_byte_arrays(slots, [&](int rank) {
-              const u8* at = arrays.bytes + scratch.starts[rank];
-              return Bytes{at, scratch.sizes[rank], job.address_of(at)};
-            });
-          });
+  WARP_SCRATCH(DeltaLengthDecoder::Scratch, scratch);
+  PageDecoder decoder(args, warp);
+  DeltaLengthDecoder arrays(decoder, decoder.data);
+  decoder.run([&](int count) { return arrays.read(count, scratch); },
+              [&](const TileWriter& tile) {
+                decoder.write_byte_arrays(tile, [&](int rank) {
+                  const u8* at = arrays.bytes + scratch.starts[rank];
+                  return StoredValue{at, scratch.sizes[rank], decoder.address_of(at)};
+                });
+              });
 }

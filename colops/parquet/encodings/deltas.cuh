@@ -1,34 +1,37 @@
-// The run of deltas that all three DELTA encodings are built from.
+// Decodes a run of delta-packed integers, from which all three DELTA encodings are built.
 //
-// Four varints open it: values in a block, miniblocks in a block, values in all, and the first value.
-// Each block then has its least delta, a byte of bit width for each miniblock, and the miniblocks:
-// packed deltas less that least one. Signed varints are zigzag. Sums wrap. Miniblocks past the last
-// value have a width, which may be anything, and no bytes.
+// Four varints open the run: the values in a block, the miniblocks in a block, the values in all, and the first value.
+// Each block then has its least delta, a byte of bit width for each miniblock, and the miniblocks. A miniblock has
+// bit-packed deltas, from which the block's least was subtracted. Signed varints are zigzag, and sums wrap round.
+// Miniblocks past the last value have a width, which may be anything, but no bytes.
+//
+// Every lane of the warp reads each header. The lanes then unpack a miniblock together, and add it up with a scan.
 #pragma once
 #include "values.cuh"
 
-struct Deltas {
-  Decoding& job;
-  const u8* at;
-  const u8 *widths = nullptr, *packed = nullptr;
-  u64 last = 0, least = 0, bit = 0;
-  u64 unread = 0;  // values not yet in a miniblock that has been opened
-  u32 per_miniblock = 0, miniblocks = 0, miniblocks_left = 0, left = 0;
+struct DeltaDecoder {
+  PageDecoder& decoder;
+  const u8* at;                                   // the next header or miniblock
+  const u8 *widths = nullptr, *packed = nullptr;  // the next miniblock's width, and the open miniblock's deltas
+  u64 last = 0, least = 0, bit = 0;               // the latest value, the block's least delta, the place in `packed`
+  u64 unread = 0;                                 // values in the miniblocks that are not yet open
+  u32 per_miniblock = 0, miniblocks = 0;
+  u32 miniblocks_left = 0, left = 0;  // miniblocks that remain in the block, and values in the open miniblock
   int width = 0;
-  bool first_is_due = false;
+  bool first_is_due = false;  // the first value, which is in the run's header, has not been read yet
 
-  INLINE Deltas(Decoding& job, const u8* start) : job(job), at(start) {
+  INLINE DeltaDecoder(PageDecoder& decoder, const u8* start) : decoder(decoder), at(start) {
     u64 block, parts, total;
-    if (!job.ok || !varint(block) || !varint(parts) || !varint(total) || !signed_varint(last)) return;
+    if (!decoder.ok || !varint(block) || !varint(parts) || !varint(total) || !signed_varint(last)) return;
     if (!parts || !block || block > 0x7fffffff || block % parts || block / parts % 8) {
-      job.refuse(BAD_DELTA_HEADER, block, parts);
+      decoder.refuse(BAD_DELTA_HEADER, block, parts);
       return;
     }
     miniblocks = parts, per_miniblock = block / parts;
     first_is_due = total, unread = total ? total - 1 : 0;
   }
 
-  INLINE bool varint(u64& value) { return job.require_bytes(read_varint(at, job.end, value)); }
+  INLINE bool varint(u64& value) { return decoder.require_bytes(read_varint(at, decoder.end, value)); }
 
   INLINE bool signed_varint(u64& value) {
     bool ok = varint(value);
@@ -37,21 +40,21 @@ struct Deltas {
   }
 
   INLINE bool open_miniblock() {
-    if (!job.require_bytes(unread)) return false;
+    if (!decoder.require_bytes(unread)) return false;
     if (!miniblocks_left) {
-      if (!signed_varint(least) || !job.require_bytes(miniblocks <= job.end - at)) return false;
+      if (!signed_varint(least) || !decoder.require_bytes(miniblocks <= decoder.end - at)) return false;
       widths = at, at += miniblocks, miniblocks_left = miniblocks;
     }
     width = *widths++, miniblocks_left--;
-    if (width > 64) return job.refuse(BAD_BIT_WIDTH, width, 64);
+    if (width > 64) return decoder.refuse(BAD_BIT_WIDTH, width, 64);
     left = lesser(unread, u64(per_miniblock)), unread -= left;
-    if (!job.require_bytes(divide_up(i64(left) * width, i64(8)) <= job.end - at)) return false;
+    if (!decoder.require_bytes(divide_up(i64(left) * width, i64(8)) <= decoder.end - at)) return false;
     packed = at, bit = 0;
-    at += lesser(i64(per_miniblock / 8) * width, i64(job.end - at));
+    at += lesser(i64(per_miniblock / 8) * width, i64(decoder.end - at));
     return true;
   }
 
-  // Writes the next n values to scratch. The caller syncs before and after.
+  // Writes the next n values to scratch, or returns false for damage. The caller syncs before and after.
   template <class T> INLINE bool read(int n, T* to) {
     int done = first_is_due;
     if (first_is_due) once([&] { to[0] = last; });
@@ -67,32 +70,33 @@ struct Deltas {
     return true;
   }
 
-  // Where whatever follows the run begins.
+  // Finds the first byte after the run, by passing over its miniblocks.
   INLINE const u8* end() const {
-    Deltas rest = *this;
-    while (job.ok && rest.unread && rest.open_miniblock()) {}
+    DeltaDecoder rest = *this;
+    while (decoder.ok && rest.unread && rest.open_miniblock()) {}
     return rest.at;
   }
 };
 
-// Byte arrays whose sizes are a run of deltas, and whose bytes follow it end to end.
-struct SizedArrays {
+// Decodes byte arrays that are stored as a run of their sizes, and then all their bytes end to end.
+struct DeltaLengthDecoder {
   struct Scratch {
     u32 sizes[TILE], starts[TILE];
   };
 
-  Deltas sizes;
+  DeltaDecoder sizes;
   const u8* bytes;
   i64 used = 0;
 
-  INLINE SizedArrays(Decoding& job, const u8* start) : sizes(job, start), bytes(sizes.end()) {}
+  INLINE DeltaLengthDecoder(PageDecoder& decoder, const u8* start) : sizes(decoder, start), bytes(sizes.end()) {}
 
+  // Writes the sizes of the next n byte arrays to scratch, and their offsets from `bytes`. Returns false for damage.
   INLINE bool read(int n, Scratch& scratch) {
     if (!sizes.read(n, scratch.sizes)) return false;
     sync();
-    i64 before = used, room = sizes.job.end - bytes;
+    i64 before = used, room = sizes.decoder.end - bytes;
     used = scan(
         n, used, [&](int k) { return scratch.sizes[k]; }, [&](int k, i64 start, i64) { scratch.starts[k] = start; });
-    return used <= room || sizes.job.refuse(BAD_VALUE_LENGTH, used - before, room - before);
+    return used <= room || sizes.decoder.refuse(BAD_VALUE_LENGTH, used - before, room - before);
   }
 };

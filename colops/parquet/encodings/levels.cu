@@ -8,21 +8,23 @@
 // A warp owns one page. Under lists it cannot know where its entries go, so `count_levels` counts
 // them, `scan_pages` sums the counts of a chunk, and `place_levels` decodes again. Validity starts as
 // all ones and is shared between pages, so nulls are cleared by atomics.
-#include "rle_hybrid.cuh"
 #include "../format/descriptors.cuh"
+#include "rle_hybrid.cuh"
 
 struct LevelScratch {
   u32 definition[TILE], repetition[TILE];
-  i64 next[DEEPEST_LISTS + 1];  // the next entry at each depth
+  i64 next[MAX_LIST_DEPTH + 1];  // the next entry at each depth
 };
 
-struct Levels {
-  Hybrid runs;
-  bool old_packing = false;  // BIT_PACKED: no runs, highest bit first
+// Decodes a page's levels of one kind: definition or repetition.
+struct LevelDecoder {
+  RleHybridDecoder runs;
+  bool old_packing = false;  // the deprecated BIT_PACKED encoding, which has no runs and puts the highest bit first
   bool ok = true;
 
-  // Takes its bytes from `at`.
-  INLINE Levels(const Page& page, const u8*& at, int most, int declared) : runs(at, at, 0) {
+  // The levels begin at `at`, which this moves past them. `most` is the schema's highest level, and `declared` is the
+  // page's `definition` or `repetition`.
+  INLINE LevelDecoder(const Page& page, const u8*& at, int most, int declared) : runs(at, at, 0) {
     while (most >> runs.width) runs.width++;
     i64 room = page.data + page.size - at, size = 0;
     if (page.kind == DATA_V2) {
@@ -54,9 +56,11 @@ struct Levels {
   }
 };
 
+// How many bits below bit k are set.
 INLINE int rank_in(u32 word, int k) { return count_ones(word & low_bits(k)); }
 
-// Clears the validity of those of `entries` that are in `nulls`. The first entry is at `bit`.
+// `entries` and `nulls` have a bit for each of n levels. Clears the validity of the entries that are null. The first
+// entry's validity is at the bit address `bit`.
 INLINE void mark_nulls(u64 bit, int n, u32 entries, u32 nulls) {
   if (!nulls) return;
   if (entries == low_bits(n)) return once([&] { clear_bits(bit, nulls); });
@@ -65,7 +69,8 @@ INLINE void mark_nulls(u64 bit, int n, u32 entries, u32 nulls) {
   });
 }
 
-// Walks up to 32 levels down from the root. Returns how many are values, or -1 if they contradict the schema.
+// Follows up to 32 levels from the root down to the leaf, and adds the entries that they open to `next`. With PLACE it
+// also writes lists and validity. Returns how many of the levels are values, or -1 if they contradict the schema.
 template <bool PLACE>
 INLINE int walk_levels(const Chunk& chunk, int n, const u32* definition, const u32* repetition, i64* next) {
   auto reach = [&](u32 level) { return vote(n, [&](int k) { return definition[k] >= level; }); };
@@ -77,10 +82,11 @@ INLINE int walk_levels(const Chunk& chunk, int n, const u32* definition, const u
     once([&] { next[depth] += count_ones(entries); });
   };
   for (const Ancestor* node = chunk.ancestors; node < chunk.ancestors + chunk.ancestor_count; node++) {
-    if (PLACE && node->validity) mark_nulls(node->validity + next[depth], n, entries, entries & ~reach(node->defined));
+    if (PLACE && node->validity)
+      mark_nulls(node->validity + next[depth], n, entries, entries & ~reach(node->definition_level));
     if (!node->is_list) continue;
-    u32 deeper = open_by(depth + 1), items = deeper & reach(node->defined + 1);
-    if (deeper & ~opening & ~items) return -1;  // it repeats a list that it says is empty
+    u32 deeper = open_by(depth + 1), items = deeper & reach(node->definition_level + 1);
+    if (deeper & ~opening & ~items) return -1;  // a level continues a list, but says that the list is empty
     if (PLACE && node->lists) {
       each(n, [&](int k) {
         if (!(entries >> k & 1)) return;
@@ -99,7 +105,8 @@ INLINE int walk_levels(const Chunk& chunk, int n, const u32* definition, const u
   return count_ones(values);
 }
 
-INLINE bool within(const Report& report, const Page& page, int n, const u32* levels, u32 most) {
+// Reports the first of n levels that is above `most`. Returns true if there is none.
+INLINE bool check_levels(const Report& report, const Page& page, int n, const u32* levels, u32 most) {
   u32 high = vote(n, [&](int k) { return levels[k] > most; });
   if (high) fail(report, LEVEL_TOO_HIGH, page.place, levels[lowest_one(high)], most);
   return !high;
@@ -107,10 +114,11 @@ INLINE bool within(const Report& report, const Page& page, int n, const u32* lev
 
 // Advances `scratch.next` past the page. Returns the number of values, or -1 after a failure.
 template <bool PLACE>
-INLINE int read_levels(const Report& report, const Chunk& chunk, const Page& page, LevelScratch& scratch, int& values_start) {
+INLINE int read_levels(const Report& report, const Chunk& chunk, const Page& page, LevelScratch& scratch,
+                       int& values_start) {
   const u8* at = page.data;
-  Levels repetition(page, at, chunk.max_repetition, page.repetition);
-  Levels definition(page, at, chunk.max_definition, page.definition);
+  LevelDecoder repetition(page, at, chunk.max_repetition, page.repetition);
+  LevelDecoder definition(page, at, chunk.max_definition, page.definition);
   values_start = at - page.data;
   auto failed = [&](Fault fault) { return fail(report, fault, page.place, 0, page.levels), -1; };
   if (!repetition.ok || !definition.ok) return failed(LEVELS_END_EARLY);
@@ -134,8 +142,9 @@ INLINE int read_levels(const Report& report, const Chunk& chunk, const Page& pag
     if (opens_chunk && scratch.repetition[0]) return failed(LEVELS_CONTRADICT);
     for (int first = 0; first < n; first += 32) {
       int part = lesser(n - first, 32);
-      if (!within(report, page, part, scratch.definition + first, chunk.max_definition)) return -1;
-      if (chunk.max_repetition && !within(report, page, part, scratch.repetition, chunk.max_repetition)) return -1;
+      if (!check_levels(report, page, part, scratch.definition + first, chunk.max_definition)) return -1;
+      if (chunk.max_repetition && !check_levels(report, page, part, scratch.repetition, chunk.max_repetition))
+        return -1;
       int values = walk_levels<PLACE>(chunk, part, scratch.definition + first, scratch.repetition, scratch.next);
       if (values < 0) return failed(LEVELS_CONTRADICT);
       present += values;
@@ -146,7 +155,7 @@ INLINE int read_levels(const Report& report, const Chunk& chunk, const Page& pag
 
 KERNEL(count_levels, DecodeArgs) {
   WARP_SCRATCH(LevelScratch, scratch);
-  Page& page = args.pages[args.work[warp].page];
+  Page& page = args.pages[args.tasks[warp].page];
   const Chunk& chunk = args.chunks[page.chunk];
   each(chunk.max_repetition + 1, [&](int depth) { scratch.next[depth] = 0; });
   sync();
@@ -156,10 +165,11 @@ KERNEL(count_levels, DecodeArgs) {
   once([&] { page.damaged = present < 0; });
 }
 
-// A warp owns one chunk. If its counts do not fit its rows, its siblings or its room, nothing is placed.
+// A warp owns one chunk. Its counts must agree with the row group's rows and with other leaves under the same lists,
+// and must fit the room for the lists' items. If not, all its pages are marked as damaged, and nothing is placed.
 KERNEL(scan_pages, DecodeArgs) {
   WARP_SCRATCH(LevelScratch, scratch);
-  const Chunk& chunk = args.chunks[args.pages[args.work[warp].page].chunk];
+  const Chunk& chunk = args.chunks[args.pages[args.tasks[warp].page].chunk];
   Page* pages = args.pages + chunk.first_page;
   int count = chunk.pages;
   if (pages->kind == DICTIONARY_PAGE) pages++, count--;
@@ -177,6 +187,7 @@ KERNEL(scan_pages, DecodeArgs) {
       if (chunk.ancestors[node].is_list) f(chunk.ancestors[node], totals[depth], totals[depth + 1]), depth++;
   };
   i64 place = pages[count - 1].place;
+  // One lane checks the totals and ends the last list at each depth, and the vote tells the other lanes.
   ok = ok && vote(1, [&](int) {
     bool fits = totals[0] == chunk.rows;
     if (!fits) fail(args.report, WRONG_ROW_COUNT, place, totals[0], chunk.rows);
@@ -196,7 +207,7 @@ KERNEL(scan_pages, DecodeArgs) {
 
 KERNEL(place_levels, DecodeArgs) {
   WARP_SCRATCH(LevelScratch, scratch);
-  Page& page = args.pages[args.work[warp].page];
+  Page& page = args.pages[args.tasks[warp].page];
   const Chunk& chunk = args.chunks[page.chunk];
   if (page.damaged) return;
   int depth = chunk.max_repetition;

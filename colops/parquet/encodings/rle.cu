@@ -1,4 +1,6 @@
-// RLE, for bools: a 4-byte size, then that many bytes of the hybrid form with one bit a value.
+// RLE, for bools: a 4-byte size, then that many bytes of the RLE hybrid (see rle_hybrid.cuh) with one bit a value.
+//
+// A warp owns one page.
 #include "rle_hybrid.cuh"
 #include "values.cuh"
 
@@ -8,9 +10,10 @@ struct BoolScratch {
 
 KERNEL(decode_rle, DecodeArgs) {
   WARP_SCRATCH(BoolScratch, scratch);
-  Decoding job(args, warp);
-  bool sized = job.ok && job.require_bytes(job.size() >= 4 && load_unaligned32(job.data) <= job.size() - 4);
-  Hybrid runs(job.data + 4, job.data + 4 + (sized ? load_unaligned32(job.data) : 0), 1);
-  job.run([&](int count) { return job.require_bytes(runs.read(count, scratch.bools)); },
-          [&](const Slots& slots) { slots.write<u8>([&](int rank) { return scratch.bools[rank] != 0; }); });
+  PageDecoder decoder(args, warp);
+  bool sized =
+      decoder.ok && decoder.require_bytes(decoder.size() >= 4 && load_unaligned32(decoder.data) <= decoder.size() - 4);
+  RleHybridDecoder runs(decoder.data + 4, decoder.data + 4 + (sized ? load_unaligned32(decoder.data) : 0), 1);
+  decoder.run([&](int count) { return decoder.require_bytes(runs.read(count, scratch.bools)); },
+              [&](const TileWriter& tile) { tile.write<u8>([&](int rank) { return scratch.bools[rank] != 0; }); });
 }

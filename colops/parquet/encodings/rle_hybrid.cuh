@@ -1,22 +1,23 @@
-// The hybrid of runs and packed bits that holds levels, dictionary indices and RLE bools.
+// Parquet's hybrid of run-length encoding and bit packing, which stores levels, dictionary indices and RLE bools.
 //
 // Each run opens with a varint. If that is even, its half counts repeats of one value, which follows
 // in whole bytes. If odd, its half counts groups of eight values, packed lowest bit first.
-// Every lane follows the runs; the lanes share out the values.
+//
+// Every lane of the warp reads each run's header. The lanes then divide the run's values between them.
 #pragma once
 #include "../format/bits.cuh"
 
-struct Hybrid {
+struct RleHybridDecoder {
   const u8 *at, *end;
-  int width;
+  int width;                   // the bits of a value
   u32 left = 0;                // values that remain in this run
   const u8* packed = nullptr;  // null in a run of repeats
-  u64 bit = 0;
-  u32 value = 0;
+  u64 bit = 0;                 // where the next value begins in `packed`
+  u32 value = 0;               // the value of a run of repeats
 
-  INLINE Hybrid(const u8* at, const u8* end, int width) : at(at), end(end), width(width) {}
+  INLINE RleHybridDecoder(const u8* at, const u8* end, int width) : at(at), end(end), width(width) {}
 
-  // Moves on to a run that has values. False if there is none.
+  // Moves on to the next run that has values, if this one is used up. Returns false if there is none.
   INLINE bool fill() {
     while (!left) {
       u64 header;
@@ -44,9 +45,10 @@ struct Hybrid {
 
   INLINE u32 peek(int k) const { return packed ? packed_value(packed, bit + u32(k * width), width) : value; }
 
-  // Within the current run.
+  // Passes over n values, which must all be in the current run.
   INLINE void drop(u32 n) { left -= n, bit += u64(n) * width; }
 
+  // Passes over n values. Returns false if the runs end first.
   INLINE bool skip(i64 n) {
     while (n) {
       if (!fill()) return false;
@@ -56,12 +58,12 @@ struct Hybrid {
     return true;
   }
 
-  // Writes the next n values to scratch. The caller syncs before and after.
+  // Writes the next n values to scratch, or returns false if the runs end first. The caller syncs before and after.
   template <class T> INLINE bool read(int n, T* to) {
     for (int done = 0; done < n;) {
       if (!fill()) return false;
       int part = lesser(u32(n - done), left);
-      const Hybrid run = *this;  // a copy that the stores cannot alias
+      const RleHybridDecoder run = *this;  // a copy that the stores cannot alias
       each(part, [&](int k) { to[done + k] = run.peek(k); });
       drop(part), done += part;
     }

@@ -1,19 +1,19 @@
 // What all value decoders share: the loop over a page's slots, and the conversions.
 //
-// A warp owns a range of one page's slots and writes every one, a tile at a time. A decoder says how
-// to get the next values; this file finds their slots from the validity, and writes zeros for nulls
-// and for all that follows a failure.
+// A warp owns a range of one page's slots (see `Page`) and writes every one, a tile at a time. An encoding's kernel
+// says how to get the next values. This file finds their slots from the validity, and writes zeros for nulls and for
+// everything after a failure. A value's *rank* is its number among the values of its tile, not counting nulls.
 #pragma once
 #include "../../kernels/heaps/heap.cuh"
 #include "../format/bits.cuh"
 #include "../format/descriptors.cuh"
 
-// One stored value. BYTE_STREAM_SPLIT has its bytes `stride` apart.
-struct Bytes {
+// The bytes of one value in a page.
+struct StoredValue {
   const u8* at;
   u32 size;
-  u64 address = 0;
-  i64 stride = 1;
+  u64 address = 0;  // the heap address of `at`, for a string view
+  i64 stride = 1;   // how far apart its bytes lie, which is more than 1 only in BYTE_STREAM_SPLIT
   INLINE u8 operator[](u32 k) const { return at[k * stride]; }
 };
 
@@ -22,13 +22,14 @@ INLINE void zero_value(u8* to, int width) {
   for (int k = 0; k < width; k++) to[k] = 0;
 }
 
-// The slots of one tile.
-struct Slots {
+// Writes one tile of the output: `n` slots of `width` bytes, from `to` on.
+struct TileWriter {
   u8* to;
   int n, width;
   bool full;        // a whole tile with no null, which one lane writes faster without `ranks`
-  Tile<int> ranks;  // for each slot, which of the tile's values it gets, or -1
+  Tile<int> ranks;  // for each slot, the rank of its value, or -1 for a null
 
+  // Writes get(rank) to each slot, as a T of the column's width.
   template <class T, class Get> INLINE void write(Get get) const {
     Tile<T> values;
     if (LANES == 1 && full) {
@@ -42,7 +43,7 @@ struct Slots {
     });
   }
 
-  // For widths that no register type has: put(place, rank) writes one value.
+  // For widths that no register type has. put(address, rank) writes one value.
   template <class Put> INLINE void write_each(Put put) const {
     each_value(ranks, [&](int k, int rank) {
       if (rank >= 0) put(to + i64(k) * width, rank);
@@ -50,7 +51,7 @@ struct Slots {
     });
   }
 
-  // get(rank) gives a signed number.
+  // Writes the signed number get(rank) to each slot, cut or sign-extended to the column's width.
   template <class Get> INLINE void write_numbers(Get get) const {
     Tile<i64> numbers;
     if (LANES == 1 && full && width == 8) return write<u64>(get);
@@ -74,82 +75,86 @@ struct Slots {
   }
 };
 
-// Two's complement, highest byte first. Bytes beyond the column's width can only repeat the sign.
-INLINE void write_decimal(u8* to, int width, Bytes bytes) {
+// A stored decimal is two's complement, highest byte first. Its bytes beyond the column's width only repeat the sign.
+INLINE void write_decimal(u8* to, int width, StoredValue bytes) {
   u32 sign = bytes[0] & 128 ? 255 : 0;
 #pragma unroll 1
   for (int word = 0; word < width; word += 4) {
     u32 value = 0;
 #pragma unroll
-    for (u32 k = word; k < u32(word + 4); k++) value |= (k < bytes.size ? bytes[bytes.size - 1 - k] : sign) << k % 4 * 8;
+    for (u32 k = word; k < u32(word + 4); k++)
+      value |= (k < bytes.size ? bytes[bytes.size - 1 - k] : sign) << k % 4 * 8;
     *(u32*)(to + word) = value;
   }
 }
 
-// One warp's range of one page.
-struct Decoding {
+// Decodes one warp's range of one page. A kernel makes one, and calls `run`.
+struct PageDecoder {
   const Report& report;
   const Page& page;
   const Chunk& chunk;
   const u8 *data, *end;  // the page's values
-  u8* to;
-  u64 validity;  // 0 if the page has no null
-  int width, first, last;
-  bool ok;
+  u8* to;                // the output of the page's first slot
+  u64 validity;          // the bit address of that slot's validity, or 0 if the page has no null
+  int width;             // the bytes of a slot
+  int first, last;       // this warp's range of the page's slots
+  bool ok;               // false if the page has no values, or once it has failed
 
-  INLINE Decoding(const DecodeArgs& args, i64 warp)
-      : report(args.report), page(args.pages[args.work[warp].page]), chunk(args.chunks[page.chunk]) {
+  INLINE PageDecoder(const DecodeArgs& args, i64 warp)
+      : report(args.report), page(args.pages[args.tasks[warp].page]), chunk(args.chunks[page.chunk]) {
     bool is_dictionary = page.kind == DICTIONARY_PAGE;
     data = page.data + page.values_start, end = page.data + page.size;
     width = chunk.code_address && !is_dictionary ? 8 : chunk.width;
     to = is_dictionary ? chunk.dictionary : chunk.values + page.first_slot * width;
     validity = page.present == page.slots ? 0 : chunk.validity + page.first_slot;
     ok = !page.damaged && page.present;
-    const Work& work = args.work[warp];
-    i64 range = divide_up(divide_up(i64(page.slots), i64(work.parts)), i64(TILE)) * TILE;
-    first = lesser(range * work.part, i64(page.slots)), last = lesser(first + range, i64(page.slots));
+    const WarpTask& task = args.tasks[warp];
+    i64 range = divide_up(divide_up(i64(page.slots), i64(task.parts)), i64(TILE)) * TILE;
+    first = lesser(range * task.part, i64(page.slots)), last = lesser(first + range, i64(page.slots));
   }
 
   INLINE i64 size() const { return end - data; }
   INLINE u64 address_of(const u8* at) const { return page.address + (at - page.data); }
 
-  // Every lane calls this with the same arguments.
+  // Reports damage and returns false. Every lane must call this, with the same arguments.
   INLINE bool refuse(Fault fault, i64 found, i64 limit) {
     if (ok) fail(report, fault, page.place, found, limit);
     return ok = false;
   }
   INLINE bool require_bytes(bool enough) { return enough || refuse(VALUES_END_EARLY, 0, page.size); }
 
-  // The page's values before this range.
+  // How many of the page's values belong to slots before this warp's range.
   INLINE i64 values_before() const {
     if (!validity || !ok) return first;
     return sum<int>(first / 32, [&](int w) { return count_ones(read_bits(validity + 32 * i64(w), 32)); });
   }
 
-  // For each tile with values: advance(count) readies that many, and emit(slots) writes them.
+  // For each tile that has values, advance(count) decodes the next `count` values, or returns false for damage. Then
+  // emit(tile) writes them with the `TileWriter`. This puts a `sync` before and after `emit`.
   template <class Advance, class Emit> INLINE void run(Advance advance, Emit emit) {
     for (i64 at = first; at < last; at += TILE) {
-      Slots slots;
-      slots.to = to + at * width, slots.n = lesser(last - at, i64(TILE)), slots.width = width;
-      int count = ok ? rank(slots, at) : 0;
+      TileWriter tile;
+      tile.to = to + at * width, tile.n = lesser(last - at, i64(TILE)), tile.width = width;
+      int count = ok ? rank(tile, at) : 0;
       if (count && advance(count)) {
         sync();
-        emit(slots);
+        emit(tile);
         sync();
       } else {
-        each(i64(slots.n) * width, [&](i64 k) { slots.to[k] = 0; });
+        each(i64(tile.n) * width, [&](i64 k) { tile.to[k] = 0; });
       }
     }
   }
 
-  INLINE int rank(Slots& slots, i64 at) const {
-    slots.full = !validity && slots.n == TILE;
-    if (slots.full) return each_slot([&](Slot slot) { slots.ranks[slot] = slot.k; }), TILE;
+  // Sets the ranks of the tile that starts at slot `at`. Returns how many values it has.
+  INLINE int rank(TileWriter& tile, i64 at) const {
+    tile.full = !validity && tile.n == TILE;
+    if (tile.full) return each_slot([&](Slot slot) { tile.ranks[slot] = slot.k; }), TILE;
     u32 words[TILE_WORDS];
     int before[TILE_WORDS], count = 0;
 #pragma unroll
     for (int w = 0; w < TILE_WORDS; w++) {
-      int n = lesser(slots.n - 32 * w, 32);
+      int n = lesser(tile.n - 32 * w, 32);
       words[w] = n <= 0 ? 0 : validity ? read_bits(validity + at + 32 * w, n) : low_bits(n);
       before[w] = count, count += count_ones(words[w]);
     }
@@ -157,29 +162,30 @@ struct Decoding {
     each_slot([&](Slot slot) {
       int w = slot.held * LANES / 32, k = slot.k % 32, present = words[w] >> k & 1;
       if (LANES > 1) next = before[w] + count_ones(words[w] & low_bits(k));
-      slots.ranks[slot] = present ? next : -1;
+      tile.ranks[slot] = present ? next : -1;
       next += present;
     });
     return count;
   }
 
-  // get(rank) gives `Bytes`.
-  template <class Get> INLINE void write_byte_arrays(const Slots& slots, Get get) const {
-    if (chunk.conversion != AS_VIEW) return write_bytes(slots, get);
-    each_value(slots.ranks, [&](int k, int rank) {
-      Bytes bytes = rank < 0 ? Bytes{nullptr, 0} : get(rank);
-      if (k < slots.n) store((u128*)slots.to + k, make_view(bytes.at, bytes.size, bytes.address));
+  // Writes the `StoredValue` get(rank) to each slot: as a string view, or as `write_bytes` does.
+  template <class Get> INLINE void write_byte_arrays(const TileWriter& tile, Get get) const {
+    if (chunk.conversion != AS_VIEW) return write_bytes(tile, get);
+    each_value(tile.ranks, [&](int k, int rank) {
+      StoredValue bytes = rank < 0 ? StoredValue{nullptr, 0} : get(rank);
+      if (k < tile.n) store((u128*)tile.to + k, make_view(bytes.at, bytes.size, bytes.address));
     });
   }
 
-  // The same, for a column of fixed width.
-  template <class Get> INLINE void write_bytes(const Slots& slots, Get get) const {
-    slots.write_each([&](u8* place, int rank) {
+  // Writes the `StoredValue` get(rank) to each slot of a column of fixed width, by the chunk's conversion.
+  template <class Get> INLINE void write_bytes(const TileWriter& tile, Get get) const {
+    tile.write_each([&](u8* place, int rank) {
       constexpr u64 UNIX_EPOCH_DAY = 2440588, DAY_NANOSECONDS = 86400000000000;
-      Bytes bytes = get(rank);
+      StoredValue bytes = get(rank);
       if (chunk.conversion == FROM_INT96) {
-        *(u64*)place = (load_unaligned32(bytes.at + 8) - UNIX_EPOCH_DAY) * DAY_NANOSECONDS + load_unaligned64(bytes.at);
-      } else if (chunk.conversion == FROM_BIG_END && bytes.size) {
+        *(u64*)place =
+            (load_unaligned32(bytes.at + 8) - UNIX_EPOCH_DAY) * DAY_NANOSECONDS + load_unaligned64(bytes.at);
+      } else if (chunk.conversion == FROM_BIG_ENDIAN && bytes.size) {
         write_decimal(place, width, bytes);
       } else if (chunk.conversion == AS_BYTES && bytes.size == u32(width)) {
 #pragma unroll 1

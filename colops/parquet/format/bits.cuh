@@ -1,8 +1,8 @@
-// Varints and packed bits, as all of Parquet's encodings use them.
+// Reads varints and bit-packed values, which several encodings and codecs share.
 #pragma once
 #include "../../native/memory.cuh"
 
-// `width` bits, at most 32, from bit number `bit` on. It may touch 7 bytes more: see PAGE_PADDING.
+// Returns `width` bits, at most 32, from bit number `bit` on. It may load 7 bytes beyond them (see PAGE_PADDING).
 INLINE u32 packed_value(const u8* bytes, u64 bit, int width) {
   const u8* at = bytes + bit / 8;
   if (EXACT_LOADS) return u32(load_bytes(at, divide_up(int(bit % 8) + width, 8)) >> bit % 8) & low_bits(width);
@@ -14,12 +14,13 @@ INLINE u32 packed_value(const u8* bytes, u64 bit, int width) {
 #endif
 }
 
+// The same as `packed_value`, for up to 64 bits.
 INLINE u64 wide_packed_value(const u8* bytes, u64 bit, int width) {
   u64 low = packed_value(bytes, bit, lesser(width, 32));
   return width <= 32 ? low : low | u64(packed_value(bytes, bit + 32, width - 32)) << 32;
 }
 
-// Seven bits a byte, lowest first. False if it runs past `end` or past 64 bits.
+// A varint has seven bits in each byte, lowest first. Returns false if it runs past `end` or past 64 bits.
 INLINE bool read_varint(const u8*& at, const u8* end, u64& value) {
   value = 0;
   for (int shift = 0; shift < 64 && at < end; shift += 7) {

@@ -1,8 +1,8 @@
-// The tables that describe a read. The host fills them in stages, and kernels work from a copy.
+// The structs that describe the chunks and pages of a read. The host fills them in stages, and kernels get a copy.
 #pragma once
 #include "../../native/status.cuh"
 
-// These three carry the format's own numbers.
+// These three have the numbers of parquet.thrift's Type, CompressionCodec and Encoding.
 ABI enum Physical { BOOLEAN, INT32, INT64, INT96, FLOAT, DOUBLE, BYTE_ARRAY, FIXED_LEN_BYTE_ARRAY };
 ABI enum Codec { UNCOMPRESSED, SNAPPY, GZIP, LZO, BROTLI, LZ4, ZSTD, LZ4_RAW };
 ABI enum Encoding {
@@ -18,141 +18,121 @@ ABI enum Encoding {
   ALP,
 };
 
-// How a stored value becomes one of the column's.
+// How a value in a page becomes a value of the output column.
 ABI enum Conversion {
-  NO_VALUES,     // the null type
-  AS_NUMBER,     // little-endian, cut or sign-extended to the column's width
-  AS_VIEW,       // a string view
-  AS_BYTES,      // unchanged
-  FROM_BIG_END,  // a decimal
-  FROM_INT96,    // nanoseconds of a day, and a Julian day
+  NO_VALUES,        // the column has the null type, so only its levels are read
+  AS_NUMBER,        // a little-endian number is cut or sign-extended to the column's width
+  AS_VIEW,          // a byte array becomes a string view (see kernels/heaps/heap.cuh)
+  AS_BYTES,         // the bytes are copied unchanged
+  FROM_BIG_ENDIAN,  // a big-endian decimal is reversed and sign-extended
+  FROM_INT96,       // the nanoseconds of a day and a Julian day become a timestamp
 };
 
 ABI enum PageKind { DATA_V1, DATA_V2, DICTIONARY_PAGE };
-ABI enum Route { STORED, ON_HOST, ON_DEVICE, IN_BLOCKS };  // where a page is decompressed
+
+// Where a page is decompressed. One warp takes an ON_DEVICE page, and several share one that is ON_DEVICE_IN_BLOCKS.
+ABI enum Decompression { NOT_COMPRESSED, ON_HOST, ON_DEVICE, ON_DEVICE_IN_BLOCKS };
 
 // Kernels read packed bits a word at a time, so every buffer of pages ends with this many spare bytes.
 ABI constexpr int PAGE_PADDING = 16;
-ABI constexpr int DEEPEST_LISTS = 63;
+ABI constexpr int MAX_LIST_DEPTH = 63;
 
-// Warps share a Snappy page in blocks of this much output, and follow a chain (see chain.cuh) in stretches.
-ABI constexpr int SNAPPY_BLOCK_BYTES = 65536;
-constexpr int STRETCH_BYTES = 1024;
+struct ChainSection;  // see chain.cuh
 
-struct Stretch {
-  u32 entry, exit;  // where its first item begins, and the first one past it
-  u32 weight;
-};
-
-// A struct or list above a leaf, within one row group. Outputs that a sibling leaf writes are null.
+// A struct or a list above a leaf, within one row group. Only the first leaf under it writes its validity and its
+// lists, so for the other leaves those two are 0.
 ABI struct Ancestor {
-  u64 validity;
-  u64* lists;         // start and end of each
-  u64 items_address;  // the heap address of the row group's first item
-  i64 capacity;       // the room for its items
-  u64* items;         // their number plus one, as the first leaf to finish counted them
-  i32 defined;        // the definition level from which it is not null
+  u64 validity;          // the bit address of the row group's first entry
+  u64* lists;            // two heap addresses for each list: where its items start and end
+  u64 items_address;     // the heap address of the row group's first item
+  i64 capacity;          // how many items the row group has room for
+  u64* items;            // one more than the number of items that the first leaf to finish counted; others must agree
+  i32 definition_level;  // the lowest at which this node is not null
   i32 is_list;
 };
 
-// One leaf column in one row group.
+// A column chunk: the pages of one leaf column in one row group.
 ABI struct Chunk {
-  // From the footer.
-  i64 file;  // as in `Piece`
-  u64 start;
-  u64 limit;
-  i64 levels;
+  // These come from the footer.
+  i64 file;            // a file descriptor, or -1 if `start` and `limit` are addresses in host memory
+  u64 start;           // where its first page header begins
+  u64 limit;           // no page may run past this
+  i64 levels;          // the format's num_values (see `Page`)
   i64 rows;
-  i64 declared_bytes;  // uncompressed; only a hint
+  i64 declared_bytes;  // its uncompressed size, which writers get wrong
   i32 codec;
-  i32 obstacle;
-  // From the schema and the options.
+  i32 unreadable_reason;
+  // These come from the schema and the options.
   i32 physical;
-  i32 physical_width;
+  i32 physical_width;  // the bytes of a stored value; 0 for BOOLEAN and BYTE_ARRAY
   i32 max_definition;
   i32 max_repetition;
   i32 conversion;
-  i32 width;
-  i64 number;  // within the read, for messages
-  // From the page headers.
+  i32 width;   // the bytes of a value in the output
+  i64 number;  // its index in the `PageTable`
+  // These come from the page headers.
   i64 first_page;
   i64 pages;
-  i64 dictionary_size;
-  i64 longest_job;     // the most that one warp decompresses
-  i64 kept_bytes;      // pages that string views point into
-  i64 arriving_bytes;  // what else is copied to the device
-  i64 inflated_bytes;  // what else is decompressed there, and the stretches for that
-  i64 host_bytes;
-  i64 encodings;  // a bit for each that its data pages use
-  // Where things go.
-  u8* dictionary;
-  u64 code_address;  // if set, the column holds heap addresses of dictionary entries, from this one on
+  i64 dictionary_size;     // in entries
+  i64 longest_job;         // the most bytes that one warp decompresses
+  i64 heap_bytes;          // for pages that stay on the device, because string views point into them
+  i64 uploaded_bytes;      // scratch for everything else that is copied to the device
+  i64 decompressed_bytes;  // scratch for the other pages that the device decompresses, and for their `ChainSection`s
+  i64 host_bytes;          // host memory for the pages that the host decompresses, before and after
+  i64 encodings;           // a bit for each encoding that its data pages use
+  // These say where the output goes.
+  u8* dictionary;    // the decoded entries
+  u64 code_address;  // if not 0, the output is not values but the entries' heap addresses, which start at this one
   u8* values;
-  u64 validity;
-  const Ancestor* ancestors;
+  u64 validity;               // a bit address
+  const Ancestor* ancestors;  // outermost first
   i64 ancestor_count;
 };
 
-// A *level* is one entry of a page. A *slot* is one row of the leaf's output: a value or a null.
+// A *level* is one entry of a page: a value, a null or an empty list. A *slot* is one row of the leaf's output: a
+// value or a null.
 ABI struct Page {
-  // From the header.
-  u64 source;
+  // These come from the header.
+  u64 source;  // where its body begins, in the terms of `Chunk::start`
   i32 stored_size;
-  i32 size;
+  i32 size;  // uncompressed
   i32 levels;
   i32 kind;
   i32 encoding;
-  i32 repetition;  // version 1: the levels' encoding; version 2: their size
-  i32 definition;
-  i32 route;
+  i32 repetition;  // in version 1 the encoding of the repetition levels, and in version 2 their size
+  i32 definition;  // the same for the definition levels
+  i32 decompression;
   i32 has_checksum;
   u32 checksum;
-  i64 place;  // the chunk's number and the page's, 32 bits each
-  // From the plans.
-  const u8* data;
-  u64 address;  // of `data` in the heap, if it is kept
-  i64* counts;  // under lists: its entries at each depth, which a scan turns into its first at each
-  Stretch* stretches;  // if warps share its PLAIN byte arrays
-  i64 chunk;
-  // Set by the host as if no value were null, and then by the level kernels.
+  i64 place;  // for errors: the chunk's number in the high 32 bits, and the page's within the chunk in the low
+  // These are set by read/load.h and read/decode.h.
+  const u8* data;          // its uncompressed body on the device
+  u64 address;             // the heap address of `data`, if string views point into the page
+  i64* counts;             // under lists, its entries at each depth; `scan_pages` turns them into its first entries
+  ChainSection* sections;  // used if several warps share its PLAIN byte arrays
+  i64 chunk;               // an index into `DecodeArgs::chunks`
+  // The host sets these as if no value were null, and the kernels in levels.cu correct them.
   i64 first_slot;
   i32 slots;
-  i32 present;
-  i32 values_start;
+  i32 present;       // the slots that are not null
+  i32 values_start;  // the bytes of levels that come before the values
   i32 damaged;
 };
 
-// What one warp decodes: a page, or one of several equal ranges of a large one.
-ABI struct Work {
+// The size of the levels that open a version 2 page. They are never compressed.
+inline i64 level_bytes(const Page& page) { return page.kind == DATA_V2 ? i64(page.repetition) + page.definition : 0; }
+
+// What one warp decodes: range number `part` of a page that is divided into `parts` equal ranges.
+ABI struct WarpTask {
   i32 page;
   i32 part;
   i32 parts;
 };
 
+// The arguments of the kernels in encodings/.
 ABI struct DecodeArgs {
   Report report;
   const Chunk* chunks;
   Page* pages;
-  const Work* work;
-};
-
-// One page to decompress. The first `prefix` bytes, version 2's levels, are only copied.
-ABI struct Inflation {
-  const u8* from;
-  u8* to;
-  i32 from_size;
-  i32 to_size;
-  i32 prefix;
-  i32 codec;
-  i64 place;
-  Stretch* stretches;  // if warps share it
-  i32 surveys_through;  // the warps of this job and those before it, in each of two launches
-  i32 blocks_through;
-  i64 must_retry;
-};
-
-ABI struct InflateArgs {
-  Report report;
-  Inflation* jobs;
-  i64 count;
+  const WarpTask* tasks;  // one for each warp
 };

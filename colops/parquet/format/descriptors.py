@@ -1,5 +1,6 @@
-"""NumPy's side of the tables that describe a read (see tables.cuh)."""
+"""NumPy's view of the structs in descriptors.cuh, and helpers for arrays of them."""
 
+import ctypes
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,17 @@ from ...native import abi
 
 CHUNK, PAGE = abi.dtype("Chunk"), abi.dtype("Page")
 Codec, Encoding = abi.enum("Codec"), abi.enum("Encoding")
+Physical, Conversion = abi.enum("Physical"), abi.enum("Conversion")
 PAGE_PADDING = abi.constant("PAGE_PADDING")
 
 
+def text_at(address: Any) -> str:
+    """The text of a `const char*` field, which is empty for a null pointer."""
+    return ctypes.string_at(int(address)).decode() if address else ""
+
+
 def as_records(table: NDArray[Any]) -> NDArray[Any]:
-    """A table's structs as opaque items, which NumPy copies far faster than field by field."""
+    """Views an array of structs as opaque items, which NumPy copies far faster than field by field."""
     return table.view(f"V{table.itemsize}")
 
 
@@ -22,6 +29,7 @@ def copy_of(table: NDArray[Any]) -> NDArray[Any]:
 
 
 def pick(table: NDArray[Any], numbers: NDArray[Any]) -> NDArray[Any]:
+    """A faster `table[numbers]`."""
     return as_records(table)[numbers].view(table.dtype)
 
 
@@ -31,9 +39,10 @@ def starts_of(sizes: NDArray[Any]) -> NDArray[np.uint64]:
 
 
 def stored_bytes(chunks: NDArray[Any]) -> int:
+    """The bytes that the chunks take in their files."""
     return int((chunks["limit"] - chunks["start"]).sum())
 
 
 def scratch_bytes(chunks: NDArray[Any]) -> NDArray[Any]:
-    """What each chunk needs only until it is decoded."""
-    return np.add(chunks["arriving_bytes"], chunks["inflated_bytes"])
+    """The device memory that each chunk needs only until it is decoded."""
+    return np.add(chunks["uploaded_bytes"], chunks["decompressed_bytes"])

@@ -1,153 +1,206 @@
-// Reads the row groups of a footer into `Chunk`s. The rest of it, the schema, is left to pyarrow.
+// Parses the row groups of a footer into `Chunk`s. The rest of the footer, mainly the schema, is left to pyarrow.
 #pragma once
 #include "../../native/results.h"
 #include "descriptors.cuh"
 #include "thrift.h"
+#include "thrift_fields.h"
 
-// Why a chunk cannot be read. It is an error only if the chunk is asked for.
-ABI enum Obstacle { NO_OBSTACLE, ENCRYPTED, IN_ANOTHER_FILE, OUTSIDE_THE_FILE };
+// Why a chunk cannot be read. That is an error only if a read asks for the chunk.
+ABI enum UnreadableReason { READABLE, ENCRYPTED, IN_ANOTHER_FILE, OUTSIDE_THE_FILE };
 
-// Where a chunk's least and greatest value lie in the footer. A start of 0 means that there is none.
-ABI struct Bounds {
-  u32 low_start;
-  u32 low_end;
-  u32 high_start;
-  u32 high_end;
-  i32 is_old;  // old writers compared all values as signed
+// The byte ranges, within the footer, of a chunk's least and greatest value. A start of 0 means that it is absent.
+ABI struct Statistics {
+  u32 min_start;
+  u32 min_end;
+  u32 max_start;
+  u32 max_end;
+  i32 is_deprecated;  // they are the fields `min` and `max`, for which writers compared all values as signed
 };
 
 class Footer {
  public:
-  std::vector<Chunk> chunks;
-  std::vector<i64> rows;
-  std::vector<u8> without_rows;  // the same footer with no row groups, which pyarrow parses at once
-  std::vector<Bounds> bounds;
-  bool ragged = false;
+  std::vector<Chunk> chunks;           // row group by row group
+  std::vector<Statistics> statistics;  // of each chunk
+  std::vector<i64> rows;               // of each row group
+  std::vector<u8> schema_part;         // a copy of the footer with no row groups, which pyarrow parses quickly
 
+  // `data_end` is the offset in the file at which the footer begins.
   Footer(const u8* bytes, i64 size, u64 data_end) : in(bytes, size), bytes(bytes), data_end(data_end) {
+    using Field = spec::FileMetaData;
     in.structure(Thrift::STRUCT, [&](i64 id, int type) {
       const u8* start = in.at;
-      if (id == 4) in.list(type, [&](int item) { read_row_group(item); });
-      else if (id == 7) in.list(type, [&](int item) { read_column_order(item); });
+      if (id == Field::row_groups) in.list(type, [&](int item) { read_row_group(item); });
+      else if (id == Field::column_orders) in.list(type, [&](int item) { read_column_order(item); });
       else in.skip(type);
-      keep_field(id, type, start);
+      copy_to_schema_part(id, type, start);
       return true;
     });
-    without_rows.push_back(Thrift::STOP);
-    if (ok()) set_limits(), choose_bounds();
+    schema_part.push_back(Thrift::STOP);
+    if (!ok()) return;
+    set_limits();
+    choose_statistics();
   }
 
-  bool ok() const { return in.ok() && !ragged; }
+  bool ok() const { return in.ok() && !is_inconsistent; }
 
  private:
-  // Old writers left the dictionary page, or its header, out of a chunk's size.
+  // Old writers left the dictionary page, or its header, out of a chunk's size. This many bytes cover the header.
   static constexpr u64 HEADER_SLACK = 100;
+
+  struct ColumnMetaData {
+    i64 codec = 0, num_values = 0, total_uncompressed_size = 0, total_compressed_size = 0;
+    i64 data_page_offset = 0, dictionary_page_offset = 0;
+    Statistics current = {}, deprecated = {};
+  };
+
   Thrift in;
   const u8* bytes;
   u64 data_end;
-  std::vector<u64> furthest_limits;
-  std::vector<Bounds> old_bounds;
+  bool is_inconsistent = false;      // a required field is missing, or row groups differ in their number of columns
+  std::vector<u64> furthest_limits;  // where each chunk ends if its writer left the dictionary out of its size
+  std::vector<Statistics> deprecated_statistics;
   std::vector<bool> has_known_order;  // for each column
+
+  // Appends the field that was just read, whose value began at `start`. The copy says that the file has no rows.
+  void copy_to_schema_part(i64 id, int type, const u8* start) {
+    using Field = spec::FileMetaData;
+    // Later fields are about encryption, which `Chunk::unreadable_reason` reports.
+    if (id < Field::version || id > Field::column_orders) return;
+    schema_part.insert(schema_part.end(), {u8(type), u8(2 * id)});  // a field's long header: its id is a zigzag varint
+    if (id == Field::num_rows) schema_part.push_back(0);
+    else if (id == Field::row_groups) schema_part.push_back(Thrift::STRUCT);  // the header of an empty list of structs
+    else schema_part.insert(schema_part.end(), start, in.at);
+  }
 
   void read_column_order(int type) {
     has_known_order.push_back(false);
-    in.structure(type, [&](i64 id, int) { return has_known_order.back() = id == 1, false; });
-  }
-
-  void read_statistics(int type, Bounds& current, Bounds& old) {
-    in.structure(type, [&](i64 id, int type) {
-      if (type != Thrift::BINARY || (id != 1 && id != 2 && id != 5 && id != 6)) return false;
-      Bounds& own = id < 5 ? old : current;
-      bool is_high = id == 1 || id == 5;
-      (is_high ? own.high_start : own.low_start) = in.binary() - bytes;
-      (is_high ? own.high_end : own.low_end) = in.at - bytes;
-      return true;
+    in.structure(type, [&](i64 id, int) {
+      has_known_order.back() = id == spec::ColumnOrder::TYPE_ORDER;
+      return false;
     });
-  }
-
-  // The newer bounds mean nothing unless the footer says how their column is ordered.
-  void choose_bounds() {
-    for (size_t at = 0; at < bounds.size(); at++) {
-      size_t column = at % (bounds.size() / rows.size());
-      if (column >= has_known_order.size() || !has_known_order[column] || !bounds[at].low_start) bounds[at] = old_bounds[at];
-    }
-  }
-
-  void keep_field(i64 id, int type, const u8* start) {
-    if (id < 1 || id > 7) return;  // later ones are about encryption, and `obstacle` covers that
-    without_rows.insert(without_rows.end(), {u8(type), u8(2 * id)});
-    if (id == 3) without_rows.push_back(0);
-    else if (id == 4) without_rows.push_back(Thrift::STRUCT);
-    else without_rows.insert(without_rows.end(), start, in.at);
   }
 
   void read_row_group(int type) {
     size_t first = chunks.size();
-    i64 count = -1;
+    i64 num_rows = -1;
     in.structure(type, [&](i64 id, int type) {
-      if (id == 1) in.list(type, [&](int item) { read_chunk(item); });
-      if (id == 3) count = in.integer(type);
-      return id == 1 || id == 3;
-    });
-    for (size_t at = first; at < chunks.size(); at++) chunks[at].rows = count;
-    rows.push_back(count);
-    ragged |= count < 0 || (chunks.size() - first) * rows.size() != chunks.size();
-  }
-
-  void read_chunk(int type) {
-    Chunk chunk = {};
-    Bounds current = {}, old = {0, 0, 0, 0, true};
-    i64 meta[12] = {};
-    bool described = false;
-    in.structure(type, [&](i64 id, int type) {
-      if (id == 1 && type == Thrift::BINARY) {
-        const u8* start = in.at;
-        in.skip(type);
-        if (in.at - start > 1) chunk.obstacle = IN_ANOTHER_FILE;
-        return true;
-      }
-      if (id == 8 || id == 9) chunk.obstacle = ENCRYPTED;
-      if (id != 3) return false;
-      described = true;
-      in.structure(type, [&](i64 id, int type) {
-        if (id == 12) return read_statistics(type, current, old), true;
-        bool wanted = (id >= 4 && id <= 7) || id == 9 || id == 11;
-        if (wanted) meta[id] = in.integer(type);
-        return wanted;
-      });
+      if (id == spec::RowGroup::num_rows) return in.read_into(num_rows, type);
+      if (id != spec::RowGroup::columns) return false;
+      in.list(type, [&](int item) { read_column_chunk(item); });
       return true;
     });
-    if (!described && !chunk.obstacle) ragged = true;
-    if (ragged) return;
-    i64 stored = meta[7], data = meta[9], dictionary = meta[11];
-    chunk.codec = lesser(u64(meta[4]), u64(1 << 30));
-    chunk.levels = meta[5];
-    chunk.declared_bytes = meta[6];
-    // Writers give 0 or nothing for a dictionary that exists, and 0 for data that does not.
+    for (size_t at = first; at < chunks.size(); at++) chunks[at].rows = num_rows;
+    rows.push_back(num_rows);
+    is_inconsistent |= num_rows < 0 || (chunks.size() - first) * rows.size() != chunks.size();
+  }
+
+  void read_column_chunk(int type) {
+    using Field = spec::ColumnChunk;
+    ColumnMetaData meta;
+    UnreadableReason reason = READABLE;
+    bool has_meta_data = false;
+    in.structure(type, [&](i64 id, int type) {
+      if (id == Field::file_path && type == Thrift::BINARY) {
+        const u8* start = in.at;
+        in.skip(type);
+        if (in.at - start > 1) reason = IN_ANOTHER_FILE;  // an empty path takes one byte, for its size
+        return true;
+      }
+      if (id == Field::crypto_metadata || id == Field::encrypted_column_metadata) reason = ENCRYPTED;
+      if (id != Field::meta_data) return false;
+      has_meta_data = true;
+      read_column_meta_data(type, meta);
+      return true;
+    });
+    if (!has_meta_data && reason == READABLE) is_inconsistent = true;
+    if (!is_inconsistent) add_chunk(meta, reason);
+  }
+
+  void read_column_meta_data(int type, ColumnMetaData& meta) {
+    using Field = spec::ColumnMetaData;
+    in.structure(type, [&](i64 id, int type) {
+      switch (id) {
+        case Field::codec: return in.read_into(meta.codec, type);
+        case Field::num_values: return in.read_into(meta.num_values, type);
+        case Field::total_uncompressed_size: return in.read_into(meta.total_uncompressed_size, type);
+        case Field::total_compressed_size: return in.read_into(meta.total_compressed_size, type);
+        case Field::data_page_offset: return in.read_into(meta.data_page_offset, type);
+        case Field::dictionary_page_offset: return in.read_into(meta.dictionary_page_offset, type);
+        case Field::statistics: read_statistics(type, meta.current, meta.deprecated); return true;
+        default: return false;
+      }
+    });
+  }
+
+  void read_statistics(int type, Statistics& current, Statistics& deprecated) {
+    using Field = spec::Statistics;
+    auto read_range = [&](u32& start, u32& end) {
+      start = in.binary() - bytes;
+      end = in.at - bytes;
+      return true;
+    };
+    in.structure(type, [&](i64 id, int type) {
+      if (type != Thrift::BINARY) return false;
+      switch (id) {
+        case Field::min_value: return read_range(current.min_start, current.min_end);
+        case Field::max_value: return read_range(current.max_start, current.max_end);
+        case Field::min: return read_range(deprecated.min_start, deprecated.min_end);
+        case Field::max: return read_range(deprecated.max_start, deprecated.max_end);
+        default: return false;
+      }
+    });
+  }
+
+  void add_chunk(const ColumnMetaData& meta, UnreadableReason reason) {
+    i64 stored = meta.total_compressed_size, data = meta.data_page_offset, dictionary = meta.dictionary_page_offset;
+    Chunk chunk = {};
+    chunk.unreadable_reason = reason;
+    chunk.codec = lesser(u64(meta.codec), u64(1 << 30));  // a damaged number must not wrap round to a known codec
+    chunk.levels = meta.num_values;
+    chunk.declared_bytes = meta.total_uncompressed_size;
+    // Some writers give no offset, or 0, for a dictionary page that exists. Some give 0 when there is no data page.
     chunk.start = dictionary > 0 && (dictionary < data || data <= 0) ? dictionary : data;
     if (chunk.start > data_end || u64(stored) > data_end - chunk.start || chunk.levels < 0) {
-      if (!chunk.obstacle && chunk.levels) chunk.obstacle = OUTSIDE_THE_FILE;
+      if (reason == READABLE && chunk.levels) chunk.unreadable_reason = OUTSIDE_THE_FILE;
       chunk.start = stored = data = 0;
     }
     chunk.limit = chunk.start + stored;
     furthest_limits.push_back(chunk.limit + HEADER_SLACK + lesser(u64(data) - chunk.start, data_end));
-    chunks.push_back(chunk), bounds.push_back(current), old_bounds.push_back(old);
+    chunks.push_back(chunk);
+    statistics.push_back(meta.current);
+    deprecated_statistics.push_back(meta.deprecated);
+    deprecated_statistics.back().is_deprecated = true;
   }
 
-  // A chunk may run past its declared end by what old writers left out, but not into the next.
+  // A chunk may run past its declared end by what old writers left out, but not into the next chunk.
   void set_limits() {
     std::vector<u64> starts = {data_end};
     for (const Chunk& chunk : chunks) starts.push_back(chunk.start);
     std::sort(starts.begin(), starts.end());
-    for (size_t at = 0; at < chunks.size(); at++)
-      chunks[at].limit = lesser(furthest_limits[at], *std::lower_bound(starts.begin(), starts.end(), chunks[at].limit));
+    for (size_t at = 0; at < chunks.size(); at++) {
+      u64 next_start = *std::lower_bound(starts.begin(), starts.end(), chunks[at].limit);
+      chunks[at].limit = lesser(furthest_limits[at], next_start);
+    }
+  }
+
+  // `min_value` and `max_value` mean nothing unless the footer says how their column is ordered.
+  void choose_statistics() {
+    for (size_t at = 0; at < statistics.size(); at++) {
+      size_t column = at % (statistics.size() / rows.size());
+      bool is_ordered = column < has_known_order.size() && has_known_order[column];
+      if (!is_ordered || !statistics[at].min_start) statistics[at] = deprecated_statistics[at];
+    }
   }
 };
 
-// Gives the chunks, their bounds, each row group's rows, and the footer without them. Or nothing, if it is damaged.
+// Gives Python the four public tables of `Footer` (see native/results.h), or none if the footer is damaged.
 EXPORT i64 colops_read_footer(const u8* bytes, i64 size, u64 data_end) {
   return giving([&] {
     Footer footer(bytes, size, data_end);
-    if (footer.ok()) results.add(footer.chunks), results.add(footer.bounds), results.add(footer.rows), results.add(footer.without_rows);
+    if (!footer.ok()) return;
+    results.add(footer.chunks);
+    results.add(footer.statistics);
+    results.add(footer.rows);
+    results.add(footer.schema_part);
   });
 }

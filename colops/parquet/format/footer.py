@@ -1,33 +1,43 @@
-"""Reads a file's footer (see footer.h)."""
+"""Reads a file's footer and has footer.h parse it."""
 
 import ctypes
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from ...errors import ParquetError
 from ...native import abi, library
-from ..scan.files import File
 from .descriptors import CHUNK
+from .file import File
 
 _MAGIC, _ENCRYPTED_MAGIC = b"PAR1", b"PARE"
-_BOUNDS = abi.dtype("Bounds")
+_STATISTICS = abi.dtype("Statistics")
 _read_footer = library.function("read_footer", ctypes.c_void_p, ctypes.c_int64, ctypes.c_uint64)
 
 
+class MinMax(NamedTuple):
+    """A chunk's least and greatest value, as the footer stores them."""
+
+    min: bytes
+    max: bytes
+    is_deprecated: bool  # the writer compared all values as signed
+
+
 class Footer:
+    """A file ends with its footer, the footer's length in 4 bytes, and the magic bytes "PAR1"."""
+
     def __init__(self, file: File) -> None:
         self.file = file
         self._bytes = np.frombuffer(self._read(), np.uint8)
         arguments = (self._bytes.ctypes.data, self._bytes.size, file.size - 8 - self._bytes.size)
-        tables = library.tables(_read_footer, arguments, CHUNK, _BOUNDS, np.int64, np.uint8)
+        tables = library.tables(_read_footer, arguments, CHUNK, _STATISTICS, np.int64, np.uint8)
         if not tables:
             raise self.error("the footer is damaged")
-        chunks, self._bounds, rows, without_rows = tables
+        chunks, self._statistics, rows, schema_part = tables
         self.rows: list[int] = rows.tolist()  # of each row group; the file's own total may be wrong
-        self.chunks = chunks.reshape(len(rows), len(chunks) // max(len(rows), 1))
-        self.without_rows = without_rows.tobytes()
+        self.chunks = chunks.reshape(len(rows), len(chunks) // max(len(rows), 1))  # by row group and leaf
+        self.schema_part = schema_part.tobytes()  # the footer without its row groups
 
     def error(self, message: str) -> ParquetError:
         return ParquetError(f"{self.file.name}: {message}")
@@ -49,16 +59,20 @@ class Footer:
             raise self.error(f"the footer is damaged: it claims {length} bytes, in a file of {size}")
         return self.file.read(size - 8 - length, length)
 
-    def bounds(self, row_group: int, leaf: int) -> tuple[bytes, bytes, bool] | None:
-        """A chunk's least and greatest value as stored, and whether they are of the old kind."""
-        low, low_end, high, high_end, is_old = self._bounds[row_group * self.chunks.shape[1] + leaf].tolist()
-        return (bytes(self._bytes[low:low_end]), bytes(self._bytes[high:high_end]), is_old) if low and high else None
+    def min_max(self, row_group: int, leaf: int) -> MinMax | None:
+        """None if the footer lacks either value."""
+        found = self._statistics[row_group * self.chunks.shape[1] + leaf]
+        min_start, max_start = found["min_start"], found["max_start"]
+        if not min_start or not max_start:
+            return None
+        least, greatest = self._bytes[min_start : found["min_end"]], self._bytes[max_start : found["max_end"]]
+        return MinMax(least.tobytes(), greatest.tobytes(), bool(found["is_deprecated"]))
 
     def parsed_by_pyarrow(self) -> Any:
-        """The schema's part alone."""
+        """A pyarrow `ParquetFile` with this file's schema and no row groups."""
         import pyarrow.parquet as pq
 
-        parts = [_MAGIC, self.without_rows, len(self.without_rows).to_bytes(4, "little"), _MAGIC]
+        parts = [_MAGIC, self.schema_part, len(self.schema_part).to_bytes(4, "little"), _MAGIC]
         try:
             return pq.ParquetFile(pa.BufferReader(b"".join(parts)))
         except (pa.ArrowException, OSError, ValueError) as error:

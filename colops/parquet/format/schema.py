@@ -1,7 +1,7 @@
 """Pairs a file's Arrow schema with its leaf columns, and works out each node's levels.
 
 pyarrow has already applied the rules for old list forms and `ARROW:schema`. What is left is regular:
-a nullable field adds a definition level, and a list adds one of each kind.
+a nullable field adds a definition level, and a list adds a definition level and a repetition level.
 """
 
 from __future__ import annotations
@@ -16,21 +16,22 @@ import pyarrow as pa
 from ...errors import ParquetError
 from ...layout.types import Kind, fields_of, kind_of, storage_type, width_of
 from ...native import abi
+from .descriptors import Conversion, Physical
 from .footer import Footer
 
-Physical, Conversion = abi.enum("Physical"), abi.enum("Conversion")
 LIST_KINDS = (Kind.LIST, Kind.FIXED_LIST)
 
 _GROUP_KINDS = (Kind.STRUCT, *LIST_KINDS)
-_WRAPPERS = (pa.uuid().id, pa.dictionary(pa.int8(), pa.null()).id)  # their id does not give their width
-_DEEPEST_LISTS = abi.constant("DEEPEST_LISTS")
-# Even a null takes this many bytes or items, so without a limit one damaged number could fill the device.
+# For extension and dictionary types the id does not give the width, so their conversions cannot be cached by it.
+_WRAPPER_TYPE_IDS = (pa.uuid().id, pa.dictionary(pa.int8(), pa.null()).id)
+_MAX_LIST_DEPTH = abi.constant("MAX_LIST_DEPTH")
+# Even a null takes a fixed-size type's full size, so without a limit one damaged number could fill the device.
 _LARGEST_FIXED_SIZE = 2**24
 PHYSICAL_WIDTHS = {Physical.INT32: 4, Physical.INT64: 8, Physical.INT96: 12, Physical.FLOAT: 4, Physical.DOUBLE: 8}
 
 
 class Leaf(NamedTuple):
-    """The first fields are those of `Chunk`."""
+    """A column as Parquet stores it, with no children. `Chunk` in descriptors.cuh explains the first six fields."""
 
     physical: int
     physical_width: int
@@ -38,17 +39,20 @@ class Leaf(NamedTuple):
     max_repetition: int
     conversion: int
     width: int
-    number: int  # in the file
+    number: int  # among the file's leaves
     path: str
 
 
-LEAF_FIELDS = Leaf._fields[:6]
+# The fields that are copied to each of the leaf's chunks.
+LEAF_FIELDS = Leaf._fields[: Leaf._fields.index("number")]
 
 
 class Node(NamedTuple):
+    """A field of the schema at any depth. A struct or a list has `children`, and anything else has a `leaf`."""
+
     field: pa.Field
     kind: Kind
-    defined: int  # the definition level from which it is not null
+    definition_level: int  # the lowest at which it is not null
     children: tuple[Node, ...]
     leaf: Leaf | None
 
@@ -60,7 +64,7 @@ class Node(NamedTuple):
 
 
 def conversion_of(physical: int, physical_width: int, type: pa.DataType) -> tuple[int, int]:
-    """How stored values become `type`, and their width then."""
+    """Returns the `Conversion` that makes stored values into `type`, and the bytes of a value after it."""
     kind = kind_of(type)
     if kind is Kind.DICTIONARY:
         return conversion_of(physical, physical_width, storage_type(type).value_type)
@@ -69,7 +73,7 @@ def conversion_of(physical: int, physical_width: int, type: pa.DataType) -> tupl
         return Conversion.NO_VALUES, 0
     if physical in (Physical.BYTE_ARRAY, Physical.FIXED_LEN_BYTE_ARRAY):
         if pa.types.is_decimal(storage_type(type)):
-            return Conversion.FROM_BIG_END, width
+            return Conversion.FROM_BIG_ENDIAN, width
         if physical == Physical.BYTE_ARRAY and kind is Kind.BYTES:
             return Conversion.AS_VIEW, width
         if kind is Kind.FIXED and width == physical_width > 0:
@@ -82,8 +86,8 @@ def conversion_of(physical: int, physical_width: int, type: pa.DataType) -> tupl
     raise ParquetError(f"{Physical(physical).name} values cannot be read as {type}")
 
 
-class Tree:
-    """A file's columns. Nodes are made when asked for, since a read may want 2 of 1,000."""
+class SchemaTree:
+    """A file's columns as trees of `Node`s. Each is made when asked for, since a read may want 2 columns of 1,000."""
 
     def __init__(self, footer: Footer) -> None:
         parsed = footer.parsed_by_pyarrow()
@@ -94,8 +98,8 @@ class Tree:
         try:
             self.schema: pa.Schema = parsed.schema_arrow
             self._fields = list(self.schema)
-            self._numbers: dict[str, list[int]] = {}
-            self._first_leaves = [0]
+            self._numbers: dict[str, list[int]] = {}  # of the columns with each name
+            self._first_leaves = [0]  # the number of each column's first leaf
             for number, field in enumerate(self._fields):
                 self._numbers.setdefault(field.name, []).append(number)
                 self._first_leaves.append(self._first_leaves[-1] + _count_leaves(field.type))
@@ -108,7 +112,7 @@ class Tree:
     def _error(self, message: str) -> ParquetError:
         return ParquetError(f"{self._file}: {message}")
 
-    def is_like(self, other: Tree) -> bool:
+    def equals(self, other: SchemaTree) -> bool:
         return bool(self.schema.equals(other.schema) and self._stored.equals(other._stored))
 
     def column(self, number: int) -> Node:
@@ -118,7 +122,7 @@ class Tree:
         return self._columns[number]
 
     def find(self, name: str | Sequence[str]) -> Node | None:
-        """A column, or a field inside structs by its dotted path. A column with that very name comes first."""
+        """Finds a column, or a field inside structs by its path. A column whose own name has the dots wins."""
         path = [name] if name in self._numbers else name.split(".") if isinstance(name, str) else list(name)
         numbers = self._numbers.get(path[0], [])
         if len(numbers) > 1:
@@ -128,7 +132,10 @@ class Tree:
             if node and node.kind in LIST_KINDS:
                 raise self._error(f"{name!r} lies inside a list or a map; select {node.field.name!r} whole")
             node = next((child for child in node.children if child.field.name == part), None) if node else None
-        return node._replace(field=node.field.with_nullable(True)) if node and path[1:] and node.defined else node
+        # A field taken out of its structs is null wherever one of them is.
+        return (
+            node._replace(field=node.field.with_nullable(True)) if node and path[1:] and node.definition_level else node
+        )
 
     def _node(self, field: pa.Field, definition: int, repetition: int, leaves: Iterator[int]) -> Node:
         type = field.type
@@ -147,10 +154,10 @@ class Tree:
         try:
             if (definition, repetition) != (stored.max_definition_level, stored.max_repetition_level):
                 raise ParquetError("its levels do not fit its type")
-            if repetition > _DEEPEST_LISTS:
-                raise ParquetError(f"lists are nested {repetition} deep; the limit is {_DEEPEST_LISTS}")
+            if repetition > _MAX_LIST_DEPTH:
+                raise ParquetError(f"lists are nested {repetition} deep; the limit is {_MAX_LIST_DEPTH}")
             key = (stored.physical_type, stored.length, type.id)
-            if key not in self._conversions or type.id in _WRAPPERS:
+            if key not in self._conversions or type.id in _WRAPPER_TYPE_IDS:
                 physical = Physical[key[0]]
                 width = key[1] if physical == Physical.FIXED_LEN_BYTE_ARRAY else PHYSICAL_WIDTHS.get(physical, 0)
                 self._conversions[key] = (int(physical), width, *map(int, conversion_of(physical, width, type)))
@@ -160,17 +167,20 @@ class Tree:
         return Leaf(physical, physical_width, definition, repetition, conversion, width, number, stored.path)
 
 
-_recent: deque[tuple[bytes, Tree]] = deque(maxlen=8)
+_recent: deque[tuple[bytes, SchemaTree]] = deque(maxlen=8)
 
 
-def tree_of(footer: Footer) -> Tree:
-    """A job reads file after file with one schema, and in a small or a wide one the tree is much of the work."""
-    tree = next((tree for stored, tree in _recent.copy() if stored == footer.without_rows), None)
+def schema_tree_of(footer: Footer) -> SchemaTree:
+    """Reuses a recent file's tree if it has the same schema.
+
+    Programs read file after file with one schema, and for a small or a wide file the tree is much of the work.
+    """
+    tree = next((tree for stored, tree in _recent.copy() if stored == footer.schema_part), None)
     if tree is None:
-        tree = Tree(footer)
-        # What an extension type reads as depends on what is registered at the time.
+        tree = SchemaTree(footer)
+        # A tree with extension types is not reused, since their meaning depends on what is registered at the time.
         if b"ARROW:extension" not in tree.schema.serialize().to_pybytes():
-            _recent.appendleft((footer.without_rows, tree))
+            _recent.appendleft((footer.schema_part, tree))
         return tree
     tree = copy.copy(tree)
     tree._file = footer.file.name

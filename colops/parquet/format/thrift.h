@@ -1,4 +1,8 @@
-// Reads Thrift's compact protocol. After any fault it gives zeros, so callers check once at the end.
+// Reads Thrift's compact protocol. After any fault it reads zeros, so a caller need only check `ok` at the end.
+//
+// A struct is a list of fields that ends with a zero byte. A field opens with a byte that has its wire type in the low
+// four bits, and in the high four how much its id exceeds the one before. If those are 0, the id follows in full.
+// Integers are zigzag varints.
 #pragma once
 
 class Thrift {
@@ -17,7 +21,13 @@ class Thrift {
     return i64(zigzag >> 1) ^ -i64(zigzag & 1);
   }
 
-  // Gives where the bytes begin. They end at `at`.
+  // Reads an integer field. It returns true, so that a callback of `structure` can return its result.
+  bool read_into(i64& field, int type) {
+    field = integer(type);
+    return true;
+  }
+
+  // Passes over a string, and returns where its bytes begin. They end at `at`.
   const u8* binary() {
     u64 size = varint();
     const u8* start = at;
@@ -25,9 +35,9 @@ class Thrift {
     return start;
   }
 
-  // Calls field(id, type) for each field. It returns false to have the field skipped.
+  // Calls field(id, type) for each field. That reads the value and returns true, or returns false to have it skipped.
   template <class F> void structure(int type, F field) {
-    if (type != STRUCT || ++depth > DEEPEST) return void(refuse());
+    if (type != STRUCT || ++depth > MAX_DEPTH) return void(refuse());
     for (i64 id = 0; u8 header = byte();) {
       id = short(header >> 4 ? id + (header >> 4) : integer(I16));
       if (!field(id, header & 15)) skip(header & 15);
@@ -35,9 +45,9 @@ class Thrift {
     depth--;
   }
 
-  // Calls item(type) for each item, which it must consume.
+  // Calls item(type) for each item of a list. That must read or skip the item.
   template <class F> void list(int type, F item) {
-    if ((type != LIST && type != SET) || ++depth > DEEPEST) return void(refuse());
+    if ((type != LIST && type != SET) || ++depth > MAX_DEPTH) return void(refuse());
     u8 header = byte();
     for (u64 left = header >> 4 == 15 ? varint() : header >> 4; left && ok(); left--) item(header & 15);
     depth--;
@@ -59,7 +69,7 @@ class Thrift {
   }
 
  private:
-  static constexpr int DEEPEST = 32;  // Parquet's structs nest 8 deep
+  static constexpr int MAX_DEPTH = 32;  // Parquet's structs nest 8 deep
   const u8* end;
   int depth = 0;
 
@@ -94,9 +104,12 @@ class Thrift {
   void skip_item(int type) { skip(type == TRUE || type == FALSE ? BYTE : type); }
 
   void skip_map() {
-    if (++depth > DEEPEST) return void(refuse());
+    if (++depth > MAX_DEPTH) return void(refuse());
     u64 left = varint();
-    for (u8 types = left ? byte() : 0; left && ok(); left--) skip_item(types >> 4), skip_item(types & 15);
+    for (u8 types = left ? byte() : 0; left && ok(); left--) {
+      skip_item(types >> 4);
+      skip_item(types & 15);
+    }
     depth--;
   }
 };

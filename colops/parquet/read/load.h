@@ -1,67 +1,120 @@
-// Plans the loading of one batch of chunks: where each page goes, and who decompresses it.
+// Plans the loading of one batch of chunks: where in memory each page goes, and which copies and jobs bring it there.
 #pragma once
 #include "page_table.h"
 
-// Sorts by codec, and numbers Snappy's warps. The longest job bounds a launch, so it starts first.
-inline void order(std::vector<Inflation>& jobs) {
-  std::sort(jobs.begin(), jobs.end(), [](const Inflation& a, const Inflation& b) {
-    return a.codec != b.codec ? a.codec < b.codec : a.to_size > b.to_size;
-  });
-  i32 surveys = 0, blocks = 0;
-  for (Inflation& job : jobs) {
-    job.surveys_through = surveys += job.stretches ? surveys_of(job.from_size) : 0;
-    job.blocks_through = blocks += job.stretches ? divide_up<i64>(job.to_size - job.prefix, SNAPPY_BLOCK_BYTES) : 1;
-  }
-}
-
-// Where a string column's next page goes, and the heap address that it has there.
-ABI struct Kept {
+// Where a string column's next page goes in its heap segment, and the heap address of that place.
+ABI struct HeapCursor {
   u8* next;
   u64 address;
 };
 
-// `scratch` has room for the chunks' arriving and inflated bytes, and `host` for their host bytes. `all_kept` has
-// an entry for each of `leaves`. Gives the pieces to upload and the device's jobs, and then the pieces to read into
-// `host`, the jobs to run there, and the pieces to upload from there.
-inline void plan_load(const Chunk* chunks, i64 count, Page* pages, Kept* all_kept, i64 leaves, u8* scratch, u8* host) {
-  std::vector<Piece> reads, uploads, kept_uploads, host_uploads;
-  std::vector<Inflation> host_jobs, device_jobs;
-  auto take = [](u8*& next, i64 size) { return (next += size) - size; };
-  u8 *arriving = scratch, *inflated = scratch;  // apart, so that what crosses the bus is one run
-  for (i64 at = 0; at < count; at++) inflated += chunks[at].arriving_bytes;
-  for (const Chunk* chunk = chunks; chunk < chunks + count; chunk++) {
-    Kept& kept = all_kept[chunk->number % leaves];
-    for (Page* page = pages + chunk->first_page; page < pages + chunk->first_page + chunk->pages; page++) {
-      if (is_kept(*chunk, *page)) page->address = (kept.address += page->size) - page->size;
-      u8* data = take(is_kept(*chunk, *page) ? kept.next : page->route >= ON_DEVICE ? inflated : arriving, page->size);
-      page->data = data;
-      Inflation job = {nullptr, data, page->stored_size, page->size, i32(level_bytes(*page)), chunk->codec, page->place};
-      if (page->route == STORED) {
-        (is_kept(*chunk, *page) ? kept_uploads : uploads).push_back({chunk->file, page->source, u64(data), page->size});
-      } else if (page->route >= ON_DEVICE) {
-        if (page->route == IN_BLOCKS) {
-          u8* room = take(inflated, stretch_bytes(page->stored_size) + alignof(Stretch));
-          job.stretches = (Stretch*)(room + -u64(room) % alignof(Stretch));
-        }
-        job.from = take(arriving, page->stored_size);
-        uploads.push_back({chunk->file, page->source, u64(job.from), page->stored_size});
-        device_jobs.push_back(job);
-      } else {
-        job.from = take(host, page->stored_size);
-        job.to = take(host, page->size);
-        reads.push_back({chunk->file, page->source, u64(job.from), page->stored_size});
-        host_jobs.push_back(job);
-        host_uploads.push_back({-1, u64(job.to), u64(data), page->size});
-      }
-    }
-  }
-  uploads.insert(uploads.end(), kept_uploads.begin(), kept_uploads.end());
-  order(host_jobs);
-  order(device_jobs);
-  results.add(uploads), results.add(device_jobs);
-  if (!host_jobs.empty()) results.add(reads), results.add(host_jobs), results.add(host_uploads);
+// Returns `next`, and moves it on by `size` bytes.
+inline u8* carve(u8*& next, i64 size) {
+  u8* start = next;
+  next += size;
+  return start;
 }
 
-EXPORT i64 colops_plan_load(const Chunk* chunks, i64 count, Page* pages, Kept* all_kept, i64 leaves, u8* scratch, u8* host) {
-  return giving([&] { plan_load(chunks, count, pages, all_kept, leaves, scratch, host); });
+// Sorts jobs by codec, and numbers Snappy's warps. A launch lasts as long as its longest job, so that starts first.
+inline void order_jobs(std::vector<DecompressJob>& jobs) {
+  std::sort(jobs.begin(), jobs.end(), [](const DecompressJob& a, const DecompressJob& b) {
+    return a.codec != b.codec ? a.codec < b.codec : a.target_size > b.target_size;
+  });
+  i32 speculating = 0, decompressing = 0;
+  for (DecompressJob& job : jobs) {
+    speculating += job.sections ? speculation_warps(job.source_size) : 0;
+    decompressing += job.sections ? divide_up<i64>(job.target_size - job.prefix, SNAPPY_BLOCK_BYTES) : 1;
+    job.speculation_warps_end = speculating;
+    job.block_warps_end = decompressing;
+  }
+}
+
+class LoadPlan {
+ public:
+  // The next free byte in each of the three regions that `Chunk` has sizes for.
+  LoadPlan(u8* uploaded, u8* decompressed, u8* host) : uploaded(uploaded), decompressed(decompressed), host(host) {}
+
+  // Sets the page's `data` and `address`.
+  void add_page(const Chunk& chunk, Page& page, HeapCursor& heap) {
+    bool in_heap = goes_to_heap(chunk, page), on_device = is_decompressed_on_device(page);
+    u8* data = carve(in_heap ? heap.next : on_device ? decompressed : uploaded, page.size);
+    page.data = data;
+    if (in_heap) {
+      page.address = heap.address;
+      heap.address += page.size;
+    }
+    if (page.decompression == NOT_COMPRESSED)
+      (in_heap ? heap_uploads : uploads).push_back({chunk.file, page.source, u64(data), page.size});
+    else if (on_device) add_device_job(chunk, page, data);
+    else add_host_job(chunk, page, data);
+  }
+
+  // Gives Python the tables (see native/results.h). The last three are left out if the host has no jobs.
+  void give_tables() {
+    uploads.insert(uploads.end(), heap_uploads.begin(), heap_uploads.end());
+    order_jobs(host_jobs);
+    order_jobs(device_jobs);
+    results.add(uploads);
+    results.add(device_jobs);
+    if (host_jobs.empty()) return;
+    results.add(host_reads);
+    results.add(host_jobs);
+    results.add(host_uploads);
+  }
+
+ private:
+  u8 *uploaded, *decompressed, *host;
+  std::vector<Piece> uploads, heap_uploads;  // from the file to the device's scratch, and to its heaps
+  std::vector<Piece> host_reads;             // from the file to host memory, for the host's jobs
+  std::vector<Piece> host_uploads;           // from the output of those jobs to the device
+  std::vector<DecompressJob> device_jobs, host_jobs;
+
+  static DecompressJob job_for(const Chunk& chunk, const Page& page) {
+    DecompressJob job = {};
+    job.source_size = page.stored_size;
+    job.target_size = page.size;
+    job.prefix = level_bytes(page);
+    job.codec = chunk.codec;
+    job.place = page.place;
+    return job;
+  }
+
+  void add_device_job(const Chunk& chunk, const Page& page, u8* data) {
+    DecompressJob job = job_for(chunk, page);
+    job.source = carve(uploaded, page.stored_size);
+    job.target = data;
+    if (page.decompression == ON_DEVICE_IN_BLOCKS) {
+      u8* room = carve(decompressed, section_table_bytes(page.stored_size) + alignof(ChainSection));
+      job.sections = (ChainSection*)(room + -u64(room) % alignof(ChainSection));
+    }
+    uploads.push_back({chunk.file, page.source, u64(job.source), page.stored_size});
+    device_jobs.push_back(job);
+  }
+
+  void add_host_job(const Chunk& chunk, const Page& page, u8* data) {
+    constexpr i64 NO_FILE = -1;
+    DecompressJob job = job_for(chunk, page);
+    job.source = carve(host, page.stored_size);
+    job.target = carve(host, page.size);
+    host_reads.push_back({chunk.file, page.source, u64(job.source), page.stored_size});
+    host_jobs.push_back(job);
+    host_uploads.push_back({NO_FILE, u64(job.target), u64(data), page.size});
+  }
+};
+
+// `scratch` has room for the chunks' `uploaded_bytes` and `decompressed_bytes`, and `host` for their `host_bytes`.
+// `heaps` has a cursor for each of the read's `leaves`.
+EXPORT i64 colops_plan_load(const Chunk* chunks, i64 count, Page* pages, HeapCursor* heaps, i64 leaves, u8* scratch,
+                            u8* host) {
+  return giving([&] {
+    // All uploaded bytes come first in the scratch, so that they cross the bus as one range.
+    i64 uploaded_bytes = 0;
+    for (i64 at = 0; at < count; at++) uploaded_bytes += chunks[at].uploaded_bytes;
+    LoadPlan plan(scratch, scratch + uploaded_bytes, host);
+    for (const Chunk* chunk = chunks; chunk < chunks + count; chunk++) {
+      HeapCursor& heap = heaps[chunk->number % leaves];
+      for (i64 at = 0; at < chunk->pages; at++) plan.add_page(*chunk, pages[chunk->first_page + at], heap);
+    }
+    plan.give_tables();
+  });
 }

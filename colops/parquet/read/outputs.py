@@ -1,7 +1,8 @@
 """Allocates the columns of a read, tells each chunk where its values go, and assembles the result.
 
 Headers do not say how many items a list column has, but a chunk's number of levels bounds it. So each
-row group gets that much room, in a range of its own. Lists are views, so the unused tail does no harm.
+row group gets that much room, in a range of its own. Each list has its own start and end, so the unused
+tail of a range does no harm.
 """
 
 from __future__ import annotations
@@ -26,20 +27,23 @@ from ...runtime.call import Call
 from ...runtime.memory.allocation import Buffer
 from ...runtime.sites import Places
 from ...runtime.transfers import upload
-from ..format.descriptors import Encoding, copy_of, starts_of
+from ..encodings.encoding_table import EncodingTrait, encodings_with
+from ..format.descriptors import copy_of, starts_of
 from ..format.schema import LIST_KINDS, Node
-from .page_table import PageNames, PageTable
+from .header_faults import PageNames
+from .page_table import PageTable
 
 _ANCESTOR = abi.dtype("Ancestor")
+_DICTIONARY_ENCODINGS = encodings_with(EncodingTrait.USES_DICTIONARY)
 
 
 @dataclass(frozen=True)
 class _ListNames:
-    """Puts the row of a fixed-size list in words. Its length is checked once all pages are decoded."""
+    """Puts the row of a fixed-size list in words. Lengths are checked after decoding, so no page is known."""
 
     pages: PageNames
     leaf: int
-    starts: tuple[int, ...]  # of each row group
+    starts: tuple[int, ...]  # the first row of each row group
 
     def __call__(self, row: int) -> str:
         group = bisect.bisect_right(self.starts, row) - 1
@@ -47,27 +51,34 @@ class _ListNames:
 
 
 class _Output:
-    """The buffers of one node."""
+    """The buffers of one node of the schema.
+
+    It has `length` slots, and each row group's begin at its entry in `starts`. `above` are the outputs of the structs
+    and lists around it, outermost first.
+    """
 
     def __init__(self, node: Node, starts: NDArray[np.uint64], length: int, above: tuple[_Output, ...]) -> None:
         self.node, self.starts, self.length, self.above = node, starts, length, above
         lists = above and [output for output in above if output.node.kind in LIST_KINDS]
         self.is_in_list = bool(lists)
         # A required leaf under a struct that is null has no value either, and decoders need to know.
-        self.may_be_absent = node.defined > (lists[-1].node.defined + 1 if lists else 0)
+        self.may_be_absent = node.definition_level > (lists[-1].node.definition_level + 1 if lists else 0)
         self.width = node.leaf.width if node.leaf else 16 if node.kind in LIST_KINDS else 0
         self.values: Buffer | None = None
         self.validity: Buffer | None = None
-        self.children: list[int] = []  # places in the list of all, since a cycle would keep the buffers alive
-        self.first_leaf = 0
-        self.address = 0  # in the heap: of a list's items, or of a dictionary's entries
+        self.children: list[int] = []  # indices in `Outputs._all`, since a cycle would keep the buffers alive
+        self.first_leaf = 0  # the index, among the read's leaves, of the first one at or under this node
+        self.address = 0  # the heap address of a list's items, or of a dictionary's entries
         self.capacities: Any = None  # a list's room for items in each row group
-        self.counted: Buffer | None = None
-        self.entries: Storage | None = None  # of a dictionary column's dictionary pages
-        self.holds_codes = False
+        self.item_counts: Buffer | None = None  # a list's `Ancestor::items` for each row group
+        self.entries: Storage | None = None  # a dictionary column's decoded dictionary pages
+        # True for a dictionary column whose data pages all have indices. Kernels then write the entries' addresses.
+        self.stores_addresses = False
 
 
 class Outputs:
+    """The columns of one read. `chunks` is a copy of the page table's, in which each says where its output goes."""
+
     def __init__(self, call: Call, page_table: PageTable) -> None:
         self._page_table = page_table
         self.chunks = copy_of(page_table.chunks)
@@ -80,7 +91,7 @@ class Outputs:
         needed = sum(output.length * output.width + output.length // 8 for output in self._all)
         call.memory.require_room(needed, "the decoded columns")
         self._allocate(call)
-        self._direct_chunks(call)
+        self._point_chunks_at_outputs(call)
 
     def _add(self, node: Node, starts: NDArray[np.uint64], length: int, above: tuple[_Output, ...]) -> _Output:
         output = _Output(node, starts, length, above)
@@ -89,8 +100,8 @@ class Outputs:
         if node.leaf:
             self._leaves.append(output)
         if node.kind is Kind.DICTIONARY:
-            output.holds_codes = not (self._table["encodings"][:, first] & ~(1 << Encoding.RLE_DICTIONARY)).any()
-            output.width = 8 if output.holds_codes else output.width
+            output.stores_addresses = not (self._table["encodings"][:, first] & ~_DICTIONARY_ENCODINGS).any()
+            output.width = 8 if output.stores_addresses else output.width
         if node.kind in LIST_KINDS:
             output.capacities = self._table["levels"][:, first : first + len(list(node.leaves()))].min(axis=1)
             starts, length = starts_of(output.capacities), int(output.capacities.sum())
@@ -102,22 +113,21 @@ class Outputs:
 
     def _allocate(self, call: Call) -> None:
         nullable = [o for o in self._all if o.node.field.nullable or (o.node.leaf and o.may_be_absent)]
-        for output, validity in zip(
-            nullable, call.memory.allocate_many([bitmap_bytes(o.length) for o in nullable], 0xFF), strict=True
-        ):
+        bitmaps = call.memory.allocate_many([bitmap_bytes(o.length) for o in nullable], 0xFF)
+        for output, validity in zip(nullable, bitmaps, strict=True):
             output.validity = validity
-        # Decoders write every slot of a page, but nothing says that pages cover the room under a list.
-        for fill in (None, 0):
-            some = [o for o in self._all if o.width and (fill == 0) == (o.is_in_list or not o.node.leaf)]
-            for output, values in zip(
-                some, call.memory.allocate_many([o.length * o.width for o in some], fill), strict=True
-            ):
+        # Decoders write every slot of a page. But pages need not cover all the room under a list, and a damaged page
+        # writes no lists, so those buffers start as zeros.
+        for needs_zeros in (False, True):
+            outputs = [o for o in self._all if o.width and needs_zeros == (o.is_in_list or not o.node.leaf)]
+            buffers = call.memory.allocate_many([o.length * o.width for o in outputs], 0 if needs_zeros else None)
+            for output, values in zip(outputs, buffers, strict=True):
                 output.values = values
         for output in self._all:
             if output.node.kind in LIST_KINDS:
-                output.counted = call.memory.allocate(8 * len(self._row_starts), fill=0)
+                output.item_counts = call.memory.allocate(8 * len(self._row_starts), fill=0)
 
-    def _direct_chunks(self, call: Call) -> None:
+    def _point_chunks_at_outputs(self, call: Call) -> None:
         table, leaves = self._table, self._leaves
         starts = np.repeat(self._row_starts[:, None], len(leaves), axis=1)
         ancestors = []
@@ -127,14 +137,8 @@ class Outputs:
                 ancestors.append((number, self._ancestors_of(call, leaf)))
             if leaf.node.kind is Kind.DICTIONARY:
                 self._keep_dictionaries(call, leaf, table[:, number])
-        values, widths, validity = (
-            np.array(
-                [(call.memory.use(leaf.values), leaf.width, call.memory.use(leaf.validity) * 8) for leaf in leaves],
-                np.uint64,
-            )
-            .reshape(-1, 3)
-            .T
-        )
+        by_leaf = [(call.memory.use(leaf.values), leaf.width, call.memory.use(leaf.validity) * 8) for leaf in leaves]
+        values, widths, validity = np.array(by_leaf, np.uint64).reshape(-1, 3).T
         table["values"] = values + starts * widths
         table["validity"] = (validity + starts) * (validity != 0)
         self._ancestors = upload(call, *(rows for _, rows in ancestors)) if ancestors else None
@@ -145,11 +149,11 @@ class Outputs:
             address += rows.nbytes
 
     def _ancestors_of(self, call: Call, leaf: _Output) -> NDArray[Any]:
-        """A row for each row group. Of the leaves under a node, the first writes it."""
+        """The leaf's `Ancestor` structs, in a row for each row group. Only a node's first leaf writes its buffers."""
         table = np.zeros((len(leaf.starts), len(leaf.above)), _ANCESTOR)
         for own, output in zip(table.T, leaf.above, strict=True):
             writes = output.first_leaf == leaf.first_leaf
-            own["defined"] = output.node.defined
+            own["definition_level"] = output.node.definition_level
             if writes and output.validity:
                 own["validity"] = call.memory.use(output.validity) * 8 + output.starts
             if output.node.kind in LIST_KINDS:
@@ -157,37 +161,30 @@ class Outputs:
                 own["lists"] = call.memory.use(output.values) + 16 * output.starts if writes else 0
                 own["items_address"] = output.address + self._all[output.children[0]].starts
                 own["capacity"] = output.capacities
-                own["items"] = call.memory.use(output.counted) + 8 * np.arange(len(own))
+                own["items"] = call.memory.use(output.item_counts) + 8 * np.arange(len(own))
         return table
 
     def _keep_dictionaries(self, call: Call, leaf: _Output, chunks: NDArray[Any]) -> None:
-        """A dictionary column keeps all entries in their order, used or not."""
+        """Gives the dictionary pages of a dictionary column a lasting buffer. It keeps all entries, used or not."""
         assert leaf.node.leaf is not None
         width, count = leaf.node.leaf.width, int(chunks["dictionary_size"].sum())
         starts = starts_of(chunks["dictionary_size"])
-        leaf.entries, leaf.address = (
-            Storage(count, width, call.memory.allocate(count * width)),
-            reserve_addresses(count),
-        )
+        leaf.entries = Storage(count, width, call.memory.allocate(count * width))
+        leaf.address = reserve_addresses(count)
         chunks["dictionary"] = call.memory.use(leaf.entries.values) + starts * width
-        chunks["code_address"] = leaf.address + starts if leaf.holds_codes else 0
+        chunks["code_address"] = leaf.address + starts if leaf.stores_addresses else 0
 
     def buffers(self) -> Iterator[Buffer | None]:
-        """All that kernels reach through the chunks' addresses."""
+        """Every buffer that kernels reach through the chunks' addresses."""
         yield self._ancestors
         for output in self._all:
-            yield from (
-                output.values,
-                output.validity,
-                output.counted,
-                output.entries.values if output.entries else None,
-            )
+            entries = output.entries.values if output.entries else None
+            yield from (output.values, output.validity, output.item_counts, entries)
 
     def finish(self, call: Call, heaps: Sequence[Heap]) -> TableData:
-        """Once the decoding is queued ahead of `call`'s stream. `heaps` has one for each leaf."""
-        return TableData.from_storages(
-            call, self._page_table.rows, [self._storage(call, column, heaps) for column in self._columns]
-        )
+        """Assembles the columns. The call's stream must follow all decoding. `heaps` has one heap for each leaf."""
+        storages = [self._storage(call, column, heaps) for column in self._columns]
+        return TableData.from_storages(call, self._page_table.rows, storages)
 
     def _storage(self, call: Call, output: _Output, heaps: Sequence[Heap]) -> Storage:
         node, length = output.node, output.length
@@ -202,6 +199,7 @@ class Outputs:
         storage = Storage(length, output.width, output.values, validity, {output.address: children[0]})
         if node.kind is not Kind.FIXED_LIST:
             return storage
+        # Parquet stores a fixed-size list as any other list. Its lengths are checked now, and its items laid end to end.
         size = storage_type(node.field.type).list_size
         fit = ListFit.EXACT_OR_EMPTY if output.above and output.may_be_absent else ListFit.EXACT
         names = _ListNames(self._page_table.names, output.first_leaf, tuple(output.starts.tolist()))
@@ -214,9 +212,9 @@ class Outputs:
         assert output.entries is not None
         output.entries.heap = strings
         heap: Heap = {output.address: output.entries}
-        if output.holds_codes:
+        if output.stores_addresses:
             return Storage(output.length, 8, output.values, validity, heap)
-        # Some pages hold values rather than indices. Every row then becomes an entry of its own.
+        # Some pages have values rather than indices. Every row then becomes an entry of its own.
         rows = Storage(output.length, output.width, output.values, output.validity, strings)
         rows.validity = aligned_validity(call, ColumnView(rows), output.length)
         addresses, more = addresses_from_codes(call, None, output.validity, rows)

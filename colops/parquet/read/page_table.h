@@ -1,14 +1,18 @@
-// Walks the page headers of column chunks, and checks all that they declare before anything is allocated.
+// Makes the table of a read's pages. It reads every page header of the chosen chunks, checks all that the header
+// declares before anything is allocated for it, and decides where the page is to be decompressed.
 #pragma once
 #include "../../native/results.h"
 #include "../../native/transfer.h"
-#include "../format/descriptors.cuh"
-#include "../format/thrift.h"
+#include "../codecs/codec_table.h"
+#include "../codecs/job.cuh"
+#include "../encodings/encoding_table.h"
+#include "../format/chain.cuh"
+#include "../format/page_header.h"
 
-// headers.py has the words for each.
+// header_faults.py has the message for each.
 ABI enum HeaderFault {
   NO_HEADER_FAULT,
-  OBSTACLE,
+  UNREADABLE_CHUNK,
   UNKNOWN_CODEC,
   READ_FAILED,
   PAGES_END_EARLY,
@@ -28,6 +32,7 @@ ABI enum HeaderFault {
 
 ABI constexpr i64 LARGEST_HEADER = 67108864;
 
+// A `HeaderFault`, the `Page::place` at which it was met, and two numbers for its message.
 ABI struct HeaderProblem {
   i64 fault;
   i64 place;
@@ -35,49 +40,30 @@ ABI struct HeaderProblem {
   i64 limit;
 };
 
-// Where pages are decompressed, by the bytes that they make.
-ABI struct Routing {
-  i64 device_limits[8];  // for each codec; larger pages go to the host
-  i64 whole_limit;       // larger Snappy pages are shared between warps
-};
-
-inline bool is_dictionary_coded(int encoding) { return encoding == PLAIN_DICTIONARY || encoding == RLE_DICTIONARY; }
-
-EXPORT i64 colops_can_decode(i64 encoding, i64 physical) {
-  switch (encoding) {
-    case PLAIN: case PLAIN_DICTIONARY: case RLE_DICTIONARY: return true;
-    case RLE: return physical == BOOLEAN;
-    case DELTA_BINARY_PACKED: return physical == INT32 || physical == INT64;
-    case DELTA_LENGTH_BYTE_ARRAY: return physical == BYTE_ARRAY;
-    case DELTA_BYTE_ARRAY: return physical == BYTE_ARRAY || physical == FIXED_LEN_BYTE_ARRAY;
-    case BYTE_STREAM_SPLIT: return physical != BOOLEAN && physical != BYTE_ARRAY && physical != INT96;
-    default: return false;
-  }
+// Whether string views will point into the page, so that it must become part of the column's heap.
+inline bool goes_to_heap(const Chunk& chunk, const Page& page) {
+  return chunk.conversion == AS_VIEW && has_trait(page.encoding, VIEWS_INTO_PAGE);
 }
 
-inline i64 level_bytes(const Page& page) { return page.kind == DATA_V2 ? i64(page.repetition) + page.definition : 0; }
-
-inline i64 stretch_bytes(i64 size) { return divide_up(size, i64(STRETCH_BYTES)) * sizeof(Stretch); }
-inline i64 surveys_of(i64 size) { return divide_up(size, i64(32 * STRETCH_BYTES)); }
-
-// Whether string views will point into the page.
-inline bool is_kept(const Chunk& chunk, const Page& page) {
-  return chunk.conversion == AS_VIEW && (page.encoding == PLAIN || page.encoding == DELTA_LENGTH_BYTE_ARRAY);
+inline bool is_decompressed_on_device(const Page& page) {
+  return page.decompression == ON_DEVICE || page.decompression == ON_DEVICE_IN_BLOCKS;
 }
 
-class ChunkWalk {
+// Reads the page headers of one chunk. A method that returns a bool returns false once it has set `problem`.
+class ChunkHeaderReader {
  public:
   HeaderProblem problem = {};
 
-  // Adds the chunk's pages to `pages`.
-  ChunkWalk(Chunk* chunk, const Routing& routing, FileReader& reader, std::vector<u8>& buffer, std::vector<Page>& pages)
-      : chunk(chunk), routing(routing), reader(reader), buffer(buffer), pages(pages), at(chunk->start) {
+  // Appends the chunk's pages to `pages`, and sets the fields of the chunk that come from page headers.
+  ChunkHeaderReader(Chunk* chunk, const DecompressLimits& limits, FileReader& reader, std::vector<u8>& buffer,
+                    std::vector<Page>& pages)
+      : chunk(chunk), limits(limits), reader(reader), buffer(buffer), pages(pages), at(chunk->start) {
     chunk->first_page = pages.size();
-    if (chunk->obstacle) fail(OBSTACLE, chunk->obstacle);
-    if (chunk->levels && (chunk->codec == LZO || chunk->codec > LZ4_RAW)) fail(UNKNOWN_CODEC, chunk->codec);
+    if (chunk->unreadable_reason) fail(UNREADABLE_CHUNK, chunk->unreadable_reason);
+    if (chunk->levels && !can_decompress(chunk->codec)) fail(UNKNOWN_CODEC, chunk->codec);
     if (!chunk->max_repetition && chunk->levels != chunk->rows) fail(WRONG_VALUE_COUNT, chunk->levels, chunk->rows);
     if (chunk->levels < chunk->rows) fail(WRONG_VALUE_COUNT, chunk->levels, chunk->rows);
-    for (; levels < chunk->levels && !problem.fault; ordinal++) {
+    for (; levels < chunk->levels && !problem.fault; page_number++) {
       if (at >= chunk->limit) fail(PAGES_END_EARLY, levels, chunk->levels);
       else next_page();
     }
@@ -85,187 +71,208 @@ class ChunkWalk {
   }
 
  private:
-  // A header's fields by their ids: the outer struct's, and the one's inside for its kind of page.
-  struct Header {
-    i64 outer[5] = {0, -1, -1, -1, 0}, inner[8] = {0, -1, -1, -1, -1, -1, -1, 1};
-    i64 inner_id = 0;
-    bool has_checksum = false;
-  };
-
   Chunk* chunk;
-  const Routing& routing;
+  const DecompressLimits& limits;
   FileReader& reader;
   std::vector<u8>& buffer;
   std::vector<Page>& pages;
-  u64 at;
-  i64 levels = 0, ordinal = 0;
+  u64 at;          // where the next header begins
+  i64 levels = 0;  // in the data pages so far
+  i64 page_number = 0;
   bool has_dictionary = false;
 
+  i64 place() const { return chunk->number << 32 | page_number; }
+
   bool fail(HeaderFault fault, i64 found = 0, i64 limit = 0) {
-    if (!problem.fault) problem = {fault, chunk->number << 32 | ordinal, found, limit};
+    if (!problem.fault) problem = {fault, place(), found, limit};
     return false;
   }
 
-  bool read(u64 from, u8* to, i64 size) {
-    i64 error = reader.read(chunk->file, from, to, size);
+  bool read(u64 source, u8* target, i64 size) {
+    i64 error = reader.read(chunk->file, source, target, size);
     return !error || fail(READ_FAILED, error);
   }
 
-  static Header parse(Thrift& in) {
-    Header header;
-    in.structure(Thrift::STRUCT, [&](i64 id, int type) {
-      header.has_checksum |= id == 4;
-      if (id >= 1 && id <= 4) return header.outer[id] = in.integer(type), true;
-      if (id != 5 && id != 7 && id != 8) return false;
-      header.inner_id = id;
-      in.structure(type, [&](i64 field, int type) {
-        if (id == 8 && field == 7) return header.inner[7] = type != Thrift::FALSE, true;
-        bool wanted = field >= 1 && field <= (id == 5 ? 4 : id == 7 ? 2 : 6);
-        if (wanted) header.inner[field] = in.integer(type);
-        return wanted;
-      });
-      return true;
-    });
-    return header;
-  }
-
-  // A header does not say how long it is, and statistics can make it very long.
-  bool read_header(Header& header) {
+  // A header does not say how long it is, and statistics can make it very long. So this reads more until it parses.
+  bool read_header(PageHeader& header) {
     for (i64 guess = 256;; guess *= 8) {
       i64 size = lesser(guess, i64(chunk->limit - at));
       buffer.resize(size);
       if (!read(at, buffer.data(), size)) return false;
       Thrift in(buffer.data(), size);
-      header = parse(in);
-      if (in.ok()) return at += in.at - buffer.data(), true;
+      header = {};
+      header.parse(in);
+      if (in.ok()) {
+        at += in.at - buffer.data();
+        return true;
+      }
       if (in.malformed || size < guess) return fail(BAD_HEADER);
       if (size >= LARGEST_HEADER) return fail(HEADER_TOO_LARGE, 0, LARGEST_HEADER);
     }
   }
 
+  // Whether a field is present, not negative, and fits an i32.
   static bool is_size(i64 value) { return u64(value) <= 0x7fffffff; }
 
   bool next_page() {
-    Header header;
+    PageHeader header;
     if (!read_header(header)) return false;
-    i64 type = header.outer[1], size = header.outer[2], stored = header.outer[3], *inner = header.inner;
-    if (type < 0 || !is_size(size) || !is_size(stored)) return fail(BAD_HEADER);
+    i64 stored = header.compressed_page_size;
+    if (header.type < 0 || !is_size(header.uncompressed_page_size) || !is_size(stored)) return fail(BAD_HEADER);
     if (u64(stored) > chunk->limit - at) return fail(PAGE_PAST_CHUNK, stored, chunk->limit - at);
-    Page page = {at, i32(stored), i32(size), i32(inner[1])};
+    Page page = {};
+    page.source = at;
     at += stored;
-    if (type == 1 || type > 3) return true;  // the format asks readers to pass over other kinds
-    page.kind = type == 0 ? DATA_V1 : type == 2 ? DICTIONARY_PAGE : DATA_V2;
-    bool v2 = page.kind == DATA_V2;
-    i64 encoding = inner[v2 ? 4 : 2], definition = inner[v2 ? 5 : 3], repetition = inner[v2 ? 6 : 4];
-    if (header.inner_id != type + 5 || !is_size(inner[1]) || !is_size(encoding)) return fail(BAD_HEADER);
-    if (page.kind != DICTIONARY_PAGE && !(is_size(definition) && is_size(repetition))) return fail(BAD_HEADER);
-    page.encoding = encoding, page.definition = definition, page.repetition = repetition;
-    page.has_checksum = header.has_checksum, page.checksum = header.outer[4];
-    page.place = chunk->number << 32 | ordinal;
-    if (!(page.kind == DICTIONARY_PAGE ? check_dictionary(page) : check_data(page))) return false;
-    return !page.levels || (choose_route(page, inner[7]) && add(page));
+    switch (header.type) {
+      case spec::PageType::DATA_PAGE: page.kind = DATA_V1; break;
+      case spec::PageType::DATA_PAGE_V2: page.kind = DATA_V2; break;
+      case spec::PageType::DICTIONARY_PAGE: page.kind = DICTIONARY_PAGE; break;
+      default: return true;  // the format asks readers to pass over other types of page
+    }
+    if (!copy_fields(header, page)) return false;
+    if (!(page.kind == DICTIONARY_PAGE ? check_dictionary_page(page) : check_data_page(page))) return false;
+    if (!page.levels) return true;
+    if (!choose_decompression(page, header.is_compressed)) return false;
+    add(page);
+    return true;
   }
 
-  bool check_dictionary(Page& page) {
+  bool copy_fields(const PageHeader& header, Page& page) {
+    bool is_v2 = page.kind == DATA_V2;
+    i64 definition = is_v2 ? header.definition_levels_byte_length : header.definition_level_encoding;
+    i64 repetition = is_v2 ? header.repetition_levels_byte_length : header.repetition_level_encoding;
+    if (header.described_type != header.type) return fail(BAD_HEADER);
+    if (!is_size(header.num_values) || !is_size(header.encoding)) return fail(BAD_HEADER);
+    if (page.kind != DICTIONARY_PAGE && !(is_size(definition) && is_size(repetition))) return fail(BAD_HEADER);
+    page.stored_size = header.compressed_page_size;
+    page.size = header.uncompressed_page_size;
+    page.levels = header.num_values;
+    page.encoding = header.encoding;
+    page.definition = definition;
+    page.repetition = repetition;
+    page.has_checksum = header.has_crc;
+    page.checksum = header.crc;
+    page.place = place();
+    return true;
+  }
+
+  bool check_dictionary_page(Page& page) {
     if (has_dictionary || levels) return fail(LATE_DICTIONARY);
+    // On a dictionary page, PLAIN_DICTIONARY is an old name for PLAIN.
     if (page.encoding != PLAIN && page.encoding != PLAIN_DICTIONARY) return fail(UNKNOWN_ENCODING, page.encoding);
-    i64 least_bits = chunk->physical == BOOLEAN ? 1 : 8 * i64(chunk->physical == BYTE_ARRAY ? 4 : chunk->physical_width);
-    if (page.levels > 8 * i64(page.size) / greater(least_bits, i64(1)))
-      return fail(DICTIONARY_TOO_SHORT, page.levels, page.size);
+    i64 least_entry_bytes = chunk->physical == BYTE_ARRAY ? 4 : chunk->physical_width;
+    i64 least_entry_bits = chunk->physical == BOOLEAN ? 1 : greater(8 * least_entry_bytes, i64(1));
+    if (page.levels > 8 * i64(page.size) / least_entry_bits) return fail(DICTIONARY_TOO_SHORT, page.levels, page.size);
     has_dictionary = true;
     page.encoding = PLAIN;
     chunk->dictionary_size = page.levels;
     return true;
   }
 
-  bool check_data(Page& page) {
+  bool check_data_page(Page& page) {
     if (!page.levels) return true;
     if (page.levels > chunk->levels - levels) return fail(TOO_MANY_VALUES, levels + page.levels, chunk->levels);
-    if (!colops_can_decode(page.encoding, chunk->physical)) return fail(UNKNOWN_ENCODING, page.encoding);
-    if (is_dictionary_coded(page.encoding) && !has_dictionary) return fail(NO_DICTIONARY);
-    if (level_bytes(page) > lesser(page.size, page.stored_size))
-      return fail(LEVELS_PAST_PAGE, level_bytes(page), lesser(page.size, page.stored_size));
-    for (auto [most, used] : {std::pair(chunk->max_definition, page.definition), {chunk->max_repetition, page.repetition}})
-      if (page.kind == DATA_V1 && most && used != RLE && used != BIT_PACKED) return fail(UNKNOWN_LEVEL_ENCODING, used);
+    if (!can_decode(page.encoding, chunk->physical)) return fail(UNKNOWN_ENCODING, page.encoding);
+    if (has_trait(page.encoding, USES_DICTIONARY) && !has_dictionary) return fail(NO_DICTIONARY);
+    i64 room = lesser(page.size, page.stored_size);
+    if (level_bytes(page) > room) return fail(LEVELS_PAST_PAGE, level_bytes(page), room);
+    if (page.kind == DATA_V1 && chunk->max_definition && !check_level_encoding(page.definition)) return false;
+    if (page.kind == DATA_V1 && chunk->max_repetition && !check_level_encoding(page.repetition)) return false;
     page.first_slot = levels;
     levels += page.levels;
-    chunk->encodings |= 1 << (is_dictionary_coded(page.encoding) ? RLE_DICTIONARY : page.encoding);
+    chunk->encodings |= i64(1) << page.encoding;
     return true;
   }
 
-  // The most that one compressed byte can stand for.
-  i64 greatest_ratio() const {
-    switch (chunk->codec) {
-      case SNAPPY: return 22;
-      case LZ4: case LZ4_RAW: return 256;
-      case GZIP: return 1040;
-      case ZSTD: return 32768;
-      default: return 1 << 24;
-    }
+  bool check_level_encoding(int encoding) {
+    return encoding == RLE || encoding == BIT_PACKED || fail(UNKNOWN_LEVEL_ENCODING, encoding);
   }
 
-  bool choose_route(Page& page, bool flagged_compressed) {
-    i64 prefix = level_bytes(page), from = page.stored_size - prefix, to = page.size - prefix;
-    // Arrow before 3.0 cleared the flag on compressed pages. The sizes give those away.
-    bool compressed = chunk->codec != UNCOMPRESSED && to && (flagged_compressed || from != to);
-    if (!compressed) {
-      if (page.size > page.stored_size) return fail(IMPOSSIBLE_SIZE, page.size, page.stored_size);
-      return page.route = STORED, true;
+  bool choose_decompression(Page& page, bool is_flagged_compressed) {
+    i64 prefix = level_bytes(page), stored = page.stored_size - prefix, size = page.size - prefix;
+    // Arrow before 3.0 wrote is_compressed=false on compressed pages. Their two sizes differ, which gives them away.
+    bool is_compressed = chunk->codec != UNCOMPRESSED && size && (is_flagged_compressed || stored != size);
+    if (!is_compressed) {
+      page.decompression = NOT_COMPRESSED;
+      return page.size <= page.stored_size || fail(IMPOSSIBLE_SIZE, page.size, page.stored_size);
     }
-    constexpr i64 TRUSTED_BYTES = 1 << 26;  // writers get a chunk's total wrong, so it is asked only past this
-    if (to > from * greatest_ratio() || (to > TRUSTED_BYTES && to > chunk->declared_bytes))
+    // Writers get a chunk's total size wrong, so only a page larger than this is compared with that total.
+    constexpr i64 TRUSTED_BYTES = 1 << 26;
+    const CodecInfo& codec = CODECS[chunk->codec];
+    if (size > stored * codec.greatest_ratio || (size > TRUSTED_BYTES && size > chunk->declared_bytes))
       return fail(IMPOSSIBLE_SIZE, page.size, page.stored_size);
-    bool on_device = to <= routing.device_limits[chunk->codec] && suits_device(page.source + prefix, from, to);
-    page.route = !on_device ? ON_HOST : chunk->codec == SNAPPY && to > routing.whole_limit ? IN_BLOCKS : ON_DEVICE;
+    if (size > limits.largest_on_device[chunk->codec] || !suits_nvcomp(codec, page.source + prefix, stored, size))
+      page.decompression = ON_HOST;
+    else if (codec.traits & SPLITS_INTO_BLOCKS && size > limits.largest_for_one_warp)
+      page.decompression = ON_DEVICE_IN_BLOCKS;
+    else
+      page.decompression = ON_DEVICE;
     return true;
   }
 
-  // nvCOMP takes one gzip member only, and may hang on what is not Zstd at all.
-  bool suits_device(u64 source, i64 from, i64 to) {
-    if (chunk->codec != GZIP && chunk->codec != ZSTD) return true;
-    u32 word = 0;
-    bool gzip = chunk->codec == GZIP;
-    return from >= 4 && read(gzip ? source + from - 4 : source, (u8*)&word, 4) && word == (gzip ? to : 0xfd2fb528);
+  // Makes the check that the codec's traits ask for, if any. A page that does not pass goes to the host.
+  bool suits_nvcomp(const CodecInfo& codec, u64 source, i64 stored, i64 size) {
+    constexpr u32 ZSTD_MAGIC = 0xfd2fb528;
+    auto has_word = [&](i64 offset, u32 expected) {
+      u32 word = 0;
+      return stored >= 4 && read(source + offset, (u8*)&word, 4) && word == expected;
+    };
+    if (codec.traits & NVCOMP_NEEDS_SIZE_AT_END) return has_word(stored - 4, size);
+    if (codec.traits & NVCOMP_NEEDS_ZSTD_MAGIC) return has_word(0, ZSTD_MAGIC);
+    return true;
   }
 
-  bool add(const Page& page) {
-    bool on_device = page.route >= ON_DEVICE;
-    (is_kept(*chunk, page) ? chunk->kept_bytes : on_device ? chunk->inflated_bytes : chunk->arriving_bytes) += page.size;
-    if (on_device) chunk->arriving_bytes += page.stored_size;
-    if (page.route == IN_BLOCKS) chunk->inflated_bytes += stretch_bytes(page.stored_size) + alignof(Stretch);
-    if (page.route == ON_HOST) chunk->host_bytes += i64(page.stored_size) + page.size;
-    if (on_device) chunk->longest_job = greater<i64>(chunk->longest_job, page.route == IN_BLOCKS ? SNAPPY_BLOCK_BYTES : page.size);
+  // Also adds to the chunk's sizes all the memory that `plan_load` will take for the page.
+  void add(const Page& page) {
+    bool on_device = is_decompressed_on_device(page), in_blocks = page.decompression == ON_DEVICE_IN_BLOCKS;
+    if (goes_to_heap(*chunk, page)) chunk->heap_bytes += page.size;
+    else if (on_device) chunk->decompressed_bytes += page.size;
+    else chunk->uploaded_bytes += page.size;
+    if (on_device) {
+      chunk->uploaded_bytes += page.stored_size;
+      chunk->longest_job = greater<i64>(chunk->longest_job, in_blocks ? SNAPPY_BLOCK_BYTES : page.size);
+    }
+    if (in_blocks) chunk->decompressed_bytes += section_table_bytes(page.stored_size) + alignof(ChainSection);
+    if (page.decompression == ON_HOST) chunk->host_bytes += i64(page.stored_size) + page.size;
     pages.push_back(page);
-    return true;
   }
 };
 
-inline void walk_pages(Chunk* chunks, i64 count, const Routing* routing, i64 threads, HeaderProblem* first_problem) {
-  constexpr i64 BYTES_A_THREAD = 1 << 21;
+// Threads claim chunks one at a time, and each collects pages in a list of its own. The lists are then joined.
+inline void read_page_headers(Chunk* chunks, i64 count, const DecompressLimits* limits, i64 threads,
+                              HeaderProblem* first_problem) {
+  constexpr i64 BYTES_PER_THREAD = 1 << 21;
   i64 bytes = 0;
   for (i64 at = 0; at < count; at++) bytes += chunks[at].limit - chunks[at].start;
-  std::vector<std::vector<Page>> found(lesser(lesser(threads, count), bytes / BYTES_A_THREAD + 1));
-  std::vector<i64> finders(count);
+  std::vector<std::vector<Page>> pages_of_thread(lesser(lesser(threads, count), bytes / BYTES_PER_THREAD + 1));
+  std::vector<i64> thread_of_chunk(count);
   std::vector<HeaderProblem> problems(count);
   std::atomic<i64> next{0};
-  Pool::get().run(found.size(), [&](i64 thread) {
+  Pool::get().run(pages_of_thread.size(), [&](i64 thread) {
     FileReader reader;
     std::vector<u8> buffer;
-    std::vector<Page> own;
-    for (i64 at; (at = next++) < count; finders[at] = thread)
-      problems[at] = ChunkWalk(chunks + at, *routing, reader, buffer, own).problem;
-    found[thread] = std::move(own);
+    std::vector<Page> pages;
+    for (i64 at = next++; at < count; at = next++) {
+      problems[at] = ChunkHeaderReader(chunks + at, *limits, reader, buffer, pages).problem;
+      thread_of_chunk[at] = thread;
+    }
+    pages_of_thread[thread] = std::move(pages);
   });
-  for (const HeaderProblem& problem : problems)
-    if (problem.fault) return void(*first_problem = problem);
+  for (const HeaderProblem& problem : problems) {
+    if (!problem.fault) continue;
+    *first_problem = problem;
+    return;
+  }
   std::vector<i64> starts = {0};
-  for (const std::vector<Page>& own : found) starts.push_back(starts.back() + own.size());
-  for (i64 at = 0; at < count; at++) chunks[at].first_page += starts[finders[at]];
-  results.add(found[0]);
-  for (size_t thread = 1; thread < found.size(); thread++) results.extend(found[thread]);
+  for (const std::vector<Page>& pages : pages_of_thread) starts.push_back(starts.back() + pages.size());
+  for (i64 at = 0; at < count; at++) chunks[at].first_page += starts[thread_of_chunk[at]];
+  results.add(pages_of_thread[0]);
+  for (size_t thread = 1; thread < pages_of_thread.size(); thread++) results.extend(pages_of_thread[thread]);
 }
 
-// Gives all pages that hold values, and sets each chunk's range of them. Or gives nothing, and sets the first problem.
-EXPORT i64 colops_walk_pages(Chunk* chunks, i64 count, const Routing* routing, i64 threads, HeaderProblem* first_problem) {
-  return giving([&] { walk_pages(chunks, count, routing, threads, first_problem); });
+// Gives Python a table of all pages that have values (see native/results.h), and sets each chunk's range in it.
+// If a chunk cannot be read, it gives no table and sets `first_problem`.
+EXPORT i64 colops_read_page_headers(Chunk* chunks, i64 count, const DecompressLimits* limits, i64 threads,
+                                    HeaderProblem* first_problem) {
+  return giving([&] { read_page_headers(chunks, count, limits, threads, first_problem); });
 }

@@ -2,7 +2,7 @@
 
 While the GPU works on one batch, host threads upload the next ones on other streams, and this thread plans.
 A batch's scratch is allocated on its stream and dropped at once, so the next batch there reuses it. Nothing
-here waits for the user's stream: it joins at the end, by events.
+here waits for the user's stream. At the end, that stream is made to follow the private ones, by events.
 """
 
 import itertools
@@ -22,25 +22,25 @@ from ...runtime.sites import Places
 from ...runtime.status import StatusVector
 from ..format.descriptors import pick, scratch_bytes, stored_bytes
 from .batches import batches_of
-from .decode import Decode
-from .load import KeptPages, Load
+from .decode import BatchDecode
+from .load import BatchLoad, StringHeaps
 from .outputs import Outputs
 from .page_table import PageTable
 
-# Takes the stored bytes that have just been read.
+# A function that is told how many bytes of the files have just been read.
 Progress = Callable[[int], Any] | None
 # Decompressing a batch takes as long as its longest job, so several must be under way at once. CUDA has
 # eight hardware queues, and with more streams than that one might queue behind the user's.
 STREAMS = 6
-# Batches that are being uploaded while this thread works on one.
-AHEAD = 2
+# This many batches are being uploaded while this thread works on another.
+PREFETCHED_BATCHES = 2
 
 
 class _PrivateStreams:
-    """They share a status of their own, which the user's call inherits when they join it.
+    """The streams of one read. They share a status of their own, which the user's call inherits in `join`.
 
-    Buffers that outlast a batch are made on the first. Small uploads use that one too, so it takes a batch
-    only if there is no other: a copy queued behind a kernel holds its staging slot until that has ended.
+    Buffers that outlast a batch are made on the stream `first`. Small uploads use that stream too, so it gets a batch
+    only if the read has just one. A copy that is queued behind a kernel blocks its staging slot until the kernel ends.
     """
 
     def __init__(self, call: Call, page_table: PageTable) -> None:
@@ -54,42 +54,50 @@ class _PrivateStreams:
         for other in self._others:
             self._status.allocation.record_use(other.stream)
         self._shared: list[Buffer] = []
-        self.kept = KeptPages(self.first, page_table)
-        self.share(self.kept.buffers)
+        self.strings = StringHeaps(self.first, page_table)
+        self.share(self.strings.buffers)
 
     def share(self, buffers: Iterable[Buffer | None]) -> None:
-        """For buffers made on the first stream, which batches reach by address."""
+        """Lets the other streams use buffers that were made on the first, and that batches reach by address."""
         self._shared += (distinct := {buffer.allocation: buffer for buffer in buffers if buffer}.values())
         for other in self._others:
             other.stream.follow(self.first.stream)
             other.memory.use_all(distinct)
 
     def join(self) -> None:
+        """Makes the user's stream follow all the private ones, and the user's call fail if any of their work did."""
         for private in (self.first, *self._others):
             self._call.stream.follow(private.stream)
         self._call.memory.use_all(self._shared)
         inherit_failure(self._call, self._status, self._call.number)
 
-    def run(self, then: Callable[[Load], None], meanwhile: Callable[[], Any] = tuple) -> None:
-        """Gives `then` each batch once its decompression is queued. `meanwhile` runs while several first cross."""
-        alone = sum(batch.is_slow for batch in self._batches)  # those come first
+    def load_batches(
+        self, on_loaded: Callable[[BatchLoad], None], while_uploading: Callable[[], Any] | None = None
+    ) -> None:
+        """Loads every batch, and calls `on_loaded` for each once its decompression is queued.
+
+        If there are several batches, `while_uploading` is called once, while other threads upload the first ones.
+        """
+        # A batch of dictionaries comes first, and has a stream to itself. The rest take the other streams in turn.
+        alone = sum(batch.has_only_dictionaries for batch in self._batches)
         calls = itertools.chain(self._others[:alone], itertools.cycle(self._others[alone:] or [self.first]))
-        waiting = deque(Load(call, self._page_table, batch) for batch, call in zip(self._batches, calls, strict=False))
-        started: deque[Load] = deque()
+        pairs = zip(self._batches, calls, strict=False)
+        waiting = deque(BatchLoad(call, self._page_table, batch) for batch, call in pairs)
+        started: deque[BatchLoad] = deque()
 
         def start(count: int) -> None:
             while waiting and len(started) < count:
                 started.append(waiting.popleft())
-                started[-1].start(self.kept)
+                started[-1].start(self.strings)
 
         try:
-            start(AHEAD)
-            if len(started) > 1:
-                meanwhile()
+            start(PREFETCHED_BATCHES)
+            if len(started) > 1 and while_uploading:
+                while_uploading()
             while started:
                 started[0].finish()
-                start(AHEAD + 1)
-                then(started.popleft())
+                start(PREFETCHED_BATCHES + 1)
+                on_loaded(started.popleft())
         except BaseException as error:
             for load in reversed(started):
                 load.cancel(error)
@@ -97,55 +105,56 @@ class _PrivateStreams:
 
 
 def read(call: Call, page_table: PageTable, progress: Progress) -> TableData:
+    """Loads and decodes all the pages of a page table."""
     streams = _PrivateStreams(call, page_table)
-    heaps = streams.kept.heaps
-    held: list[Load] = []
+    heaps = streams.strings.heaps
+    deferred: list[BatchLoad] = []
 
     @cache
     def outputs() -> Outputs:
-        """Made late, while the first batches are on their way."""
+        """Allocates the columns on first use, so that the first uploads need not wait for that."""
         made = Outputs(streams.first, page_table)
         streams.share(made.buffers())
         return made
 
-    def decode(load: Load) -> None:
+    def decode(load: BatchLoad) -> None:
         numbers = load.batch.chunks["number"]
-        if load.batch.is_held:
-            held.append(load)
+        if load.batch.is_deferred:
+            deferred.append(load)
         else:
-            Decode(load.call, pick(outputs().chunks, numbers), page_table.pages).launch(heaps)
-        if progress and not load.batch.is_slow:  # whose chunks come again
+            BatchDecode(load.call, pick(outputs().chunks, numbers), page_table.pages).launch(heaps)
+        # The chunks of a batch of dictionaries are also in a later batch, which counts their bytes.
+        if progress and not load.batch.has_only_dictionaries:
             progress(stored_bytes(load.batch.chunks))
 
-    streams.run(decode, outputs)
+    streams.load_batches(on_loaded=decode, while_uploading=outputs)
     outputs()
     streams.join()
-    if held:
-        call.memory.use_all(load.scratch for load in held)
-        late = np.unique(np.concatenate([load.batch.chunks["number"] for load in held]))
-        Decode(call, pick(outputs().chunks, late), page_table.pages).launch(heaps)
+    if deferred:
+        call.memory.use_all(load.scratch for load in deferred)
+        late = np.unique(np.concatenate([load.batch.chunks["number"] for load in deferred]))
+        BatchDecode(call, pick(outputs().chunks, late), page_table.pages).launch(heaps)
     return outputs().finish(call, heaps)
 
 
 class ResidentPages:
-    """All pages of some chunks, uncompressed on the device."""
+    """All the pages of a page table, kept uncompressed on the device, so that they can be decoded many times."""
 
     def __init__(self, call: Call, page_table: PageTable) -> None:
         self._page_table = page_table
-        call.memory.require_room(
-            int((scratch_bytes(page_table.chunks) + page_table.chunks["kept_bytes"]).sum()), "the pages"
-        )
+        sizes = scratch_bytes(page_table.chunks) + page_table.chunks["heap_bytes"]
+        call.memory.require_room(int(sizes.sum()), "the pages")
         streams = _PrivateStreams(call, page_table)
-        self._heaps, self.buffers = streams.kept.heaps, list(streams.kept.buffers)
-        streams.run(lambda load: self.buffers.append(load.scratch))
+        self._heaps, self.buffers = streams.strings.heaps, list(streams.strings.buffers)
+        streams.load_batches(on_loaded=lambda load: self.buffers.append(load.scratch))
         streams.join()
         call.memory.use_all(self.buffers)
-        self._loans = [call.memory.pin(buffer) for buffer in self.buffers]  # the page table has their addresses
+        self._pins = [call.memory.pin(buffer) for buffer in self.buffers]  # the page table has their addresses
         page_table.release_files()
 
     def decode(self, call: Call) -> TableData:
         call.name_places(Places(self._page_table.names, ParquetError))
         call.memory.use_all(self.buffers)
         outputs, heaps = Outputs(call, self._page_table), list(self._heaps)
-        Decode(call, outputs.chunks, self._page_table.pages).launch(heaps)
+        BatchDecode(call, outputs.chunks, self._page_table.pages).launch(heaps)
         return outputs.finish(call, heaps)

@@ -1,4 +1,4 @@
-"""Finds the files that a source names, and gets at their bytes."""
+"""Finds the files that a source names, and reads their bytes: on disk, in memory, or behind a URL or a file object."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ import glob
 import io
 import os
 import threading
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
@@ -17,36 +16,14 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from ...errors import ParquetError
 from ...native.threads import FETCH_THREADS, for_each
-from ...runtime.devices.device import IN_MEMORY
+from ..format.file import File
 
 _FETCH_BYTES = 2**25  # adjacent chunks are fetched together up to this size
 
 
-class File(ABC):
-    name: str
-    size: int
-    folders: Sequence[str] = ()  # those that may be Hive partitions
-
-    @abstractmethod
-    def read(self, offset: int, size: int) -> Any:
-        """Gives an object with the buffer protocol."""
-
-    def attach(self, chunks: NDArray[Any]) -> Any:
-        """Makes the chunks' ranges readable by the host library. Returns what must be kept for that."""
-        return None
-
-    def descriptor(self, stack: ExitStack) -> int:
-        """The `file` of a `Piece`, good until the stack closes."""
-        return IN_MEMORY
-
-    def changed(self) -> ParquetError:
-        return ParquetError(f"{self.name}: the file changed while it was being read")
-
-
 class LocalFile(File):
-    """It is opened for each use, so that a data set may have more files than a process may hold open."""
+    """A file on disk. It is opened for each use, so that a data set may have more files than a process can open."""
 
     def __init__(self, path: str, folders: Sequence[str] = ()) -> None:
         self.name, self.folders = path, folders
@@ -62,7 +39,7 @@ class LocalFile(File):
         descriptor = os.open(self._path, os.O_RDONLY)
         stack.callback(os.close, descriptor)
         if self._identify(os.fstat(descriptor)) != self._identity:
-            raise self.changed()
+            raise self.changed_error()
         return descriptor
 
     def read(self, offset: int, size: int) -> bytes:
@@ -93,10 +70,11 @@ class FetchedFile(File):
     def read(self, offset: int, size: int) -> Any:
         data = self._read(offset, size)
         if len(data) != size:
-            raise self.changed()
+            raise self.changed_error()
         return data
 
     def attach(self, chunks: NDArray[Any]) -> list[NDArray[np.uint8]]:
+        """Fetches the chunks, with neighbours joined into one request, and points them at the fetched bytes."""
         ranges: list[list[int]] = []
         wanted = chunks[chunks["levels"] > 0]
         for start, limit in sorted(zip(wanted["start"].tolist(), wanted["limit"].tolist(), strict=True)):
@@ -121,6 +99,7 @@ class FetchedFile(File):
 
 
 def find_files(source: Any, *, in_list: bool = False) -> list[File]:
+    """Lists the files of a source. The folders of a single file count as partitions only if it is `in_list`."""
     if isinstance(source, (list, tuple)):
         if not source:
             raise ValueError("the list of files is empty")
@@ -143,7 +122,7 @@ def _folders(path: str) -> list[str]:
 
 
 def _is_data(relative: str) -> bool:
-    """Writers leave markers and checksums beside the data, under names that begin so."""
+    """Writers leave markers and checksums beside the data, under names that begin with a dot or an underscore."""
     return not any(part.startswith((".", "_")) for part in relative.split("/"))
 
 

@@ -12,26 +12,28 @@ from ...kernels.moves.gather import gather_rows
 from ...kernels.primitives.masks import true_positions
 from ...layout.storage import ColumnView, Storage
 from ...runtime.call import Call
-from ..format.schema import Conversion, Leaf, Physical
+from ..format.descriptors import Conversion, Physical
+from ..format.schema import Leaf
 from ..read.page_table import RowGroup
 from .dataset import Dataset, Name
 
-_INTERVAL_BYTES = 12  # an interval has no order, and only its size tells it from other bytes here
+# Intervals have no order, so their statistics mean nothing. Here only their size tells them from other fixed bytes.
+_INTERVAL_BYTES = 12
 
 
 def _is_term(item: Any) -> bool:
     return isinstance(item, (tuple, list)) and len(item) == 3 and isinstance(item[1], str)
 
 
-def _bound(stored: bytes, is_old: bool, leaf: Leaf, order: int | None) -> Any:
-    """A least or greatest value as a term has its literals, or None if it cannot be trusted."""
+def _decode_statistic(stored: bytes, is_deprecated: bool, leaf: Leaf, order: int | None) -> Any:
+    """Decodes a chunk's least or greatest value to the form of a term's literals. None if it cannot be trusted."""
     if leaf.physical in (Physical.BYTE_ARRAY, Physical.FIXED_LEN_BYTE_ARRAY):
-        if leaf.conversion == Conversion.FROM_BIG_END:
+        if leaf.conversion == Conversion.FROM_BIG_ENDIAN:
             is_whole = stored and leaf.physical_width in (0, len(stored))
-            return int.from_bytes(stored, "big", signed=True) if is_whole and not is_old else None
-        return None if is_old or leaf.physical_width == _INTERVAL_BYTES else stored
+            return int.from_bytes(stored, "big", signed=True) if is_whole and not is_deprecated else None
+        return None if is_deprecated or leaf.physical_width == _INTERVAL_BYTES else stored
     is_unsigned = order == Order.BY_UNSIGNED
-    if leaf.physical == Physical.INT96 or len(stored) != (leaf.physical_width or 1) or (is_old and is_unsigned):
+    if leaf.physical == Physical.INT96 or len(stored) != (leaf.physical_width or 1) or (is_deprecated and is_unsigned):
         return None
     if order == Order.BY_FLOAT:
         return struct.unpack("<f" if len(stored) == 4 else "<d", stored)[0]
@@ -39,7 +41,10 @@ def _bound(stored: bytes, is_old: bool, leaf: Leaf, order: int | None) -> Any:
 
 
 class Filter:
-    """Rows pass if all terms of any one alternative hold."""
+    """A term is one (column, operator, value), and an alternative is a list of terms.
+
+    A row passes if it satisfies all the terms of any one alternative.
+    """
 
     def __init__(self, dataset: Dataset, filters: Any) -> None:
         is_list = isinstance(filters, (list, tuple)) and filters
@@ -51,7 +56,7 @@ class Filter:
         self._dataset = dataset
         self._alternatives = [[self._term(*term) for term in terms] for terms in given]
         self.names: list[Name] = list(dict.fromkeys(term.name for terms in self._alternatives for term in terms))
-        # For each alternative, the files that its terms on partitions leave.
+        # For each alternative, the numbers of the files that satisfy its terms on partition columns.
         self._files = [set(range(len(dataset.files))) for _ in given]
         for terms, files in zip(self._alternatives, self._files, strict=True):
             for term in terms:
@@ -68,30 +73,32 @@ class Filter:
         return term
 
     def row_groups(self, chosen: Iterable[int] | None) -> list[RowGroup]:
+        """Returns those of the chosen row groups that their partitions and statistics do not rule out."""
         groups = self._dataset.row_groups(chosen, sorted(set().union(*self._files)))
         alternatives = list(zip(self._alternatives, self._files, strict=True))
         return [
             group
             for group in groups
             if any(
-                group.file_number in files and all(self._may_hold(t, group) for t in terms)
+                group.file_number in files and all(self._may_match(t, group) for t in terms)
                 for terms, files in alternatives
             )
         ]
 
-    def _may_hold(self, term: Term, group: RowGroup) -> bool:
+    def _may_match(self, term: Term, group: RowGroup) -> bool:
         if term.literals is None or term.name in self._dataset.partitions:
             return True
         node = self._dataset.tree(group.footer).find(term.name)
         if node is None or node.leaf is None or node.field.type != term.type:
             return True
-        if not (stored := group.footer.bounds(group.number, node.leaf.number)):
+        if not (stored := group.footer.min_max(group.number, node.leaf.number)):
             return True
-        low, high = (_bound(value, stored[2], node.leaf, term.order) for value in stored[:2])
+        low = _decode_statistic(stored.min, stored.is_deprecated, node.leaf, term.order)
+        high = _decode_statistic(stored.max, stored.is_deprecated, node.leaf, term.order)
         return low is None or high is None or low > high or term.may_hold(low, high)
 
     def apply(self, call: Call, table: Table, names: Sequence[Name], kept_columns: int) -> Table:
-        """The passing rows of the table's first columns. `names` are those by which all were asked for. Waits."""
+        """Returns the passing rows of the first `kept_columns` columns. `names` has a name for every column. Waits."""
         rows, state = table._data, call.memory.allocate(len(table), fill=0)
         for terms in self._alternatives:
             for term in terms:

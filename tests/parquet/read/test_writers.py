@@ -150,10 +150,10 @@ def test_many_batches(monkeypatch):
         assert_same(colops.decode_pages(pages), pyarrow_reads(data))
 
 
-@pytest.mark.parametrize("held_bytes", [9000, 2**31])
+@pytest.mark.parametrize("deferred_bytes", [9000, 2**31])
 @pytest.mark.parametrize("codec", ["lz4", "zstd"])
-def test_large_dictionaries_of_numbers_go_ahead(context, monkeypatch, codec, held_bytes):
-    for name, value in {"BATCH_BYTES": 6000, "LONG_JOB_BYTES": 900, "HELD_BYTES": held_bytes}.items():
+def test_large_dictionaries_of_numbers_go_ahead(context, monkeypatch, codec, deferred_bytes):
+    for name, value in {"BATCH_BYTES": 6000, "LONG_JOB_BYTES": 900, "DEFERRED_BYTES": deferred_bytes}.items():
         monkeypatch.setattr(batches, name, value)
     monkeypatch.setattr(find_device(context.device), "lanes", 32)
     table = random_table(Random(0), [pa.int64(), pa.string(), pa.list_(pa.int32()), pa.bool_()], 1200)
@@ -163,7 +163,7 @@ def test_large_dictionaries_of_numbers_go_ahead(context, monkeypatch, codec, hel
         pipeline, "batches_of", lambda *given: planned.extend(made := batches.batches_of(*given)) or made
     )
     check(data, decompress="device")
-    assert planned[0].is_slow or (codec == "zstd" and (context.device == "cpu" or not nvcomp.reads(6)))
+    assert planned[0].has_only_dictionaries or (codec == "zstd" and (context.device == "cpu" or not nvcomp.reads(6)))
     assert_same(colops.decode_pages(colops.ParquetFile(data).load_pages(decompress="device")), pyarrow_reads(data))
 
 

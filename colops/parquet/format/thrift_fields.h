@@ -1,0 +1,84 @@
+// The ids of the Thrift fields that colops reads, under the names that parquet.thrift gives them.
+#pragma once
+
+namespace spec {
+
+struct FileMetaData {
+  enum {
+    version = 1,
+    schema = 2,
+    num_rows = 3,
+    row_groups = 4,
+    key_value_metadata = 5,
+    created_by = 6,
+    column_orders = 7,
+  };
+};
+
+struct RowGroup {
+  enum { columns = 1, num_rows = 3 };
+};
+
+struct ColumnChunk {
+  enum { file_path = 1, meta_data = 3, crypto_metadata = 8, encrypted_column_metadata = 9 };
+};
+
+struct ColumnMetaData {
+  enum {
+    codec = 4,
+    num_values = 5,
+    total_uncompressed_size = 6,
+    total_compressed_size = 7,
+    data_page_offset = 9,
+    dictionary_page_offset = 11,
+    statistics = 12,
+  };
+};
+
+// `max` and `min` are deprecated in favour of `max_value` and `min_value`.
+struct Statistics {
+  enum { max = 1, min = 2, max_value = 5, min_value = 6 };
+};
+
+struct ColumnOrder {
+  enum { TYPE_ORDER = 1 };
+};
+
+struct PageHeader {
+  enum {
+    type = 1,
+    uncompressed_page_size = 2,
+    compressed_page_size = 3,
+    crc = 4,
+    data_page_header = 5,
+    dictionary_page_header = 7,
+    data_page_header_v2 = 8,
+  };
+};
+
+struct DataPageHeader {
+  enum { num_values = 1, encoding = 2, definition_level_encoding = 3, repetition_level_encoding = 4 };
+};
+
+struct DictionaryPageHeader {
+  enum { num_values = 1, encoding = 2 };
+};
+
+struct DataPageHeaderV2 {
+  enum {
+    num_values = 1,
+    num_nulls = 2,
+    num_rows = 3,
+    encoding = 4,
+    definition_levels_byte_length = 5,
+    repetition_levels_byte_length = 6,
+    is_compressed = 7,
+  };
+};
+
+// These are not field ids, but the values of `PageHeader.type`.
+struct PageType {
+  enum { DATA_PAGE = 0, INDEX_PAGE = 1, DICTIONARY_PAGE = 2, DATA_PAGE_V2 = 3 };
+};
+
+}  // namespace spec

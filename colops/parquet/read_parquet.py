@@ -1,0 +1,47 @@
+"""`read_parquet`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from ..frame.table import Table
+from ..runtime.call import Call
+from .reader import Decompress, Reader
+from .scan.dataset import Dataset
+from .scan.files import find_files
+
+
+def read_parquet(
+    source: Any,
+    *,
+    columns: Sequence[str] | None = None,
+    row_groups: Iterable[int] | None = None,
+    filters: Any = None,
+    decompress: Decompress = "auto",
+    verify_checksums: bool = False,
+    progress: bool = False,
+) -> Table:
+    """Reads Parquet to a `Table` on the current device: the table that pyarrow's `read_table` gives.
+
+    `source` is a path, a glob, a directory (with Hive partitions), a URL, bytes, a file object, or a
+    list of those; the first file gives the schema. `columns` are names, or dotted paths into structs.
+    `row_groups` are numbered across the files, and come in the order asked. `filters` has pyarrow's
+    tuple form, gives exact rows, and may name columns that are not selected.
+
+    `decompress` is "auto", "host" or "device", which still leaves the host any codec that the device
+    lacks. "host" is the safe choice for Zstd and Gzip files that may be damaged. `verify_checksums=True`
+    checks the CRC of each page that has one. `progress=True` shows a bar, and needs tqdm.
+
+    Damage that the host meets is a `ParquetError` at once: in a footer, in a page header, or in a page
+    that it decompresses. Other damage is one at the next wait. Only `filters` and DELTA_BYTE_ARRAY pages
+    make this call wait.
+
+    >>> colops.read_parquet("trees.parquet", columns=["name"], filters=[("height", ">", 20)]).num_rows
+    2
+    """
+    with Call("read_parquet") as call:
+        reader = Reader(Dataset(find_files(source)), columns, filters, decompress, verify_checksums)
+        groups = reader.row_groups(row_groups)
+        with reader.progress_bar(groups, progress) as advance:
+            return reader.read(call, groups, advance)
