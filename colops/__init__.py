@@ -16,7 +16,8 @@ from .frame.to_column import column, from_storage
 from .frame.to_table import table
 from .keys.key_index import KeyIndex
 from .parquet.decode_page import decode_page
-from .parquet.parquet_file import Pages, ParquetFile, decode_pages, read_parquet
+from .parquet.parquet_file import Pages, ParquetFile, decode_pages
+from .parquet.read_parquet import read_parquet
 from .runtime.context import Context
 from .runtime.current import current_context, synchronize
 

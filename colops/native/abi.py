@@ -67,10 +67,9 @@ def builder(name: str) -> Callable[..., bytes]:
 class Kernel:
     """Names a `KERNEL` of the sources. Devices compile or look it up on first launch."""
 
-    __slots__ = ("name", "path", "arguments", "is_heavy", "pack")
+    __slots__ = ("name", "path", "arguments", "is_heavy")
 
     def __init__(self, name: str, *, is_heavy: bool = False) -> None:
         self.name = name
         self.is_heavy = is_heavy  # on `cpu`, even one warp's work is worth waking a thread for
         self.path, self.arguments = sources.kernels()[name]  # its file, and the name of its argument struct
-        self.pack = packer(self.arguments).pack  # TEMPORARY

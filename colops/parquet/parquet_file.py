@@ -13,7 +13,6 @@ from ..runtime.call import Call
 from .read import pipeline
 from .read.page_table import RowGroup
 from .read.pipeline import Progress
-from .read_parquet import read_parquet as read_parquet  # colops/__init__.py imports it from here
 from .reader import Decompress, Reader
 from .scan.dataset import Dataset
 from .scan.files import find_files

@@ -120,9 +120,3 @@ class Call:
         self.epoch.sites = {key: temporary for key, temporary in sites.items() if temporary.number == self._site}
         self.report = self._report_to(self.epoch.status)
         self.producers = ((self.epoch, self.number),)
-
-    # TEMPORARY
-    def launch(self, kernel: abi.Kernel, warps: int, *fields: Any) -> None:
-        if warps:
-            self.stats.launches += 1
-            self.stream.launch(kernel, kernel.pack(*fields), warps)

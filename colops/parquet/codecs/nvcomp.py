@@ -27,7 +27,7 @@ _OLDEST_VERSION = 5300
 # This backend runs CUDA kernels. The other is the hardware engine, which has a size limit and needs special memory.
 _CUDA_KERNELS = 2
 _launch_finish = launcher("finish_nvcomp")
-_build_decompress_args = abi.builder("DecompressArgs")er("DecompressArgs").pack
+_build_decompress_args = abi.builder("DecompressArgs")
 
 
 class _Options(ctypes.Structure):

@@ -36,7 +36,7 @@ class BatchDecode:
         batch = (chunks.ctypes.data, len(chunks), pages.ctypes.data, call.device.lanes)
         sizes_memory = ctypes.create_string_buffer(_SIZES.itemsize)
         _measure_decode(*batch, call.device.busy_warps, sizes_memory)
-        sizes = np.frombuffer(sizes_memory, _SIZES)[0]
+        sizes = np.frombuffer(sizes_memory.raw, _SIZES)[0]
         self._warps: list[int] = np.frombuffer(sizes["warps"], np.int64, len(_LAUNCHERS) + 1).tolist()  # by stage
         self._pages_at = chunks.nbytes
         self._tasks_at = self._pages_at + int(sizes["pages"]) * PAGE.itemsize

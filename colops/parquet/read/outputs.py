@@ -199,7 +199,7 @@ class Outputs:
         storage = Storage(length, output.width, output.values, validity, {output.address: children[0]})
         if node.kind is not Kind.FIXED_LIST:
             return storage
-        # Parquet stores a fixed-size list as any other list. Its lengths are checked now, and its items laid end to end.
+        # Parquet stores a fixed-size list as any other list. This checks the lengths and lays the items end to end.
         size = storage_type(node.field.type).list_size
         fit = ListFit.EXACT_OR_EMPTY if output.above and output.may_be_absent else ListFit.EXACT
         names = _ListNames(self._page_table.names, output.first_leaf, tuple(output.starts.tolist()))
