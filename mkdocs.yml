@@ -15,4 +15,5 @@ nav:
   - robustness.md
   - packed-format.md
   - reference.md
+  - internals.md
   - contributing.md
