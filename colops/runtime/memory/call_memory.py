@@ -10,6 +10,7 @@ from typing import Any
 from ..devices.device import Stream
 from ..devices.stats import Stats
 from .allocation import Allocation, Buffer
+from .buffer_set import BufferSet
 from .spilling import Budget, active_holders
 
 # `allocate_many` puts small buffers together in blocks of at most this size.
@@ -58,6 +59,10 @@ class CallMemory:
         """Uses buffers that kernels will reach through addresses taken earlier."""
         for buffer in {buffer.allocation: buffer for buffer in buffers if buffer}.values():
             self.use(buffer)
+
+    def use_set(self, buffers: BufferSet) -> int:
+        """Uses many buffers in one step. Returns a number that changes whenever one of their addresses may have."""
+        return buffers.use(self.stream, self.holder, self.stats)
 
     def use_array(self, array: Any) -> int:
         """Returns the address of a contiguous device array that the caller keeps until its kernels are queued."""

@@ -9,7 +9,6 @@ from __future__ import annotations
 import threading
 import weakref
 from collections import OrderedDict, deque
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -32,6 +31,12 @@ _budgets: weakref.WeakSet[Budget] = weakref.WeakSet()
 active_holders: set[int] = set()
 
 
+def _with_holder(holders: list[int], holder: int) -> list[int]:
+    """Makes `holder` active, and returns it after those of `holders` that still are. Call it under the lock."""
+    active_holders.add(holder)
+    return [other for other in holders if other != holder and other in active_holders] + [holder]
+
+
 class Pin:
     """Keeps a block alive and at its address for as long as this object lives."""
 
@@ -40,7 +45,7 @@ class Pin:
 
 
 class SpillableAllocation(Allocation):
-    __slots__ = ("budget", "holders", "pins", "restores", "spilled", "__weakref__")
+    __slots__ = ("budget", "holders", "pins", "sets", "restores", "spilled", "__weakref__")
 
     def __init__(self, owner: Any, address: int, size: int, stream: Stream, budget: Budget) -> None:
         super().__init__(owner, address, size, stream)
@@ -48,6 +53,7 @@ class SpillableAllocation(Allocation):
         self.budget = budget
         self.holders: list[int] = []  # the calls that have used it and may still be running, latest last
         self.pins: weakref.WeakSet[Pin] | None = None
+        self.sets: weakref.WeakSet[BlockSet] | None = None
         self.restores = 0  # how often its address has changed
         self.spilled: NDArray[np.uint8] | SpillFile | None = None  # its bytes, while they are off the device
 
@@ -59,9 +65,7 @@ class SpillableAllocation(Allocation):
         if self.holders[-1] == holder and self.spilled is None:
             return
         with _lock:
-            active_holders.add(holder)
-            self.holders = [other for other in self.holders if other != holder and other in active_holders]
-            self.holders.append(holder)
+            self.holders = _with_holder(self.holders, holder)
             if self.spilled is not None:
                 self.budget.restore(self, stats)
             self.budget.on_device.blocks.move_to_end(id(self))
@@ -75,7 +79,36 @@ class SpillableAllocation(Allocation):
         return pin
 
     def may_move(self) -> bool:
-        return self.size > 0 and not self.pins and active_holders.isdisjoint(self.holders)
+        is_held = any(not active_holders.isdisjoint(held.holders) for held in (self, *(self.sets or ())))
+        return self.size > 0 and not self.pins and not is_held
+
+
+class BlockSet:
+    """Blocks that a call holds in one step, as long as none of them has spilled."""
+
+    # Up to this many are held one by one all the same, which also marks each as recently used.
+    FEW_BLOCKS = 16
+
+    def __init__(self, blocks: list[SpillableAllocation]) -> None:
+        self.blocks = blocks
+        self.holders: list[int] = []
+        self.has_spilled = True  # a block may be off the device
+        self._version = 0
+        with _lock:
+            for block in blocks:
+                block.sets = block.sets or weakref.WeakSet()
+                block.sets.add(self)
+
+    def hold(self, holder: int, stats: Stats) -> int:
+        """Returns a version, which changes whenever a block may have moved."""
+        with _lock:
+            self.holders = _with_holder(self.holders, holder)
+            if self.has_spilled or len(self.blocks) <= self.FEW_BLOCKS:
+                for block in self.blocks:
+                    block.hold(holder, stats)
+            self._version += self.has_spilled
+            self.has_spilled = False
+            return self._version
 
 
 class _Tier:
@@ -93,8 +126,20 @@ class _Tier:
     def remove(self, key: int) -> None:
         self.used -= self.blocks.pop(key, (None, 0))[1]
 
-    def oldest_first(self) -> Iterator[SpillableAllocation]:
-        return (block for reference, _ in list(self.blocks.values()) if (block := reference()))
+    def oldest_movable(self, wanted: float) -> list[SpillableAllocation]:
+        """The least recently used blocks that may move: enough for `wanted` bytes, or else all of them."""
+        chosen, in_use = [], []
+        for key, (reference, size) in self.blocks.items():
+            if wanted <= 0:
+                break
+            if (block := reference()) and block.may_move():
+                chosen.append(block)
+                wanted -= size
+            else:
+                in_use.append(key)
+        for key in in_use:  # or every later search would pass over them again
+            self.blocks.move_to_end(key)
+        return chosen
 
 
 class Budget:
@@ -146,14 +191,14 @@ class Budget:
         """`stream.allocate`, after spilling whatever the limit or a full device demands."""
         tier = self.on_device
         self._forget_dropped()
-        if tier.used + size > tier.limit:
-            held = sum(block.size for block in tier.oldest_first() if not block.may_move())
-            if not may_spill or held + size > tier.limit:
+        if (excess := tier.used + size - tier.limit) > 0:
+            oldest = tier.oldest_movable(excess) if may_spill else []
+            if (movable := sum(block.size for block in oldest)) < excess:
                 raise MemoryError(
                     f"{size:,} more bytes do not fit the memory_limit of {self.limit:,}: "
-                    f"{held:,} are in use by this call or shared with arrays, and cannot be spilled"
+                    f"{tier.used - movable:,} are in use by this call or shared with arrays, and cannot be spilled"
                 )
-            self._spill(tier.used + size - int(tier.limit), stats)
+            self._spill(oldest, stats)
         if self.limit is not None and tier.used + size + self.device.cached_bytes() > self.limit:
             self.device.release_cached()
         while True:
@@ -161,7 +206,8 @@ class Budget:
                 block = stream.allocate(size)
             except MemoryError as error:
                 budgets = (budget for budget in _budgets if budget.device is self.device)
-                if not may_spill or size > self.device.capacity() or not any(b._spill(size, stats) for b in budgets):
+                may_help = may_spill and size <= self.device.capacity()
+                if not may_help or not any(b._spill(b.on_device.oldest_movable(size), stats) for b in budgets):
                     raise MemoryError(
                         f"{self.device.name} has no room for {size:,} more bytes, and nothing can be spilled: {error}"
                     ) from None
@@ -169,16 +215,13 @@ class Budget:
                 stats.peak_bytes = max(stats.peak_bytes, tier.used + size)
                 return block
 
-    def _spill(self, wanted: int, stats: Stats) -> int:
-        """Returns the bytes that it freed. It waits, and allocates nothing on the device."""
-        freed = 0
-        for block in self.on_device.oldest_first():
-            if freed < wanted and block.may_move():
-                stats.waits += not freed
-                self._move_out(block)
-                stats.spilled_bytes += block.size
-                freed += block.size
-        return freed
+    def _spill(self, blocks: list[SpillableAllocation], stats: Stats) -> bool:
+        """Returns whether there were any blocks. It waits, and allocates nothing on the device."""
+        stats.waits += bool(blocks)
+        for block in blocks:
+            self._move_out(block)
+            stats.spilled_bytes += block.size
+        return bool(blocks)
 
     def _move_out(self, block: SpillableAllocation) -> None:
         stream = self.device.private_stream()
@@ -198,15 +241,17 @@ class Budget:
             block.spilled = SpillFile(self._folder, (download(at, min(PIECE_BYTES, block.size - at)) for at in starts))
         self.on_device.remove(id(block))
         block.release()
+        for held_with in block.sets or ():
+            held_with.has_spilled = True
 
     def _make_room_on_host(self, size: int) -> bool:
         """Moves older blocks from host memory to files. False if `size` more bytes still do not fit."""
         tier = self._on_host
         self._forget_dropped()
-        for block in tier.oldest_first():
-            if size <= tier.limit < tier.used + size and isinstance(block.spilled, np.ndarray) and block.may_move():
-                block.spilled = SpillFile(self._folder, [block.spilled])
-                tier.remove(id(block))
+        for block in tier.oldest_movable(tier.used + size - tier.limit) if size <= tier.limit else ():
+            assert isinstance(block.spilled, np.ndarray)
+            block.spilled = SpillFile(self._folder, [block.spilled])
+            tier.remove(id(block))
         return tier.used + size <= tier.limit
 
 
