@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 from ..frame.frame import Frame
 from ..kernels.moves.concat import concat_rows, overwrite
 from ..kernels.moves.overlap import tables_overlap
-from ..kernels.moves.scatter import acquire_for_writing, extend_to_hold
+from ..kernels.moves.scatter import WRITING_IN_PLACE, acquire_for_writing, extend_to_hold
 from ..kernels.primitives.ranges import Ranges
-from ..layout.storage import Heap, Storage, reserve_addresses
-from ..layout.table_data import FlatTable, TableData, invalidate_flat_tables
+from ..layout.heap import Heap, merge_heaps, reserve_addresses
+from ..layout.storage import Storage
+from ..layout.table_data import FlatTable, TableData, note_change
 from ..runtime.call import Call
 from ..runtime.current import current_context
 from ..runtime.devices.cpu import CPU
@@ -88,14 +90,15 @@ class _Captured:
                 return self._function(*given)
         with Call("a captured function") as call:
             graph, rows = self._graph_for(call, inputs)
-            return graph.replay(call, rows)
+            with WRITING_IN_PLACE if graph.writes_in_place else nullcontext():
+                return graph.replay(call, rows)
 
 
 class _Graph:
     """One recording of the function. The function sees copies of its inputs, which each replay overwrites.
 
     An output may hold strings or lists of an input, and must then get the heap of each new input. To find such
-    outputs, the heap of each copy gets a *marker* while recording: an address whose segment is None.
+    outputs, the heap of each copy gets a *marker* while recording: a segment with no content.
     """
 
     def __init__(self, call: Call, function: Callable[..., Any], inputs: list[Any], rows: list[TableData]) -> None:
@@ -107,7 +110,7 @@ class _Graph:
         self._markers = [reserve_addresses(0) for _ in self._storages]
         for storage, marker in zip(self._storages, self._markers, strict=True):
             if storage.width == 16 or storage.heap:
-                storage.heap = storage.heap | {marker: None}  # type: ignore[assignment]
+                storage.heap = merge_heaps([storage.heap, Heap.of(marker, None, 0)])
         pairs = zip(inputs, self._copies, strict=True)
         arguments = [g._with_data(c) if isinstance(g, Frame) else table_as_array(call, c, g) for g, c in pairs]
 
@@ -119,16 +122,27 @@ class _Graph:
             for number, copy in enumerate(self._copies)
             if any(tables_overlap(copy.acquire(call), written) for written in recording.written)
         ]
-        outputs = {id(s): s for part in self._outputs for s in FlatTable(call, part).storages}
-        self._marked_outputs = [(s, s.heap) for s in outputs.values() if None in s.heap.values()]
-        for storage in [*outputs.values(), *(s for flat in recording.read for s in flat.storages)]:
-            if None in storage.heap.values():
+        self.writes_in_place = bool(recording.written)
+        outputs = {storage for part in self._outputs for storage in FlatTable(call, part).storages}
+        read = {storage for flat in recording.read for storage in flat.storages}
+        # A table that the function refers to, writes to and returns is not the graph's own, and keeps its heap.
+        referred_to = {
+            storage
+            for flat in recording.written
+            for storage in flat.storages
+            if storage not in self._storages and recording.is_from_outside(storage.own_buffers())
+        }
+        # Each output that may hold rows of inputs, with its own segments and those inputs' numbers in `_storages`.
+        self._marked_outputs: list[tuple[Storage, Heap, list[int]]] = []
+        for storage in outputs | read:
+            if numbers := [number for number, marker in enumerate(self._markers) if marker in storage.heap]:
                 storage.heap = _unmarked(storage.heap)
-        invalidate_flat_tables()
-        refreshed = {id(storage) for storage, _ in self._marked_outputs}
-        read = {id(s): s for flat in recording.read for s in flat.storages if id(s) not in refreshed}
+                note_change(storage)
+                if storage in outputs and storage not in referred_to:
+                    self._marked_outputs.append((storage, storage.heap, numbers))
         # Storages that the function refers to, with the validity and the heap that its kernels were given.
-        self._constants: list[tuple[Storage, Any, Heap]] = [(s, s.validity, s.heap) for s in read.values()]
+        constants = read - {storage for storage, _, _ in self._marked_outputs}
+        self._constants: list[tuple[Storage, Any, Heap]] = [(s, s.validity, s.heap) for s in constants]
 
     def _heaps_of(self, inputs: list[FlatTable]) -> list[Heap]:
         return [storage.heap for flat in inputs for storage in flat.storages]
@@ -138,7 +152,7 @@ class _Graph:
         if any(s.validity is not validity or s.heap is not heap for s, validity, heap in self._constants):
             return True
         pairs = zip(self._heaps_of(inputs), self._first_heaps, strict=True)
-        return self._recording.depends_on_heaps and any(not new.keys() <= old.keys() for new, old in pairs)
+        return self._recording.depends_on_heaps and any(not old.has_all_of(new) for new, old in pairs)
 
     def replay(self, call: Call, inputs: list[TableData]) -> Any:
         self._recording.begin_replay(call)
@@ -151,13 +165,10 @@ class _Graph:
         self._recording.replay(call)
         for number in self._changed_inputs:
             self._copy_back(call, self._copies[number], inputs[number])
-        if self._marked_outputs:
-            heaps = dict(zip(self._markers, self._heaps_of(flat), strict=True))
-            for storage, marked_heap in self._marked_outputs:
-                storage.heap = _unmarked(marked_heap)
-                for marker in marked_heap.keys() & heaps.keys():
-                    storage.heap |= heaps[marker]
-            invalidate_flat_tables()
+        heaps = self._heaps_of(flat)
+        for storage, own, numbers in self._marked_outputs:
+            storage.heap = merge_heaps([own, *(heaps[number] for number in numbers)])
+            note_change(storage)
         for rows in self._outputs:
             rows.producers = call.producers
         return self._result
@@ -172,4 +183,4 @@ class _Graph:
 
 
 def _unmarked(heap: Heap) -> Heap:
-    return {first: segment for first, segment in heap.items() if segment is not None}
+    return Heap.of_segments({first: segment for first, segment in heap.segments() if segment.content is not None})

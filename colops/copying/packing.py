@@ -6,6 +6,7 @@ import copyreg
 import pickle
 import struct
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,10 +15,13 @@ import pyarrow as pa
 from ..errors import DataError
 from ..frame.column import Column
 from ..frame.interop.arrays import as_array, buffer_of
+from ..frame.interop.arrow_in import import_arrow
+from ..frame.interop.dictionaries import distinct_dictionary
 from ..frame.table import Table
 from ..kernels.heaps.dense import Dense, from_dense, to_dense
+from ..kernels.moves.concat import concat_rows
 from ..kernels.primitives.ranges import Ranges
-from ..layout.storage import bitmap_bytes
+from ..layout.storage import ColumnView, bitmap_bytes
 from ..layout.table_data import TableData
 from ..layout.types import Kind, fields_of, kind_of, storage_type, width_of
 from ..runtime.call import Call
@@ -88,9 +92,31 @@ def pack(table: Table) -> Packed:
     """
     if not isinstance(table, Table):
         raise TypeError(f"pack takes a Table, not a {type(table).__name__}")
+    return _pack(table, waits_anyway=False)
+
+
+def pack_to_send(frame: Table | Column) -> Packed:
+    """`pack`, for a caller that will wait for the result. A column goes as a table of one."""
+    table = frame if isinstance(frame, Table) else Table(pa.schema([("", frame.type)]), frame._data)
+    return _pack(table, waits_anyway=True)
+
+
+def _drop_repeated_entries(call: Call, type: pa.DataType, dense: Dense[Buffer]) -> Dense[Buffer]:
+    """Waits. Each unpacked table has its own dictionary, so entries would multiply as such tables are joined."""
+    if not dense.is_joined:
+        pairs = zip(fields_of(type), dense.children, strict=True)
+        return replace(dense, children=[_drop_repeated_entries(call, field.type, child) for field, child in pairs])
+    codes, distinct = distinct_dictionary(call, type, dense)
+    entries = to_dense(call, distinct.type, ColumnView(import_arrow(call, distinct)), len(distinct))
+    return replace(codes, children=[entries])
+
+
+def _pack(table: Table, *, waits_anyway: bool) -> Packed:
     with table._call("pack") as call:
         pairs = zip(table.schema.types, table._data.acquire_columns(call), strict=True)
         columns = [to_dense(call, type, view, len(table)) for type, view in pairs]
+        if waits_anyway or call.has_waited:
+            columns = [_drop_repeated_entries(call, *pair) for pair in zip(table.schema.types, columns, strict=True)]
         buffers = [buffer for column in columns for buffer in column.buffers()]
         *starts, size = _starts([buffer.size for buffer in buffers])
         block = call.memory.allocate(size, fill=0)
@@ -109,8 +135,9 @@ def pack(table: Table) -> Packed:
 def unpack(packed: Packed) -> Table:
     """The table that `pack` was given, on the current device. Does not wait.
 
-    Data that is already there is shared. Metadata that does not fit the data is a `DataError` at
-    once, and bad offsets or dictionary codes are one at the next wait.
+    The rows are copied, so a scatter in place changes neither `packed` nor another table from it. The
+    bytes of strings and the items of lists are shared, if they are on the device already. Metadata that
+    does not fit the data is a `DataError` at once, and bad offsets or codes are one at the next wait.
 
     >>> colops.unpack(colops.pack(colops.table({"a": ["x"]}))).num_rows
     1
@@ -127,12 +154,14 @@ def unpack(packed: Packed) -> Table:
         if packed._origin is not None and packed._origin.device is call.device:
             packed._origin.acquire(call)
         block: Buffer = buffer_of(call, array)
+        is_shared = block.allocation.is_imported
         if call.memory.use(block) % 16:
             block = buffer_of(call, array.copy())
         places = iter(starts)
         placed = [column.map(lambda size: block.part(next(places), size)) for column in columns]
         storages = [from_dense(call, type, dense) for type, dense in zip(schema.types, placed, strict=True)]
-        return Table(schema, TableData.from_storages(call, rows, storages))
+        data = TableData.from_storages(call, rows, storages)
+        return Table(schema, concat_rows(call, [data]) if is_shared else data)
 
 
 def _read_metadata(metadata: bytes) -> tuple[pa.Schema, int, list[Dense[int]]]:
@@ -163,14 +192,10 @@ def _read_column_sizes(type: pa.DataType, expected: int | None, nodes: Iterator[
     return Dense(rows, bitmap_bytes(rows) if nullable else None, values, data if kind is Kind.BYTES else None, children)
 
 
-def pack_column(column: Column) -> Packed:
-    return pack(Table(pa.schema([("", column.type)]), column._data))
-
-
 def unpack_column(packed: Packed) -> Column:
     return unpack(packed)[""]
 
 
 # Pickles name `unpack`, `unpack_column` and `Packed` by this module, so they must stay importable here.
-copyreg.pickle(Table, lambda table: (unpack, (pack(table),)))
-copyreg.pickle(Column, lambda column: (unpack_column, (pack_column(column),)))
+copyreg.pickle(Table, lambda table: (unpack, (pack_to_send(table),)))
+copyreg.pickle(Column, lambda column: (unpack_column, (pack_to_send(column),)))

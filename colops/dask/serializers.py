@@ -4,7 +4,7 @@ from typing import Any
 
 from distributed.protocol import cuda_serialize, dask_serialize
 
-from ..copying.packing import Packed, data_on_host, pack, pack_column
+from ..copying.packing import Packed, data_on_host, pack_to_send
 from ..dask_receiving import FRAME_TYPES
 from ..frame.column import Column
 from ..frame.table import Table
@@ -13,7 +13,7 @@ from ..runtime.context import Context
 
 def _packed(frame: Table | Column) -> tuple[dict[str, Any], Packed]:
     is_column = isinstance(frame, Column)
-    packed = pack_column(frame) if isinstance(frame, Column) else pack(frame)
+    packed = pack_to_send(frame)
     return {"metadata": packed.metadata, "is_column": is_column}, packed
 
 

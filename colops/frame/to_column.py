@@ -40,14 +40,15 @@ def column(obj: Any, type: pa.DataType | None = None, *, valid: Any = None) -> C
 
     `type` is a pyarrow type to convert to. A value that does not fit is a `TypeError`, but floats in an
     array round as NumPy's do. Data on the device is converted only where every value must fit, such as
-    int32 to int64. `valid` is a bool array: rows where it is false are null.
+    int32 to int64. `valid` is a bool array: rows where it is false are null, and a `Column` is
+    then copied.
 
     >>> colops.column([1, 2, 3], pa.int8(), valid=[True, False, True]).to_arrow().to_pylist()
     [1, None, 3]
     """
     with Call("column") as call:
         made = make_column(call, obj, type)
-        return made if valid is None else with_validity(call, made, valid)
+        return made if valid is None else with_validity(call, made, valid, obj)
 
 
 def from_storage(array: Any, type: pa.DataType, *, valid: Any = None) -> Column:
@@ -60,7 +61,7 @@ def from_storage(array: Any, type: pa.DataType, *, valid: Any = None) -> Column:
     """
     with Call("from_storage") as call:
         stored = make_column(call, array, raw_number_type(type))
-        rows = (stored if valid is None else with_validity(call, stored, valid))._data
+        rows = (stored if valid is None else with_validity(call, stored, valid, array))._data
         return Column(
             type,
             integers_to_decimals(call, rows, storage_type(type)) if pa.types.is_decimal(storage_type(type)) else rows,
@@ -183,16 +184,16 @@ def bool_column(call: Call, obj: Any, rows: int, name: str) -> Column:
     return bools
 
 
-def with_validity(call: Call, source: Column, valid: Any) -> Column:
-    """The column with nulls where `valid` is false. Fixed-width values that have no nulls yet are shared."""
+def with_validity(call: Call, source: Column, valid: Any, given: Any) -> Column:
+    """The column that was made of `given`, with nulls where `valid` is false."""
     rows = len(source)
     (bools,) = bool_column(call, valid, rows, "valid")._data.acquire_columns(call)
     (view,) = source._data.acquire_columns(call)
     storage = view.storage
     bitmap = bitmap_of(call, bools, rows)
-    if storage.values and not storage.validity and kind_of(source.type) in (Kind.FIXED, Kind.BOOL):
-        masked = Storage(rows, storage.width, view.values(rows), bitmap)
-        masked.is_masked_view = True
-        return _new_column(call, source.type, masked)
+    # Two columns share all or nothing, so that a write in place never shows in part. These would differ in validity.
+    may_share = not isinstance(given, Column)
+    if may_share and storage.values and not storage.validity and kind_of(source.type) in (Kind.FIXED, Kind.BOOL):
+        return _new_column(call, source.type, Storage(rows, storage.width, view.values(rows), bitmap))
     indices = Indices.implied(rows, COUNTING, call.memory.use(bitmap) * 8)
     return source._with_data(gather_rows(call, source._data, indices, null_rows=True, in_order=True))

@@ -13,7 +13,7 @@ from ..runtime.call import Call
 from ..runtime.launch import launcher
 from ..runtime.memory.allocation import Buffer
 from ..runtime.transfers import upload
-from .heaps.heap import byte_segments
+from .heaps.segments import byte_segments
 from .primitives.indices import warps_for
 
 Order, Outcome = abi.enum("Order"), abi.enum("Outcome")

@@ -7,7 +7,8 @@ import pyarrow as pa
 
 from ..frame.column import Column
 from ..frame.to_column import make_column
-from ..kernels.heaps.heap import Segments, byte_segments, dictionary_values
+from ..kernels.heaps.heap import dictionary_values
+from ..kernels.heaps.segments import Segments, byte_segments
 from ..kernels.moves.concat import concat_rows
 from ..kernels.primitives.indices import warps_for
 from ..layout.storage import Storage, bitmap_bytes
@@ -36,10 +37,10 @@ class _Keys:
         else:
             raise TypeError(f"keys are integers, dates, times or strings, not {column.type}")
 
-    def to_struct(self, call: Call, earlier: Segments | None = None) -> tuple[bytes, Segments | None]:
+    def to_struct(self, call: Call) -> tuple[bytes, Segments | None]:
         """The kernels' `Keys`, and the segments of any strings, which must be kept until the launch."""
         (view,) = self.data.acquire_columns(call)
-        segments = byte_segments(call, view.storage.heap, earlier) if view.storage.heap else None
+        segments = byte_segments(call, view.storage.heap) if view.storage.heap else None
         struct = _build_keys(
             values=values_address(call, view),
             validity=validity_address(call, view),
@@ -78,7 +79,7 @@ class KeyIndex:
                 "hash_bits": bits,
                 "keeps_first": keep == "first",
             }
-            indexed, self._segments = self._keys.to_struct(call)
+            indexed, _segments = self._keys.to_struct(call)
             _launch_index_keys(
                 call, warps_for(rows), indexed=indexed, slots=call.memory.use(self._slots), **self._hashing
             )
@@ -106,7 +107,7 @@ class KeyIndex:
                 raise TypeError(f"the index holds {type}, but these keys are {sought.type}")
             rows = sought.data.length
             found, validity = call.memory.allocate(8 * rows), call.memory.allocate(bitmap_bytes(rows))
-            indexed, _indexed_segments = self._keys.to_struct(call, self._segments)
+            indexed, _indexed_segments = self._keys.to_struct(call)
             given, _given_segments = sought.to_struct(call)
             _launch_find_keys(
                 call,

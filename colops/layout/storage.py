@@ -1,49 +1,13 @@
-"""`Storage`: the buffers behind a column and all its slices.
-
-Strings, lists and dictionaries keep what varies in size in a *heap*: a set of immutable segments,
-each with its own range of one process-wide address space. A row holds such an address, so it means
-the same in every column. Copying a row is therefore a fixed-width copy, and mixing two columns is a
-union of their heaps. Address 0 belongs to no segment.
-"""
+"""`Storage`: the buffers behind a column and all its slices."""
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from ..native.threads import fork_safe
 from ..runtime.epochs import Epoch
 from ..runtime.memory.allocation import Buffer
-
-# Maps each segment's first address to its content: the bytes of strings, or the items of lists and dictionaries.
-# A heap is never changed once it is made.
-Heap = dict[int, "Buffer | Storage"]
-NO_HEAP: Heap = {}
-
-_next_address = 1
-_address_lock = fork_safe(threading.Lock())
-
-
-def reserve_addresses(count: int) -> int:
-    """Returns the first of `count` heap addresses that no other segment has."""
-    global _next_address
-    with _address_lock:
-        first = _next_address
-        _next_address += count + 1
-    return first
-
-
-def merge_heaps(heaps: Iterable[Heap]) -> Heap:
-    """A heap with the segments of them all. It is the first one itself, if that has them all."""
-    joined, copied = NO_HEAP, False
-    for heap in heaps:
-        if not joined:
-            joined = heap
-        elif heap is not joined and not heap.keys() <= joined.keys():
-            joined, copied = joined if copied else dict(joined), True
-            joined.update(heap)
-    return joined
+from .heap import NO_HEAP, Heap
 
 
 def bitmap_bytes(bits: int) -> int:
@@ -54,7 +18,7 @@ def bitmap_bytes(bits: int) -> int:
 class Storage:
     """One column's buffers. Only a scatter in place changes a storage: its values, `validity`, `heap` and `writer`."""
 
-    __slots__ = ("length", "width", "values", "validity", "heap", "children", "repeat", "writer", "is_masked_view")
+    __slots__ = ("length", "width", "values", "validity", "heap", "children", "repeat", "writer", "version")
 
     def __init__(
         self,
@@ -74,8 +38,7 @@ class Storage:
         self.children = children  # a struct's fields, or a fixed-size list's items
         self.repeat = repeat  # rows of each child for one row here
         self.writer: Epoch | None = None  # the epoch of the latest scatter in place
-        # True if `values` belongs to another column too, in which the rows that are null here still have values.
-        self.is_masked_view = False
+        self.version = 0  # see `note_change` in table_data.py
 
     def own_buffers(self) -> Iterator[Buffer]:
         """The values and validity of this storage and its children, but not their heaps."""
@@ -83,17 +46,21 @@ class Storage:
         for child in self.children:
             yield from child.own_buffers()
 
-    def buffers(self, seen: set[int] | None = None) -> Iterator[Buffer]:
-        """Every buffer that this keeps alive. Storages whose ids are in `seen` are skipped."""
-        seen = set() if seen is None else seen
-        if id(self) in seen:
-            return
-        seen.add(id(self))
-        for part in (self.values, self.validity, *self.children, *self.heap.values()):
-            if isinstance(part, Storage):
-                yield from part.buffers(seen)
-            elif part is not None:
-                yield part
+    def buffers(self, seen: set[object] | None = None) -> Iterator[Buffer]:
+        """Every buffer that this keeps alive. It skips the storages and segment groups in `seen`, and adds to it."""
+        seen, unvisited = set() if seen is None else seen, [self]
+        while unvisited:
+            storage = unvisited.pop()
+            if storage in seen:
+                continue
+            groups = [group for group in storage.heap.groups if group not in seen]
+            seen.update([storage, *groups])
+            contents = [segment.content for group in groups for segment in group.segments.values()]
+            for part in (storage.values, storage.validity, *storage.children, *contents):
+                if isinstance(part, Storage):
+                    unvisited.append(part)
+                elif part is not None:
+                    yield part
 
 
 class ColumnView(NamedTuple):

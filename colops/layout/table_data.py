@@ -14,19 +14,21 @@ from ..runtime.devices.device import REMEMBERED_STREAMS, Device, StreamRef
 from ..runtime.epochs import Producers
 from ..runtime.memory.allocation import Buffer
 from ..runtime.ordering import follow_producers
-from .storage import ColumnView, Heap, Storage
+from .heap import Heap
+from .storage import ColumnView, Storage
 from .table_layout import FlatColumn, Placement, TableLayout, table_layout
 
 _build_source = abi.builder("Source")
 _building = fork_safe(threading.Lock())
-_next_version = itertools.count(1).__next__
-_version = 0
+_next_change = itertools.count(1).__next__
+_latest_change = 0  # to any storage. While it stays the same, a `FlatTable` need not look at its own
 
 
-def invalidate_flat_tables() -> None:
-    """Call this after changing a `Storage`. Changes are rare, so one counter serves every storage."""
-    global _version
-    _version = _next_version()
+def note_change(storage: Storage) -> None:
+    """Call this after replacing a storage's validity, heap or writing stream. Its `FlatTable`s are then made anew."""
+    global _latest_change
+    storage.version = _next_change()
+    _latest_change = storage.version  # in this order, a thread that sees the second also sees the first
 
 
 def values_address(call: Call, view: ColumnView) -> int:
@@ -43,7 +45,7 @@ class FlatTable:
     """A table's flat columns (see table_layout.py) with their addresses, ready for kernels on one stream."""
 
     __slots__ = (
-        "version",
+        "checked_at",
         "length",
         "layout",
         "storages",
@@ -52,18 +54,21 @@ class FlatTable:
         "heaps",
         "written_elsewhere",
         "_restores",
+        "_versions",
     )
 
     def __init__(self, call: Call, data: TableData) -> None:
-        self.version = _version
+        self.checked_at = _latest_change
         self.length = data.length
         self.storages: list[Storage] = []
         self.addresses: list[tuple[int, int]] = []  # of each flat column's values and validity
+        self._versions: list[int] = []
         columns = []
         for top in data.columns:
             for view, repeat in top.walk():
                 storage = view.storage
                 self.storages.append(storage)
+                self._versions.append(storage.version)
                 self.addresses.append((values_address(call, view), validity_address(call, view)))
                 nullable, children = storage.validity is not None, len(storage.children)
                 columns.append(FlatColumn(storage.width, nullable, repeat, children, storage.repeat, view is top))
@@ -78,6 +83,13 @@ class FlatTable:
         buffers = (buffer for storage in self.storages for buffer in (storage.values, storage.validity) if buffer)
         spillable: list[Any] = [buffer.allocation for buffer in buffers if buffer.allocation.is_spillable]
         self._restores = {allocation: allocation.restores for allocation in spillable}
+
+    def is_current(self) -> bool:
+        """Whether its storages are as they were when it was made."""
+        latest = _latest_change
+        if is_current := [storage.version for storage in self.storages] == self._versions:
+            self.checked_at = latest
+        return is_current
 
     def hold(self, call: Call) -> bool:
         """Keeps the buffers in place for the call. False if one has spilled since the addresses were taken."""
@@ -133,7 +145,7 @@ class TableData:
         return TableData(self.device, stop - start, self.producers, columns)
 
     def nbytes(self) -> int:
-        seen: set[int] = set()
+        seen: set[object] = set()
         allocations = {buffer.allocation for storage, _ in self.columns for buffer in storage.buffers(seen)}
         return sum(allocation.size for allocation in allocations)
 
@@ -152,7 +164,11 @@ class TableData:
                 follow_producers(call, self.producers)
                 break
         flat = self._flat_tables.get(call.stream.ref)
-        if flat is None or flat.version != _version or (flat._restores and not flat.hold(call)):
+        if (
+            flat is None
+            or (flat.checked_at != _latest_change and not flat.is_current())
+            or (flat._restores and not flat.hold(call))
+        ):
             if len(self._flat_tables) >= REMEMBERED_STREAMS:
                 self._flat_tables = {ref: kept for ref, kept in self._flat_tables.copy().items() if ref.stream()}
             flat = self._flat_tables[call.stream.ref] = FlatTable(call, self)

@@ -7,13 +7,15 @@ All that depends on the layout alone is worked out once and cached, which keeps 
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from ..native import abi
 from ..runtime.memory.allocation import Buffer
-from .storage import NO_HEAP, Heap, Storage, bitmap_bytes
+from .heap import NO_HEAP, Heap
+from .storage import Storage, bitmap_bytes
 
 COLUMNS_PER_LAUNCH = abi.constant("COLUMNS_PER_LAUNCH")
 # A new table's columns share a block up to this size. Past it an allocation is cheap beside the copy, and a column
@@ -69,6 +71,11 @@ class TableLayout:
             repeat == 1 and count > len(members) // 2 > 1
             for count, (repeat, members) in zip(counts, self.launches, strict=True)
         ]
+
+    @cached_property
+    def top_level_numbers(self) -> list[int]:
+        """For each flat column, the number of the top-level one that it is, or that it lies under."""
+        return list(itertools.accumulate((n * column.is_top_level for n, column in enumerate(self.columns)), max))
 
     @cached_property
     def with_null_rows(self) -> TableLayout:

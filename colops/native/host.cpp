@@ -39,6 +39,7 @@ namespace colops {
 #include "../parquet/encodings/rle.cu"
 #include "../parquet/codecs/snappy.cu"
 #include "../kernels/heaps/heap.cu"
+#include "../kernels/heaps/items.cu"
 #include "../keys/key_index.cu"
 #include "../kernels/primitives/masks.cu"
 #include "../kernels/primitives/numbers.cu"

@@ -11,7 +11,8 @@ from ..frame.column import Column
 from ..frame.interop.arrays import as_array, buffer_of
 from ..kernels.primitives.masks import refuse_nulls
 from ..kernels.primitives.ranges import Ranges
-from ..layout.storage import NO_HEAP, Heap, Storage, bitmap_bytes, reserve_addresses
+from ..layout.heap import NO_HEAP, Heap, reserve_addresses
+from ..layout.storage import Storage, bitmap_bytes
 from ..layout.table_data import TableData, validity_address, values_address
 from ..layout.types import Kind, kind_of, merge_types, storage_type, width_of
 from ..runtime.call import Call
@@ -70,7 +71,7 @@ def decode_page(
         _set(page, data=call.memory.use(body), address=address, size=body.size - PAGE_PADDING, levels=rows)
         _set(page, encoding=code, definition=Encoding.RLE)
         keeps_body = conversion == Conversion.AS_VIEW and info.traits & EncodingTrait.VIEWS_INTO_PAGE
-        heaps: list[Heap] = [{address: body} if keeps_body else NO_HEAP]
+        heaps: list[Heap] = [Heap.of(address, body, body.size) if keeps_body else NO_HEAP]
         if uses_dictionary and dictionary is not None:
             entries = _entries(call, dictionary, type)
             _set(chunk, dictionary=values_address(call, entries), dictionary_size=len(dictionary))

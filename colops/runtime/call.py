@@ -45,7 +45,7 @@ class Call:
         "producers",
         "_where",
         "_site",
-        "_has_waited",
+        "has_waited",
     )
 
     def __init__(self, operation: str, context: Context | None = None) -> None:
@@ -57,7 +57,7 @@ class Call:
         frame: Any = sys._getframe(2)
         self._where = where = (operation, frame.f_code.co_filename, frame.f_lineno)
         self._site = _permanent_sites.get(where) or self._find_site(frame)
-        self._has_waited = False
+        self.has_waited = False
         self.epoch = epoch = context._timeline.current or context._timeline.open_epoch()
         self.number = number = _next_number()
         self.memory = self.recorder.make_memory(self.stream, context._budget, self.stats, number)
@@ -109,13 +109,13 @@ class Call:
 
         The wait ends the epoch, so the rest of the call belongs to a new one.
         """
-        if self._has_waited:
+        if self.has_waited:
             return
         self.recorder.check_may_wait(self._where[0])
         self.require_good_inputs()
         sites = self.epoch.sites
         self.context.synchronize()
-        self._has_waited = True
+        self.has_waited = True
         self.epoch, self.number = self.context._timeline.open_epoch(), _next_number()
         self.epoch.sites = {key: temporary for key, temporary in sites.items() if temporary.number == self._site}
         self.report = self._report_to(self.epoch.status)

@@ -12,6 +12,7 @@ from .devices.cuda_graph import CapturingStream
 from .devices.device import Stream
 from .epochs import EVERY_CALL, Epoch, Producers, merge_producers
 from .memory.allocation import Allocation, Buffer
+from .memory.buffer_set import BufferSet
 from .memory.call_memory import CallMemory
 from .ordering import follow_producers, inherit_failure
 from .recorder import Recorder
@@ -35,6 +36,11 @@ class _RecordedMemory(CallMemory):
         if buffer is not None:
             self._pins[buffer.allocation] = self.pin(buffer)
         return address
+
+    def use_set(self, buffers: BufferSet) -> int:
+        version = super().use_set(buffers)
+        self.use_all(Buffer(allocation, 0, 0) for allocation in buffers.allocations)
+        return version
 
     def use_array(self, array: Any) -> int:
         return self.use(self.wrap(array))
@@ -75,8 +81,10 @@ class Recording(Recorder):
 
     def memory_beside(self, buffers: Iterable[Buffer], memory: CallMemory) -> CallMemory:
         """Data from outside the graph outlasts each replay, so what is added to it must not be set up by one."""
-        is_from_outside = all(buffer.allocation.stream is not memory.stream for buffer in buffers)
-        return self._outer.memory if is_from_outside else memory
+        return self._outer.memory if self.is_from_outside(buffers) else memory
+
+    def is_from_outside(self, buffers: Iterable[Buffer]) -> bool:
+        return all(buffer.allocation.stream is not self._stream for buffer in buffers)
 
     # Recording and replaying
 

@@ -36,7 +36,10 @@ _NARROWED_ROWS = 2**14
 
 
 class _TooLarge(Exception):
-    """These rows do not fit the offsets or the dictionary codes of one array."""
+    """The rows from `stop` on do not fit the offsets or the dictionary codes of the same array as those before."""
+
+    def __init__(self, stop: int) -> None:
+        self.stop = stop
 
 
 def download_columns(
@@ -78,15 +81,18 @@ def export_arrow(call: Call, column_types: Sequence[pa.DataType], data: TableDat
     return [pa.chunked_array(_chunks(type, dense, 0, data.length), type) for type, dense in pairs]
 
 
-def _chunks(type: pa.DataType, dense: OnHost, start: int, stop: int) -> list[pa.Array]:
-    """Halves the rows until each part fits in one array."""
-    try:
-        return [_array(type, dense, start, stop)]
-    except _TooLarge:
-        if stop - start == 1:
-            raise DataError(f"row {start} alone is too large for the offsets or codes of {type}") from None
-    middle = (start + stop) // 2
-    return _chunks(type, dense, start, middle) + _chunks(type, dense, middle, stop)
+def _chunks(type: pa.DataType, dense: OnHost, start: int, end: int) -> list[pa.Array]:
+    """Gives each array as many rows as fit, but tries at most twice the last one's, so that a try costs little."""
+    chunks: list[pa.Array] = []
+    stop = end
+    while start < end or not chunks:
+        try:
+            chunks.append(_array(type, dense, start, stop))
+            start, stop = stop, min(end, stop + 2 * (stop - start))
+        except _TooLarge as too_large:
+            if (stop := too_large.stop) <= start:
+                raise DataError(f"row {start} alone is too large for the offsets or codes of {type}") from None
+    return chunks
 
 
 def _array(type: pa.DataType, dense: OnHost, start: int, stop: int) -> pa.Array:
@@ -99,7 +105,7 @@ def _array(type: pa.DataType, dense: OnHost, start: int, stop: int) -> pa.Array:
     if kind is Kind.NULL:
         return pa.nulls(rows)
     if kind is Kind.DICTIONARY:
-        return _dictionary_array(type, values.view(np.int64)[start:stop], dense.children[0])
+        return _dictionary_array(type, values.view(np.int64)[start:stop], dense.children[0], start)
 
     buffers: list[NDArray[Any]] = []
     first, last = start, stop  # the rows of the children
@@ -112,10 +118,15 @@ def _array(type: pa.DataType, dense: OnHost, start: int, stop: int) -> pa.Array:
     elif kind in (Kind.BYTES, Kind.LIST):
         offsets = values.view(f"i{values.size // (dense.length + 1)}")[start : stop + 1]
         first, last = int(offsets[0]), int(offsets[-1])
-        buffers = _offset_buffers(type, offsets - first if first else offsets)
+        buffers = _offset_buffers(type, offsets - first if first else offsets, start)
         buffers += [] if dense.data is None else [dense.data[first:last]]
     pairs = zip(fields_of(type), dense.children, strict=True)
-    children = [_array(field.type, child, first, last) for field, child in pairs]
+    try:
+        children = [_array(field.type, child, first, last) for field, child in pairs]
+    except _TooLarge as in_child:
+        if kind is Kind.LIST:
+            raise _TooLarge(start + int(np.searchsorted(offsets, in_child.stop, "right")) - 1) from None
+        raise _TooLarge(in_child.stop // type.list_size if kind is Kind.FIXED_LIST else in_child.stop) from None
     if types.is_map(type) and (children[0].null_count or children[0].field(0).null_count):
         raise DataError("a map has a null key, which Arrow does not allow")
     validity, nulls = _validity(dense, start, stop)
@@ -132,24 +143,31 @@ def _validity(dense: OnHost, start: int, stop: int) -> tuple[pa.Buffer | None, i
     return (pa.concat_arrays([bits]) if start else bits).buffers()[1], nulls
 
 
-def _offset_buffers(type: pa.DataType, offsets: NDArray[Any]) -> list[NDArray[Any]]:
+def _offset_buffers(type: pa.DataType, offsets: NDArray[Any], start: int) -> list[NDArray[Any]]:
     if not has_wide_offsets(type):
         if offsets[-1] > NARROW_LIMIT:
-            raise _TooLarge
+            raise _TooLarge(start + int(np.searchsorted(offsets, NARROW_LIMIT, "right")) - 1)
         offsets = offsets.astype(np.int32, copy=False)
     return [offsets[:-1], np.diff(offsets)] if is_list_view(type) else [offsets]
 
 
-def _dictionary_array(type: pa.DataType, codes: NDArray[Any], values: OnHost) -> pa.Array:
+def _dictionary_array(type: pa.DataType, codes: NDArray[Any], values: OnHost, start: int) -> pa.Array:
     """Keeps each distinct entry once. Unused entries are dropped only if the index type is too narrow for all."""
-    dictionary, renumbered = distinct_entries(_array(type.value_type, values, 0, values.length))
-    codes = np.append(renumbered, -1)[codes]
+    if values.distinct is None:  # it is the same for every chunk
+        try:
+            dictionary, renumbered = distinct_entries(_array(type.value_type, values, 0, values.length))
+        except _TooLarge:
+            raise DataError(f"the dictionary is too large for the offsets or codes of {type.value_type}") from None
+        values.distinct = dictionary, np.append(renumbered, -1)
+    dictionary, renumbered = values.distinct
+    codes = renumbered[codes]
     index_dtype = np.dtype(type.index_type.to_pandas_dtype())
     capacity = int(np.iinfo(index_dtype).max) + 1
     if len(dictionary) > capacity:
-        used = np.unique(codes[codes >= 0])
+        used, first_uses = np.unique(codes, return_index=True)
+        used, first_uses = used[used >= 0], first_uses[used >= 0]
         if len(used) > capacity:
-            raise _TooLarge
+            raise _TooLarge(start + int(np.sort(first_uses)[capacity]))
         dictionary, codes = _take(dictionary, used), np.where(codes < 0, -1, np.searchsorted(used, codes))
     indices = pa.array(np.maximum(codes, 0).astype(index_dtype), mask=codes < 0)
     return pa.DictionaryArray.from_arrays(indices, dictionary, ordered=type.ordered, safe=False)
@@ -169,4 +187,6 @@ def distinct_entries(values: pa.Array) -> tuple[pa.Array, NDArray[Any]]:
 
 
 def _take(values: pa.Array, rows: NDArray[Any]) -> pa.Array:
-    return pa.concat_arrays([values[:0], *(values[row : row + 1] for row in rows.tolist())])
+    """pyarrow's own `take` refuses string views. The rows rise, and each run of neighbours is one slice."""
+    runs = np.split(rows, np.flatnonzero(np.diff(rows) != 1) + 1) if len(rows) else []
+    return pa.concat_arrays([values[:0], *(values[run[0] : run[-1] + 1] for run in runs)])

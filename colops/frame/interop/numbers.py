@@ -46,14 +46,13 @@ def lists_as_numbers(
         raise ValueError("lists need a width of 0 or more: only the device knows their lengths")
     (view,) = data.acquire_columns(call)
     fit = ListFit.EXACT if pad is None else ListFit.ANY_LENGTH
-    items, positions = fixed_lists(call, view, data.length, width, fit)
     padding = None
     if pad is not None:
         value = Storage(1, dtype.itemsize, upload(call, exact_array(pad, dtype).reshape(1)))
         padding = gather_rows(
-            call, TableData.from_storages(call, 1, [value]), Indices.implied(positions.length, ALL_ZERO)
+            call, TableData.from_storages(call, 1, [value]), Indices.implied(data.length * width, ALL_ZERO)
         )
-    (laid_out, _), *_ = gather_rows(call, items, positions, in_order=True, fallback=padding).columns
+    laid_out = fixed_lists(call, view, data.length, width, fit, padding)
     lists = Storage(data.length, validity=aligned_validity(call, view, data.length), children=(laid_out,), repeat=width)
     return as_numbers(call, pa.list_(items_type, width), TableData.from_storages(call, data.length, [lists]), fill_null)
 

@@ -1,8 +1,10 @@
 """Makes copies of rows whose heaps hold nothing that those rows do not use."""
 
 from collections.abc import Sequence
+from typing import Any
 
-from ...layout.storage import ColumnView, Heap, Storage, bitmap_bytes
+from ...layout.heap import Heap, Segment
+from ...layout.storage import ColumnView, Storage, bitmap_bytes
 from ...layout.table_data import TableData, validity_address, values_address
 from ...runtime.call import Call
 from ...runtime.memory.allocation import Buffer
@@ -13,35 +15,68 @@ from . import heap
 _ALIGNMENT = 64
 
 
-def compact_rows(call: Call, rows: TableData) -> TableData:
+def compact_rows(call: Call, data: TableData) -> TableData:
     """Waits if there are strings or lists."""
-    copy = concat_rows(call, [rows])
-    _shrink_heaps(call, copy)
-    return TableData(call.device, copy.length, call.producers, copy.columns)
+    return _shrink_heaps(call, concat_rows(call, [data]), always=True)
 
 
-def _shrink_heaps(call: Call, fresh: TableData) -> None:
+def trim_heaps(call: Call, fresh: TableData) -> TableData:
+    """Compacts those heaps of a new result that its rows use less than half of. Waits if there are strings or lists."""
+    return _shrink_heaps(call, fresh, always=False)
+
+
+def _shrink_heaps(call: Call, fresh: TableData, *, always: bool) -> TableData:
     """Gives each column a heap of just its own content. It rewrites the rows, so nothing else may refer to them yet."""
     for column in fresh.columns:
         for view, _ in column.walk():
             storage = view.storage
-            if any(isinstance(segment, Buffer) for segment in storage.heap.values()):
-                storage.heap = heap.compact_strings(call, storage)
-            elif storage.heap and storage.width == 16:  # lists
-                offsets, items = heap.dense_lists(call, view, storage.length)
-                _shrink_heaps(call, items)
-                _, storage.heap = heap.views_from_offsets(call, offsets, items.columns[0].storage, storage.values)
-            elif storage.heap:  # a dictionary
-                codes, entries = heap.dense_codes(call, view, storage.length)
-                merged = compact_rows(call, entries).columns[0].storage
-                _, storage.heap = heap.addresses_from_codes(call, codes, None, merged, storage.values)
+            content = storage.heap.first_content()
+            if isinstance(content, Buffer):
+                _shrink_strings(call, storage, always)
+            elif content is not None:
+                (_shrink_lists if storage.width == 16 else _shrink_dictionary)(call, storage, always)
+    return TableData(call.device, fresh.length, call.producers, fresh.columns)
+
+
+def _shrink_strings(call: Call, storage: Storage, always: bool) -> None:
+    measured = heap.MeasuredRows(call, ColumnView(storage), storage.length, heap.HeapRows.LONG_STRINGS)
+    # Rows that share bytes get a copy each, so the copy can be the larger.
+    if always or 2 * measured.total < _bytes_kept_by(storage.heap):
+        storage.heap = heap.compact_strings(call, measured, storage)
+
+
+def _bytes_kept_by(strings: Heap) -> int:
+    return sum(allocation.size for allocation in {segment.content.allocation for _, segment in strings.segments()})
+
+
+def _shrink_lists(call: Call, storage: Storage, always: bool) -> None:
+    view = ColumnView(storage)
+    measured = heap.MeasuredRows(call, view, storage.length, heap.HeapRows.LISTS)
+    vary_in_size = _has_heap(ColumnView(storage.heap.first_content()))  # then the items' number says little
+    if always or vary_in_size or 2 * measured.total < sum(segment.length for _, segment in storage.heap.segments()):
+        offsets, items = heap.dense_lists(call, view, storage.length, measured)
+        (copy, _), *_ = _shrink_heaps(call, items, always=always).columns
+        _, storage.heap = heap.views_from_offsets(call, offsets, copy, storage.values)
+
+
+def _shrink_dictionary(call: Call, storage: Storage, always: bool) -> None:
+    """All entries are kept, at their old addresses. Columns that shared them then still count them once if joined."""
+    entries, ranges = heap.dictionary_entries(call, storage.heap)
+    (copy, _), *_ = _shrink_heaps(call, concat_rows(call, [entries]), always=always).columns
+    segments, offset = {}, 0
+    for first, end in ranges.tolist():
+        segments[first] = Segment(copy, end - first, offset)
+        offset += end - first
+    storage.heap = Heap.of_segments(segments)
+
+
+def _has_heap(view: ColumnView) -> bool:
+    return any(inner.storage.heap for inner, _ in view.walk())
 
 
 def contiguous_copies(call: Call, parts: Sequence[TableData]) -> list[TableData]:
     """Copies each part, compacted, into one allocation of its own. Waits if there are strings or lists."""
-    sources = [
-        [_with_compact_heaps(call, part, number) for number in range(len(part.acquire_columns(call)))] for part in parts
-    ]
+    sources = [[_with_compact_heaps(call, part, n) for n in range(len(part.acquire_columns(call)))] for part in parts]
     with Ranges(call) as ranges:
         copies = []
         for part, views in zip(parts, sources, strict=True):
@@ -50,10 +85,9 @@ def contiguous_copies(call: Call, parts: Sequence[TableData]) -> list[TableData]
     return copies
 
 
-def _with_compact_heaps(call: Call, rows: TableData, number: int) -> ColumnView:
-    view = rows.columns[number]
-    has_heap = any(inner.storage.heap for inner, _ in view.walk())
-    return compact_rows(call, rows.select([number])).columns[0] if has_heap else view
+def _with_compact_heaps(call: Call, data: TableData, number: int) -> ColumnView:
+    view = data.columns[number]
+    return compact_rows(call, data.select([number])).columns[0] if _has_heap(view) else view
 
 
 def _padded(size: int) -> int:
@@ -62,13 +96,14 @@ def _padded(size: int) -> int:
 
 def _copy_size(storage: Storage, rows: int) -> int:
     size = _padded(rows * storage.width) + (_padded(bitmap_bytes(rows)) if storage.validity else 0)
-    for segment in storage.heap.values():
-        size += _copy_size(segment, segment.length) if isinstance(segment, Storage) else _padded(segment.size)
+    content = storage.heap.first_content()
+    if content is not None:
+        size += _copy_size(content, content.length) if isinstance(content, Storage) else _padded(content.size)
     return size + sum(_copy_size(child, rows * storage.repeat) for child in storage.children)
 
 
 class _Block:
-    """One allocation, which copies of columns fill from its start."""
+    """One allocation, which copies of compacted columns fill from its start."""
 
     def __init__(self, call: Call, ranges: Ranges, size: int) -> None:
         self._call, self._ranges = call, ranges
@@ -89,12 +124,15 @@ class _Block:
         if storage.validity:
             validity = self._reserve(bitmap_bytes(rows))
             self._ranges.copy_bitmap(validity_address(call, view), call.memory.use(validity), rows)
-        # A copied segment has the same content, so it keeps its addresses.
-        segments: Heap = {
-            first: self.copy(ColumnView(part), part.length)
-            if isinstance(part, Storage)
-            else self._copy_bytes(call.memory.use(part), part.size)
-            for first, part in storage.heap.items()
-        }
+        copied_heap = self._copy_heap(storage.heap)
         children = tuple(self.copy(child, rows * storage.repeat) for child in view.children())
-        return Storage(rows, storage.width, values, validity, segments, children, storage.repeat)
+        return Storage(rows, storage.width, values, validity, copied_heap, children, storage.repeat)
+
+    def _copy_heap(self, compacted: Heap) -> Heap:
+        """All segments of a compacted heap lie in one buffer or storage. Their copies keep their addresses."""
+        content: Any = compacted.first_content()
+        if isinstance(content, Storage):
+            content = self.copy(ColumnView(content), content.length)
+        elif content is not None:
+            content = self._copy_bytes(self._call.memory.use(content), content.size)
+        return Heap.of_segments({first: segment._replace(content=content) for first, segment in compacted.segments()})

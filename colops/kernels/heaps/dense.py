@@ -11,7 +11,8 @@ from typing import Any, Generic, TypeVar
 
 import pyarrow as pa
 
-from ...layout.storage import NO_HEAP, ColumnView, Storage, bitmap_bytes
+from ...layout.heap import NO_HEAP
+from ...layout.storage import ColumnView, Storage, bitmap_bytes
 from ...layout.table_data import validity_address
 from ...layout.types import Kind, fields_of, kind_of, storage_type, width_of
 from ...runtime.call import Call
@@ -35,6 +36,8 @@ class Dense(Generic[Bytes]):
     data: Bytes | None = None  # the bytes of strings
     children: list[Dense[Bytes]] = field(default_factory=list)  # as `fields_of` lists them
     all_inline: bool = False  # every string is known to fit in its view
+    is_joined: bool = False  # a dictionary's entries come from several segments, and so may repeat
+    distinct: Any = None  # of such entries on the host: the distinct ones, and each entry's place among them
 
     def buffers(self) -> Iterator[Bytes]:
         yield from (part for part in (self.validity, self.values, self.data) if part is not None)
@@ -85,6 +88,7 @@ def to_dense(
     elif kind in (Kind.LIST, Kind.DICTIONARY):
         dense.values, items = (heap.dense_lists if kind is Kind.LIST else heap.dense_codes)(call, view, rows)
         children, child_rows = list(items.columns), items.length
+        dense.is_joined = kind is Kind.DICTIONARY and not storage.heap.only_segment()
     elif storage.values is not None:
         dense.values = view.values(rows)
     pairs = zip(fields_of(type), children, strict=True)

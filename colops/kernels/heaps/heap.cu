@@ -104,7 +104,7 @@ ABI struct ListPositionsArgs {
   const i64* offsets;
   i64 rows;
   i64 items;
-  Segments segments;
+  i64 shift;
   i64* positions;
 };
 
@@ -118,15 +118,14 @@ INLINE i64 row_holding(const i64* offsets, i64 low, i64 high, i64 item) {
   return low;
 }
 
-// For each item of the lists laid end to end, its row among the heap's concatenated items.
+// For each item of the lists laid end to end, its heap address plus `shift`.
 KERNEL(list_positions, ListPositionsArgs) {
   i64 first = warp * ITEMS_PER_WARP, n = share_of(args.items, warp, ITEMS_PER_WARP);
   i64 row = row_holding(args.offsets, 0, args.rows, first);
   i64 high = row_holding(args.offsets, row, args.rows, first + n - 1) + 1;
   each(n, [&](i64 k) {
     if (load(args.offsets + row + 1) <= first + k) row = row_holding(args.offsets, row, high, first + k);
-    args.positions[first + k] =
-        resolve(args.segments, load(args.views + row).low) + (first + k - load(args.offsets + row));
+    args.positions[first + k] = load(args.views + row).low + args.shift + (first + k - load(args.offsets + row));
   });
 }
 
@@ -194,11 +193,11 @@ ABI struct FixedPositionsArgs {
   i64 rows;
   i64 width;
   i32 fit;
-  Segments segments;
+  i64 shift;
   i64* positions;
 };
 
-// For lists padded to one width: each item's row among the heap's concatenated items, plus one, or 0 for none.
+// For lists padded to one width: each item's heap address plus `shift`, plus one; or 0 for none.
 KERNEL(fixed_positions, FixedPositionsArgs) {
   i64 first = warp * ITEMS_PER_WARP;
   each(share_of(args.rows * args.width, warp, ITEMS_PER_WARP), [&](int k) {
@@ -207,6 +206,6 @@ KERNEL(fixed_positions, FixedPositionsArgs) {
     i64 size = items_in(list);
     bool fits = size == args.width || !list.low || args.fit == ANY_LENGTH || (args.fit == EXACT_OR_EMPTY && !size);
     if (!fits && !item) fail(args.report, WRONG_LIST_LENGTH, row, size, args.width);
-    args.positions[first + k] = fits && item < size ? resolve(args.segments, list.low) + item + 1 : 0;
+    args.positions[first + k] = fits && item < size ? list.low + args.shift + item + 1 : 0;
   });
 }

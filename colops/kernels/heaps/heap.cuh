@@ -1,4 +1,4 @@
-// The rows that point into a heap (see layout/storage.py), and how a kernel resolves their heap addresses.
+// The rows that point into a heap (see layout/heap.py), and how a kernel resolves their heap addresses.
 #pragma once
 #include "../../native/memory.cuh"
 
@@ -26,27 +26,44 @@ INLINE u128 make_view(const u8* bytes, u32 size, u64 address) {
 // A list is 16 bytes too: the heap addresses of its first item and of the one after its last.
 INLINE i64 items_in(u128 list) { return list.high - list.low; }
 
-// Adding `shift` to an address in a segment gives a pointer to bytes, or a row among the concatenated items.
+ABI constexpr int MOST_SEGMENT_GROUPS = 32;
+
+// Heap addresses from `first` up to `end`. For strings, `target` points to the byte at `first`.
 ABI struct Segment {
   u64 first;
-  u64 shift;
+  u64 end;
+  u64 target;
 };
 
-ABI struct Segments {
-  const Segment* table;  // sorted; null if there is at most one
+ABI struct SegmentTable {
+  const Segment* segments;  // sorted by address; there is at least one
   i64 count;
-  u64 only_shift;  // used where there is no table
 };
 
-INLINE u64 resolve(const Segments& segments, u64 address) {
-  if (!segments.table) return address + segments.only_shift;
-  i64 low = 0;
-  for (i64 high = segments.count; high - low > 1;) {
-    i64 middle = (low + high) / 2;
-    if (load(&segments.table[middle].first) <= address) low = middle;
-    else high = middle;
+// A heap has a table for each of its groups of segments, or none if it has only one segment.
+ABI struct Segments {
+  u64 only_shift;  // without tables, this turns an address into its target
+  i64 table_count;
+  SegmentTable tables[MOST_SEGMENT_GROUPS];
+};
+
+// The segment that holds an address, or null.
+INLINE const Segment* find_segment(const Segments& segments, u64 address) {
+#pragma unroll 1
+  for (int table = 0; table < segments.table_count; table++) {
+    const Segment* found = segments.tables[table].segments;
+    for (i64 count = segments.tables[table].count; count > 1; count -= count / 2)
+      if (load(&found[count / 2].first) <= address) found += count / 2;
+    if (load(&found->first) <= address && address < load(&found->end)) return found;
   }
-  return address + load(&segments.table[low].shift);
+  return nullptr;
+}
+
+// The segment's target plus the address's place in the segment. The address must be in one.
+INLINE u64 resolve(const Segments& segments, u64 address) {
+  if (!segments.table_count) return address + segments.only_shift;
+  const Segment* segment = find_segment(segments, address);
+  return load(&segment->target) + (address - load(&segment->first));
 }
 
 // A string's bytes. `at` is where its view lies, since a short string's bytes are in there.

@@ -1,11 +1,12 @@
 """Converts rows that point into a heap to and from offsets and dictionary codes (see heap.cu)."""
 
-import itertools
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ...layout.storage import NO_HEAP, ColumnView, Heap, Storage, reserve_addresses
+from ...layout.heap import NO_HEAP, Heap, reserve_addresses
+from ...layout.storage import ColumnView, Storage
 from ...layout.table_data import TableData, validity_address, values_address
 from ...layout.types import Kind
 from ...native import abi
@@ -13,59 +14,21 @@ from ...runtime.call import Call
 from ...runtime.launch import launcher
 from ...runtime.memory.allocation import Buffer
 from ...runtime.transfers import read_count, upload
-from ..moves.concat import concat_rows
 from ..moves.gather import gather_rows
-from ..primitives.indices import ONE_BASED, Indices, warps_for
+from ..primitives.indices import ONE_BASED, UNSIGNED, Indices, warps_for
 from ..primitives.prefix_sum import allocate_counts, exclusive_scan
+from .items import gather_items, item_shift
+from .segments import byte_segments, items_of, lookups_of, segment_table, shifted_segments, uploaded_segments
 
 INLINE_BYTES = abi.constant("INLINE_BYTES")
-ListFit = abi.enum("ListFit")
+HeapRows, ListFit = abi.enum("HeapRows"), abi.enum("ListFit")
 
 _launch_measure_rows, _launch_lay_out_rows = launcher("measure_rows"), launcher("lay_out_rows")
 _launch_row_lengths, _launch_views_from_offsets = launcher("row_lengths"), launcher("views_from_offsets")
 _launch_list_positions, _launch_fixed_positions = launcher("list_positions"), launcher("fixed_positions")
 _launch_codes_from_addresses = launcher("codes_from_addresses")
 _launch_addresses_from_codes = launcher("addresses_from_codes")
-_HeapRows = abi.enum("HeapRows")
 _ITEMS_PER_WARP = abi.constant("ITEMS_PER_WARP")
-_build_segments = abi.builder("Segments")
-
-
-class Segments(NamedTuple):
-    """What kernels need to resolve the addresses of one heap. Keep it until they are launched."""
-
-    struct: bytes
-    uploaded: Buffer | None  # the table on the device, if there are two segments or more
-    table: list[tuple[int, int]]  # each segment's first address and its shift (see heap.cuh)
-
-
-def _segments(call: Call, places: dict[int, int], earlier: Segments | None = None) -> Segments:
-    """`places` maps each segment's first heap address to what that address should resolve to."""
-    call.recorder.note_heap_use()
-    table = sorted((first, (place - first) % 2**64) for first, place in places.items())
-    if len(table) < 2:
-        return Segments(_build_segments(only_shift=table[0][1] if table else 0), None, table)
-    uploaded = earlier.uploaded if earlier and earlier.table == table else upload(call, np.array(table, np.uint64))
-    return Segments(_build_segments(table=call.memory.use(uploaded), count=len(table)), uploaded, table)
-
-
-def byte_segments(call: Call, heap: Heap, earlier: Segments | None = None) -> Segments:
-    """Resolves the addresses of strings to their bytes.
-
-    An `earlier` result for the same heap saves an upload, unless a segment has spilled since. This call must
-    already be ordered after the one that made it.
-    """
-    places = {first: call.memory.use(data) for first, data in heap.items() if isinstance(data, Buffer)}
-    return _segments(call, places, earlier)
-
-
-def concat_items(call: Call, heap: Heap) -> tuple[TableData, Segments]:
-    """The items of a list's or a dictionary's heap as one column, and what resolves addresses to its rows."""
-    items = {first: part for first, part in heap.items() if isinstance(part, Storage)}
-    parts = [TableData.from_storages(call, part.length, [part]) for part in items.values()]
-    starts = itertools.accumulate((part.length for part in parts), initial=0)
-    segments = _segments(call, dict(zip(items, starts, strict=False)))
-    return parts[0] if len(parts) == 1 else concat_rows(call, parts), segments
 
 
 def _heap_rows(call: Call, view: ColumnView, rows: int) -> dict[str, Any]:
@@ -73,7 +36,7 @@ def _heap_rows(call: Call, view: ColumnView, rows: int) -> dict[str, Any]:
     return {"views": values_address(call, view), "validity": validity_address(call, view), "rows": rows}
 
 
-class _MeasuredRows:
+class MeasuredRows:
     """Strings or lists whose sizes have been summed, ready to be laid end to end. Making one waits, for the total."""
 
     def __init__(self, call: Call, view: ColumnView, rows: int, kind: int) -> None:
@@ -95,58 +58,88 @@ class _MeasuredRows:
 
 def dense_strings(call: Call, view: ColumnView, rows: int) -> tuple[Buffer, Buffer]:
     """Returns 64-bit offsets, and the strings' bytes end to end. Waits."""
-    measured = _MeasuredRows(call, view, rows, _HeapRows.STRINGS)
+    measured = MeasuredRows(call, view, rows, HeapRows.STRINGS)
     data, offsets = call.memory.allocate(measured.total), allocate_counts(call, rows)
     measured.lay_out(view.storage.heap, offsets=offsets, bytes=data)
     return offsets, data
 
 
-def compact_strings(call: Call, storage: Storage) -> Heap:
-    """Copies the bytes of the storage's long strings to a new heap, and points its rows there. Waits."""
-    measured = _MeasuredRows(call, ColumnView(storage), storage.length, _HeapRows.LONG_STRINGS)
+def compact_strings(call: Call, measured: MeasuredRows, storage: Storage) -> Heap:
+    """Copies the bytes of a storage's long strings, which have been measured, to a new heap, and points it there."""
     data, address = call.memory.allocate(measured.total), reserve_addresses(measured.total)
     measured.lay_out(storage.heap, address, bytes=data, new_views=storage.values)
-    return {address: data} if data.size else NO_HEAP
+    return Heap.of(address, data, data.size) if data.size else NO_HEAP
 
 
-def dense_lists(call: Call, view: ColumnView, rows: int) -> tuple[Buffer, TableData]:
+def dense_lists(
+    call: Call, view: ColumnView, rows: int, measured: MeasuredRows | None = None
+) -> tuple[Buffer, TableData]:
     """Returns 64-bit offsets, and the lists' items end to end. Waits."""
-    measured = _MeasuredRows(call, view, rows, _HeapRows.LISTS)
-    offsets, positions = allocate_counts(call, rows), call.memory.allocate(8 * measured.total)
+    measured = measured or MeasuredRows(call, view, rows, HeapRows.LISTS)
+    offsets = allocate_counts(call, rows)
     measured.lay_out(offsets=offsets)
-    items, segments = concat_items(call, view.storage.heap)
+    return offsets, _items_in_ranges(call, view.storage.heap, values_address(call, view), offsets, measured.total)
+
+
+def _items_in_ranges(call: Call, heap: Heap, ranges: int, offsets: Buffer, total: int) -> TableData:
+    """Gathers ranges of a heap end to end. `ranges` points to their addresses, and `offsets` to where each goes."""
+    positions = call.memory.allocate(8 * total)
     _launch_list_positions(
         call,
-        warps_for(measured.total, _ITEMS_PER_WARP),
-        views=values_address(call, view),
+        warps_for(total, _ITEMS_PER_WARP),
+        views=ranges,
         offsets=call.memory.use(offsets),
-        rows=rows,
-        items=measured.total,
-        segments=segments.struct,
+        rows=offsets.size // 8 - 1,
+        items=total,
+        shift=item_shift(call, heap),
         positions=call.memory.use(positions),
     )
-    return offsets, gather_rows(call, items, Indices.in_buffer(call, positions, 8))
+    return gather_items(call, heap, Indices.in_buffer(call, positions, 8))
 
 
-def fixed_lists(call: Call, view: ColumnView, rows: int, width: int, fit: int) -> tuple[TableData, Indices]:
-    """Returns the lists' items, and the indices that gather them `width` to a row. `fit` is a `ListFit`."""
-    items, segments = concat_items(call, view.storage.heap)
-    positions = call.memory.allocate(8 * rows * width)
+def fixed_lists(
+    call: Call, view: ColumnView, rows: int, width: int, fit: int, padding: TableData | None = None
+) -> Storage:
+    """The lists' items, `width` to a row. `fit` is a `ListFit`. Missing items come from `padding`, or are zeros."""
+    heap, positions = view.storage.heap, call.memory.allocate(8 * rows * width)
     _launch_fixed_positions(
         call,
         warps_for(rows * width, _ITEMS_PER_WARP),
         **_heap_rows(call, view, rows),
         width=width,
         fit=fit,
-        segments=segments.struct,
+        shift=item_shift(call, heap),
         positions=call.memory.use(positions),
     )
-    return items, Indices.in_buffer(call, positions, 8, ONE_BASED)
+    indices = Indices.in_buffer(call, positions, 8, ONE_BASED)
+    return gather_items(call, heap, indices, in_order=True, fallback=padding).columns[0].storage
+
+
+def dictionary_entries(call: Call, heap: Heap) -> tuple[TableData, NDArray[np.uint64]]:
+    """All entries of a dictionary's heap as one column, and the range of addresses of each segment in it."""
+    if only := heap.only_segment():
+        call.recorder.note_heap_use()
+        first, segment = only
+        return items_of(call, segment), np.array([[first, first + segment.length]], np.uint64)
+    ranges = np.concatenate([lookup.ranges for lookup in lookups_of(call, heap)])
+    offsets = _offsets_of(ranges)
+    uploaded = upload(call, ranges, offsets)
+    offsets_part = uploaded.part(ranges.nbytes, offsets.nbytes)
+    return _items_in_ranges(call, heap, call.memory.use(uploaded), offsets_part, int(offsets[-1])), ranges
+
+
+def _offsets_of(ranges: NDArray[np.uint64]) -> NDArray[np.int64]:
+    """Where each range starts when they lie end to end, and then their total length."""
+    return np.append(0, np.cumsum(ranges[:, 1] - ranges[:, 0], dtype=np.int64))
 
 
 def dense_codes(call: Call, view: ColumnView, rows: int) -> tuple[Buffer, TableData]:
     """Returns a dictionary column's 64-bit codes, with -1 for a null, and the entries that they number."""
-    entries, segments = concat_items(call, view.storage.heap)
+    entries, ranges = dictionary_entries(call, view.storage.heap)
+    if len(ranges) == 1:
+        segments = shifted_segments(int(ranges[0, 0]), 0)
+    else:
+        segments = uploaded_segments(call, segment_table(ranges, _offsets_of(ranges)[:-1]))
     codes = call.memory.allocate(8 * rows)
     _launch_codes_from_addresses(
         call,
@@ -162,7 +155,11 @@ def dense_codes(call: Call, view: ColumnView, rows: int) -> tuple[Buffer, TableD
 
 def dictionary_values(call: Call, column: TableData) -> TableData:
     """A dictionary column's rows as plain values."""
-    return look_up_codes(call, *dense_codes(call, column.acquire_columns(call)[0], column.length))
+    (view,) = column.acquire_columns(call)
+    if view.storage.heap.only_segment():
+        return look_up_codes(call, *dense_codes(call, view, column.length))
+    addresses = Indices(values_address(call, view), validity_address(call, view), column.length, UNSIGNED, 8, view)
+    return gather_items(call, view.storage.heap, addresses, null_rows=True)
 
 
 def look_up_codes(call: Call, codes: Buffer, entries: TableData) -> TableData:
@@ -177,7 +174,7 @@ def row_lengths(call: Call, view: ColumnView, rows: int, kind: Kind) -> Buffer:
         call,
         warps_for(rows),
         **_heap_rows(call, view, rows),
-        kind=_HeapRows.STRINGS if kind is Kind.BYTES else _HeapRows.LISTS,
+        kind=HeapRows.STRINGS if kind is Kind.BYTES else HeapRows.LISTS,
         offsets=call.memory.use(lengths),
     )
     return lengths
@@ -200,7 +197,7 @@ def views_from_offsets(
         address=address,
         views=use(views),
     )
-    return views, {address: content}
+    return views, Heap.of(address, content, limit)
 
 
 def addresses_from_codes(
@@ -219,4 +216,4 @@ def addresses_from_codes(
         limit=entries.length,
         target=call.memory.use(addresses),
     )
-    return addresses, {first: entries}
+    return addresses, Heap.of(first, entries, entries.length)

@@ -1,8 +1,9 @@
 """Launches a gather (see gather.cu)."""
 
 from collections.abc import Sequence
+from typing import Any
 
-from ...layout.storage import Heap, merge_heaps
+from ...layout.heap import Heap, merge_heaps
 from ...layout.table_data import FlatTable, TableData
 from ...layout.table_layout import NO_VALIDITY, merge_layouts, placement
 from ...native import abi
@@ -114,7 +115,7 @@ def unit_of(size: int) -> int:
     return (size | 16) & -(size | 16)
 
 
-def merge_table_heaps(tables: Sequence[FlatTable]) -> list[Heap] | None:
-    """For each flat column, a heap that serves the rows of all these tables. None if no column has a heap."""
+def merge_table_heaps(tables: Sequence[Any]) -> list[Heap] | None:
+    """For each flat column, a heap that merges these tables' `heaps`. None if no column has a heap."""
     having = [table.heaps for table in tables if table.heaps]
     return [merge_heaps(heaps) for heaps in zip(*having, strict=True)] if having else None

@@ -91,9 +91,10 @@ ABI struct ScatterArgs {
   Claims claims;
   i64 repeat;
   i32 columns;
-  i32 unless_failed;  // write nothing if the status holds a failure
+  i32 in_place;  // then nothing is written after a failure, and a null leaves the old value, which arrays may share
   Source source[COLUMNS_PER_LAUNCH];
   Source target[COLUMNS_PER_LAUNCH];
+  u64 row_validity[COLUMNS_PER_LAUNCH];  // in place: that of the values' whole rows, for a column inside another
   i32 widths[COLUMNS_PER_LAUNCH];
 };
 
@@ -109,7 +110,7 @@ INLINE bool wins(const ScatterArgs& args, i64 row, i64 position) {
 }
 
 KERNEL(scatter, ScatterArgs) {
-  if (args.unless_failed && has_failed(args.report)) return;
+  if (args.in_place && has_failed(args.report)) return;
   i64 first = warp * TILE;
   int n = share_of(args.indices.count * args.repeat, warp, TILE);
   RepeatedTile at(first, args.repeat);
@@ -120,10 +121,12 @@ KERNEL(scatter, ScatterArgs) {
     for (int column = 0; column < args.columns; column++) {
       const Source &from = args.source[column], &to = args.target[column];
       int width = args.widths[column];
-      if (width) copy_value(to.values + row * width, from.values + (first + k) * width, width);
+      bool valid = is_valid(from.validity, first + k);
+      bool keeps_old_value = args.in_place && !(valid && is_valid(args.row_validity[column], at.index(k)));
+      if (width && !keeps_old_value) copy_value(to.values + row * width, from.values + (first + k) * width, width);
       if (!to.validity) continue;
       u64 bit = to.validity + row;
-      if (is_valid(from.validity, first + k)) atomic_or(word_of(bit), 1u << bit % 32);
+      if (valid) atomic_or(word_of(bit), 1u << bit % 32);
       else clear_bits(bit, 1);
     }
   });

@@ -1,12 +1,15 @@
 """Launches a scatter (see scatter.cu)."""
 
 import struct
+import threading
 from typing import NamedTuple
 
-from ...layout.storage import bitmap_bytes, merge_heaps
-from ...layout.table_data import FlatTable, TableData, invalidate_flat_tables
+from ...layout.heap import merge_heaps
+from ...layout.storage import bitmap_bytes
+from ...layout.table_data import FlatTable, TableData, note_change
 from ...layout.table_layout import merge_layouts
 from ...native import abi
+from ...native.threads import fork_safe
 from ...runtime.call import Call
 from ...runtime.launch import launcher
 from ...runtime.memory.allocation import Buffer
@@ -27,6 +30,11 @@ SPARSE_ROWS_PER_INDEX = 16
 MOST_BANDS = 24
 
 
+# A write in place replaces its target's heap, validity and writer, and the next write builds on those. So threads take
+# turns from reading them until the kernel is queued, even if they write to different rows.
+WRITING_IN_PLACE = fork_safe(threading.RLock())
+
+
 class _Claims(NamedTuple):
     slots: Buffer
     width: int  # of a slot
@@ -38,7 +46,7 @@ def scatter_rows(call: Call, target: TableData, indices: Indices, values: TableD
     layout = merge_layouts(target.acquire(call).layout, values.acquire(call).layout)
     if _is_sparse(target, indices) and target.length * layout.row_bytes > call.device.cache_bytes:
         copy = concat_rows(call, [target], layout)
-        _write_rows(call, copy, indices, values, unique=unique, unless_failed=False)
+        _write_rows(call, copy, indices, values, unique=unique, in_place=False)
         return copy
     # Each row's claim is the position of its new value plus one, so a gather by the claims does the rest.
     slots, width, _ = _claim_rows(call, indices, target.length, hashed=False)
@@ -56,8 +64,9 @@ def scatter_in_place(call: Call, target: TableData, indices: Indices, values: Ta
     call.recorder.note_write(flat_target)
     if flat_values.heaps:
         call.recorder.note_heap_use()
-    acquire_for_writing(call, flat_target)
-    _write_rows(call, target, indices, values, unique=unique, unless_failed=True)
+    with WRITING_IN_PLACE:
+        acquire_for_writing(call, target.acquire(call))  # again, since another thread may have given it a validity
+        _write_rows(call, target, indices, values, unique=unique, in_place=True)
 
 
 def acquire_for_writing(call: Call, table: FlatTable) -> None:
@@ -67,11 +76,10 @@ def acquire_for_writing(call: Call, table: FlatTable) -> None:
         raise ValueError("data that came by the Arrow device interface is read-only; scatter into a `compact` copy")
     for user in set().union(*(buffer.allocation.users() for buffer in buffers)):
         call.stream.follow(user)
-    is_new_writer = any(not s.writer or s.writer.status.stream is not call.stream for s in table.storages)
     for storage in table.storages:
-        storage.writer = call.epoch
-    if is_new_writer:
-        invalidate_flat_tables()
+        earlier, storage.writer = storage.writer, call.epoch
+        if not earlier or earlier.status.stream is not call.stream:
+            note_change(storage)
 
 
 def extend_to_hold(call: Call, target: FlatTable, values: FlatTable) -> None:
@@ -84,7 +92,7 @@ def extend_to_hold(call: Call, target: FlatTable, values: FlatTable) -> None:
             storage.validity = memory.allocate(bitmap_bytes(storage.length), 0xFF)
         if needs_validity or heap is not storage.heap:
             storage.heap = heap
-            invalidate_flat_tables()
+            note_change(storage)
 
 
 def _is_sparse(target: TableData, indices: Indices) -> bool:
@@ -92,7 +100,7 @@ def _is_sparse(target: TableData, indices: Indices) -> bool:
 
 
 def _write_rows(
-    call: Call, target: TableData, indices: Indices, values: TableData, *, unique: bool, unless_failed: bool
+    call: Call, target: TableData, indices: Indices, values: TableData, *, unique: bool, in_place: bool
 ) -> None:
     checked, claims = indices.to_struct(target.length, OUTSIDE_FAILS), None
     if unique:  # no claims are needed, but every index must still be checked before any row is written
@@ -111,11 +119,18 @@ def _write_rows(
             claims=claims.struct if claims else b"",
             repeat=repeat,
             columns=len(members),
-            unless_failed=unless_failed,
+            in_place=in_place,
             source=flat_values.sources[number],
             target=flat_target.sources[number],
+            row_validity=_row_validity(flat_values, members) if in_place else b"",
             widths=struct.pack(f"{len(members)}i", *(columns[member].width for member in members)),
         )
+
+
+def _row_validity(values: FlatTable, members: tuple[int, ...]) -> bytes:
+    """For each of these flat columns, the validity of the top-level column that it is part of."""
+    tops = values.layout.top_level_numbers
+    return struct.pack(f"{len(members)}Q", *[values.addresses[tops[member]][1] for member in members])
 
 
 def _claim_rows(call: Call, indices: Indices, rows: int, *, hashed: bool) -> _Claims:

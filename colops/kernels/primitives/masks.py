@@ -72,8 +72,8 @@ def without_nulls(call: Call, view: ColumnView, rows: int, fill: bytes | None) -
     items, per_row = levels[-1]
     storage, count = items.storage, rows * per_row
     values = items.values(count)
-    # Without `fill`, null rows are set to zero. That needs no copy, unless another array or column sees those bytes.
-    in_place = fill is None and not values.allocation.is_imported and not storage.is_masked_view
+    # Without `fill`, null rows are set to zero. That needs no copy, unless another library sees those bytes.
+    in_place = fill is None and not values.allocation.is_imported
     for level, repeat in levels:
         if level.storage.validity is None or not count:
             continue

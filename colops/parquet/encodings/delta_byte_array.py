@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...layout.storage import Heap, reserve_addresses
+from ...layout.heap import Heap, merge_heaps, reserve_addresses
 from ...native import abi
 from ...runtime.call import Call
 from ...runtime.launch import launcher
@@ -40,7 +40,7 @@ def decode_delta_byte_array(call: Call, tables: dict[str, int], chunks: NDArray[
         expansions["bytes"][in_leaf] = starts_of(sizes) + call.memory.use(buffer)
         expansions["address"][in_leaf] = starts_of(sizes) + address
         if chunks["conversion"][in_leaf][0] == Conversion.AS_VIEW:
-            heaps[leaf] = heaps[leaf] | {address: buffer}
+            heaps[leaf] = merge_heaps([heaps[leaf], Heap.of(address, buffer, buffer.size)])
 
     placed = upload(call, expansions)
     decode_args = _build_decode_args(report=call.report, **tables)  # the wait gave the call a new report

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...layout.storage import Heap
+from ...layout.heap import Heap
 from ...native import abi, library
 from ...runtime.call import Call
 from ...runtime.launch import launcher

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...layout.storage import NO_HEAP, Heap, reserve_addresses
+from ...layout.heap import NO_HEAP, Heap, reserve_addresses
 from ...native import abi, library
 from ...native.threads import in_background
 from ...runtime.call import Call
@@ -41,7 +41,7 @@ class StringHeaps:
         cursors = [_UNUSED_CURSOR] * len(totals)
         for leaf, buffer in zip(string_leaves, self.buffers, strict=True):
             address = reserve_addresses(buffer.size)
-            self.heaps[leaf] = {address: buffer}
+            self.heaps[leaf] = Heap.of(address, buffer, buffer.size)
             cursors[leaf] = _build_cursor(next=call.memory.use(buffer), address=address)
         self.cursors = ctypes.create_string_buffer(b"".join(cursors))  # planning each batch moves them on
 

@@ -18,8 +18,8 @@ from numpy.typing import NDArray
 from ...errors import ParquetError
 from ...kernels.heaps.dense import aligned_validity
 from ...kernels.heaps.heap import ListFit, addresses_from_codes, fixed_lists
-from ...kernels.moves.gather import gather_rows
-from ...layout.storage import ColumnView, Heap, Storage, bitmap_bytes, reserve_addresses
+from ...layout.heap import Heap, merge_heaps, reserve_addresses
+from ...layout.storage import ColumnView, Storage, bitmap_bytes
 from ...layout.table_data import TableData
 from ...layout.types import Kind, storage_type
 from ...native import abi
@@ -196,7 +196,8 @@ class Outputs:
             return Storage(length, validity=validity, children=children)
         if node.kind is Kind.DICTIONARY:
             return self._dictionary(call, output, validity, heaps[output.first_leaf])
-        storage = Storage(length, output.width, output.values, validity, {output.address: children[0]})
+        items = Heap.of(output.address, children[0], children[0].length)
+        storage = Storage(length, output.width, output.values, validity, items)
         if node.kind is not Kind.FIXED_LIST:
             return storage
         # Parquet stores a fixed-size list as any other list. This checks the lengths and lays the items end to end.
@@ -204,18 +205,17 @@ class Outputs:
         fit = ListFit.EXACT_OR_EMPTY if output.above and output.may_be_absent else ListFit.EXACT
         names = _ListNames(self._page_table.names, output.first_leaf, tuple(output.starts.tolist()))
         call.name_places(Places(names, ParquetError))
-        items, positions = fixed_lists(call, ColumnView(storage), length, size, fit)
-        (laid_out, _), *_ = gather_rows(call, items, positions, in_order=True).columns
+        laid_out = fixed_lists(call, ColumnView(storage), length, size, fit)
         return Storage(length, validity=validity, children=(laid_out,), repeat=size)
 
     def _dictionary(self, call: Call, output: _Output, validity: Buffer | None, strings: Heap) -> Storage:
         assert output.entries is not None
         output.entries.heap = strings
-        heap: Heap = {output.address: output.entries}
+        heap = Heap.of(output.address, output.entries, output.entries.length)
         if output.stores_addresses:
             return Storage(output.length, 8, output.values, validity, heap)
         # Some pages have values rather than indices. Every row then becomes an entry of its own.
         rows = Storage(output.length, output.width, output.values, output.validity, strings)
         rows.validity = aligned_validity(call, ColumnView(rows), output.length)
         addresses, more = addresses_from_codes(call, None, output.validity, rows)
-        return Storage(output.length, 8, addresses, validity, heap | more)
+        return Storage(output.length, 8, addresses, validity, merge_heaps([heap, more]))

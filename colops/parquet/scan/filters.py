@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from ...frame.table import Table
 from ...frame.terms import ACCEPTED, Order, Term
+from ...kernels.heaps.compact import trim_heaps
 from ...kernels.moves.gather import gather_rows
 from ...kernels.primitives.masks import true_positions
 from ...layout.storage import ColumnView, Storage
@@ -105,4 +106,5 @@ class Filter:
                 term.apply(call, rows.select([names.index(term.name)]), state, term is terms[-1])
         passing = true_positions(call, ColumnView(Storage(len(table), 1, state)), len(table))
         schema = pa.schema(list(table.schema)[:kept_columns], table.schema.metadata)
-        return Table(schema, gather_rows(call, rows.select(range(kept_columns)), passing, in_order=True))
+        kept = gather_rows(call, rows.select(range(kept_columns)), passing, in_order=True)
+        return Table(schema, trim_heaps(call, kept))
