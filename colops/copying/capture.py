@@ -89,6 +89,8 @@ class _Captured:
             with context._recorded_by(REFUSING_WAITS):
                 return self._function(*given)
         with Call("a captured function") as call:
+            if call.caller:  # the function may refer to arrays, and the replay overwrites those that it returned
+                call.caller.take_array()
             graph, rows = self._graph_for(call, inputs)
             with WRITING_IN_PLACE if graph.writes_in_place else nullcontext():
                 return graph.replay(call, rows)

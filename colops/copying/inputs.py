@@ -26,7 +26,7 @@ _new_tuple = tuple.__new__  # this takes a third of the time of a NamedTuple's o
 def read_indices(call: Call, obj: Any, limit: int, *, outside_fails: bool = True) -> Indices:
     """Takes the user's indices into a table of `limit` rows. Only those past 64 bits are checked on the host."""
     # A contiguous device array is the common case, and needs no Column.
-    if call.device.owns(obj) and obj.strides == (obj.itemsize,):
+    if call.device.owns(obj) and obj.strides == (obj.itemsize,) and not call.caller:
         kind = _DTYPE_KINDS.get(obj.dtype)
         if kind is not None and (address := call.memory.use_array(obj)) % obj.itemsize == 0:
             return _new_tuple(Indices, (address, 0, obj.size, kind, obj.itemsize, obj))

@@ -26,6 +26,7 @@ from ..layout.table_data import TableData
 from ..layout.types import Kind, fields_of, kind_of, storage_type, width_of
 from ..runtime.call import Call
 from ..runtime.current import context_on
+from ..runtime.devices.discovery import find_device
 from ..runtime.memory.allocation import Buffer
 from ..runtime.transfers import download, export_array
 
@@ -60,11 +61,14 @@ class Packed:
 
 def data_on_host(packed: Packed) -> Any:
     """The packed bytes in host memory. Waits."""
-    if packed._origin is None:
-        return packed.data.get() if hasattr(packed.data, "get") else packed.data
-    with Call("pickle", context_on(packed._origin.device)) as call:
-        packed._origin.acquire(call)
-        return download(call, [buffer_of(call, packed.data)])[0]
+    origin, array = packed._origin, as_array(packed.data)
+    if origin is None and (array is None or isinstance(array, np.ndarray)):
+        return packed.data
+    device = origin.device if origin else find_device(f"cuda:{array.device.id}")
+    with device.stream().made_current(), Call("pickle", context_on(device)) as call:
+        if origin:
+            origin.acquire(call)
+        return download(call, [buffer_of(call, array)])[0]
 
 
 def _nodes(dense: Dense[Any]) -> Iterator[Dense[Any]]:

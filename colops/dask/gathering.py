@@ -56,6 +56,7 @@ def _route(indices: Any, lengths: list[int], outside_fails: bool) -> list[Column
     numbers, present = given.to_array(fill_null=0), given.is_valid()
     rows = numbers.astype(np.int64)
     found = present & (rows < total) & (rows >= (-total if numbers.dtype.kind == "i" else 0))
+    current_context().synchronize()  # the host reads CuPy's results below, and this counts that wait
     if outside_fails and (outside := present & ~found).any():
         row = int(outside.argmax())
         raise OutOfBoundsError(f"index {numbers[row]} in row {row} of a part is outside [-{total}, {total})")

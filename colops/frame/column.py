@@ -15,8 +15,9 @@ from ..layout.types import Kind, kind_of, storage_type
 from ..runtime.transfers import download, export_array
 from .frame import Frame
 from .interop import numbers
-from .interop.arrays import dlpack_capsule, dlpack_device, item_type, number_dtype
+from .interop.arrays import item_type, number_dtype
 from .interop.arrow_out import export_arrow
+from .interop.dlpack import dlpack_capsule, dlpack_device
 from .interop.precision import changes_precision, converted_download
 
 
@@ -82,7 +83,7 @@ class Column(Frame):
             own = {buffer.allocation for buffer in self._data.columns[0].storage.own_buffers()}
             if options.get("copy") is False and found[0].allocation not in own:
                 raise BufferError("a column that masks another's memory goes out only as a copy")
-            return dlpack_capsule(call, found, stream, options)
+            return dlpack_capsule(call, found, stream, **options)
 
     @property
     def __cuda_array_interface__(self) -> Any:
@@ -177,9 +178,10 @@ class Column(Frame):
         kind = kind_of(self._type)
         if kind not in (Kind.BYTES, Kind.LIST, Kind.FIXED_LIST):
             raise TypeError(f"only strings and lists have lengths, not {self._type}")
-        if kind is Kind.FIXED_LIST:
-            return self.is_valid().astype(np.int64) * storage_type(self._type).list_size
         with self._call("lengths") as call:
+            if kind is Kind.FIXED_LIST:
+                sizes = self.is_valid().astype(np.int64) * storage_type(self._type).list_size
+                return export_array(call, call.memory.wrap(sizes), (len(self),), np.int64)
             return export_array(
                 call, row_lengths(call, self._data.acquire_columns(call)[0], len(self), kind), (len(self),), np.int64
             )

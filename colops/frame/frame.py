@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import importlib.util
+import sys
 from abc import abstractmethod
-from types import SimpleNamespace
+from types import FrameType, SimpleNamespace
 from typing import Any, Self
 
 import pyarrow as pa
@@ -14,7 +16,7 @@ from ..runtime.call import Call
 from ..runtime.current import context_on
 from ..runtime.devices.discovery import find_device
 from ..runtime.transfers import upload
-from .interop.arrow_device_out import export_capsules
+from .interop.arrow_device_out import export_capsules, export_stream
 from .interop.arrow_out import download_columns
 
 
@@ -50,20 +52,32 @@ class Frame:  # This is not an ABC, because `isinstance` is slow for those.
         """Lets pyarrow, Polars and DuckDB take this directly, as a copy on the host. Waits."""
         return self.to_arrow().__arrow_c_stream__(requested_schema)
 
-    def __arrow_c_device_array__(self, requested_schema: Any = None, **options: Any) -> tuple[Any, Any]:
+    def __arrow_c_device_array__(self, *by_position: Any, **options: Any) -> tuple[Any, Any]:
         """The data where it is, with fixed-width values shared and an event for the rest. Waits.
 
-        Views become offsets, and offsets or dictionary codes become 64-bit where they must.
+        It takes Arrow's `requested_schema`. Views become offsets, and offsets or dictionary codes become 64-bit
+        where they must. pyarrow's wheels cannot read a GPU's memory, so they get a copy on the host.
         """
+        self._check_request(*by_position, **options)
+        if by_position and self.device != "cpu" and _is_pyarrow_without_cuda(sys._getframe(1)):
+            return _in_one_piece(self.to_arrow()).__arrow_c_device_array__()
+        with self._call("__arrow_c_device_array__") as call:
+            return export_capsules(call, self._schema_or_type, self._data)
+
+    def __arrow_c_device_stream__(self, requested_schema: Any = None, **options: Any) -> Any:
+        """A stream of one array, which is what `__arrow_c_device_array__` gives. Waits."""
+        self._check_request(requested_schema, **options)
+        with self._call("__arrow_c_device_stream__") as call:
+            return export_stream(call, self._schema_or_type, self._data)
+
+    def _check_request(self, requested_schema: Any = None, **options: Any) -> None:
         if unknown := [name for name, value in options.items() if value is not None]:
-            raise NotImplementedError(f"__arrow_c_device_array__ does not know {unknown}")
+            raise NotImplementedError(f"colops's Arrow device interface does not know {unknown}")
         own = self._schema_or_type
         if requested_schema is not None and isinstance(own, pa.Schema):
             asked = pa.schema(SimpleNamespace(__arrow_c_schema__=lambda: requested_schema))
             if len(asked) != len(own):
                 raise ValueError(f"{len(asked)} columns were asked for, but the table has {len(own)}")
-        with self._call("__arrow_c_device_array__") as call:
-            return export_capsules(call, own, self._data)
 
     def __len__(self) -> int:
         return self._data.length
@@ -101,3 +115,21 @@ class Frame:  # This is not an ABC, because `isinstance` is slow for those.
             pairs = zip(self._types, columns, strict=True)
             storages = [from_dense(call, type, dense.map(lambda array: upload(call, array))) for type, dense in pairs]
             return self._with_data(TableData.from_storages(call, len(self), storages))
+
+
+def _is_pyarrow_without_cuda(nearest: FrameType) -> bool:
+    """Whether a caller that passed `requested_schema` by position is a pyarrow that would refuse a GPU's memory.
+
+    `pa.record_batch` tries no other protocol, and this one does not let a consumer say which devices it reads. But
+    pyarrow is compiled, so the `nearest` Python code does not name the method, and pylibcudf passes no argument.
+    """
+    is_compiled = "__arrow_c_device_array__" not in nearest.f_code.co_names
+    return is_compiled and importlib.util.find_spec("pyarrow._cuda") is None
+
+
+def _in_one_piece(arrow: pa.Table | pa.ChunkedArray) -> pa.RecordBatch | pa.Array:
+    if isinstance(arrow, pa.ChunkedArray):
+        return arrow.chunk(0) if arrow.num_chunks == 1 else arrow.combine_chunks()
+    if not arrow.num_columns:
+        return pa.record_batch({"": pa.nulls(len(arrow))}, metadata=arrow.schema.metadata).select([])
+    return pa.record_batch([_in_one_piece(column) for column in arrow.columns], schema=arrow.schema)

@@ -82,8 +82,10 @@ def make_column(call: Call, obj: Any, type: pa.DataType | None = None) -> Column
             raise TypeError(f"a Column of {obj.type} cannot be converted to {type}")
         return Column(merged, obj._data)
     if is_from_cudf(obj):
-        on_host = call.device is CPU
-        return make_column(call, obj.to_arrow() if on_host else _new_column(call, *import_series(call, obj)), type)
+        if call.device is CPU:
+            call.count_wait()
+            return make_column(call, obj.to_arrow(), type)
+        return make_column(call, _new_column(call, *import_series(call, obj)), type)
     if capsule := device_array_of(call, obj):
         return make_column(call, _new_column(call, capsule.field.type, capsule.column(call)), type)
     array = as_array(obj)

@@ -50,6 +50,7 @@ namespace colops {
 #include "../kernels/moves/gather_row_major.cu"
 #include "../runtime/inherit.cu"
 #include "transfer.h"
+#include "../frame/interop/arrow_stream.h"
 
 #include "generated.h"
 

@@ -9,6 +9,7 @@ from types import TracebackType
 from typing import Any
 
 from ..native import abi, sources
+from .caller_stream import CallerStream
 from .context import Context
 from .current import current_context
 from .devices.device import Device, Stream
@@ -23,6 +24,9 @@ _build_report = abi.builder("Report")
 _next_number = itertools.count(1).__next__
 _permanent_sites = SITES.permanent
 
+# The calls that were running at a fork never end in the child, so their holds would last for ever.
+os.register_at_fork(after_in_child=active_holders.clear)
+
 
 @traced_blocks(lambda call: call._where[0])
 class Call:
@@ -30,6 +34,7 @@ class Call:
 
     Use it in `with`. It begins in the current context, and blames the nearest line outside colops. Other modules
     do the work: `memory` allocates, launch.py launches, ordering.py orders streams and transfers.py copies.
+    Inside the block the context's stream is CuPy's current one, so CuPy's own operations go to it too.
     """
 
     __slots__ = (
@@ -43,9 +48,12 @@ class Call:
         "number",
         "report",
         "producers",
+        "caller",
+        "_opened_caller",
         "_where",
         "_site",
         "has_waited",
+        "_has_counted",
     )
 
     def __init__(self, operation: str, context: Context | None = None) -> None:
@@ -57,7 +65,9 @@ class Call:
         frame: Any = sys._getframe(2)
         self._where = where = (operation, frame.f_code.co_filename, frame.f_lineno)
         self._site = _permanent_sites.get(where) or self._find_site(frame)
-        self.has_waited = False
+        self.has_waited = self._has_counted = False
+        self.caller = context._caller  # None unless the user's arrays are on another stream than the context's
+        self._opened_caller: CallerStream | None = None
         self.epoch = epoch = context._timeline.current or context._timeline.open_epoch()
         self.number = number = _next_number()
         self.memory = self.recorder.make_memory(self.stream, context._budget, self.stats, number)
@@ -74,11 +84,19 @@ class Call:
         return _build_report(status=status.address, call=self.number, site=self._site)
 
     def __enter__(self) -> Call:
+        # A context that nobody has entered is a default one, and was chosen for being on the current stream.
+        if self.context._entries and not self.stream.is_current():
+            self._opened_caller = CallerStream(self.stream)
+            if self.recorder.allows_waits:  # a graph cannot be ordered with a stream outside it
+                self.caller = self.context._caller = self._opened_caller
         return self
 
     def __exit__(self, kind: Any, error: BaseException | None, traceback: TracebackType | None) -> None:
         if active_holders:
             self.memory.release_holds()
+        if self._opened_caller:
+            self.context._caller = None
+            self._opened_caller.close()
         if self.context.eager and kind is None and self.recorder.allows_waits:
             self.context.synchronize()
 
@@ -104,6 +122,13 @@ class Call:
         if epoch.failure:
             raise epoch.failure.error(epoch.failure.message)
 
+    def count_wait(self) -> None:
+        """Call this before the host waits in another library. A call counts one wait, however many it makes."""
+        self.recorder.check_may_wait(self._where[0])
+        if not self._has_counted:
+            self.stats.waits += 1
+        self._has_counted = True
+
     def wait(self) -> None:
         """Waits for the stream and raises what kernels reported, the first time that it is called.
 
@@ -111,10 +136,10 @@ class Call:
         """
         if self.has_waited:
             return
-        self.recorder.check_may_wait(self._where[0])
         self.require_good_inputs()
+        self.count_wait()
         sites = self.epoch.sites
-        self.context.synchronize()
+        self.context._wait()
         self.has_waited = True
         self.epoch, self.number = self.context._timeline.open_epoch(), _next_number()
         self.epoch.sites = {key: temporary for key, temporary in sites.items() if temporary.number == self._site}

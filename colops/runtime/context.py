@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import operator
 import os
-import threading
+import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
+from threading import get_ident
 from types import TracebackType
 from typing import Any
 
 import numpy as np
 
+from .caller_stream import CallerStream
 from .devices.cpu import CPU
 from .devices.discovery import cuda_module, default_device, find_device
 from .devices.stats import Stats
+from .entries import Entry, entry_to_close
 from .epochs import UNREAD, Timeline
 from .memory.spilling import Budget, unlimited_budget
 from .recorder import NOT_RECORDING, Recorder
@@ -34,6 +37,7 @@ class Context:
     temporary folder). They come back when used.
 
     Inside `with`, colops and CuPy both use the stream. Leaving waits, and raises what kernels reported.
+    The block holds for its own thread and asyncio task, and for the tasks that it starts, until it ends.
     A context can be entered again, but by one thread at a time.
 
     >>> with colops.Context("cpu") as context:
@@ -69,10 +73,10 @@ class Context:
             self._budget = Budget(self._stream.device, memory_limit, host_limit, folder)
         self.eager = eager
         self.stats = Stats()
-        self._timeline = Timeline(self._stream)
+        self._timeline = Timeline(self._stream, self.stats)
         self._recorder = NOT_RECORDING
-        self._entry_lock = threading.RLock()  # held by the thread that is inside `with`
-        self._exits: list[ExitStack] = []  # one for each `with` that has not ended
+        self._entries: list[Entry] = []  # one for each `with` that has not ended, all of one thread
+        self._caller: CallerStream | None = None  # set during a call that found another stream current
         UNREAD.settle_abandoned()
 
     @property
@@ -106,17 +110,24 @@ class Context:
         return f"Context({self.device!r}, eager={self.eager})"
 
     def __enter__(self) -> Context:
-        self._exits.append(self._made_current())
+        Entry(self, self._stream, self._entries, sys._getframe(1))
         return self
 
     def __exit__(self, kind: Any, error: BaseException | None, traceback: TracebackType | None) -> None:
-        with self._exits.pop():
-            try:
+        entry = entry_to_close(self._entries, sys._getframe(1))
+        try:
+            if kind is GeneratorExit:  # the garbage collector may close a generator in the middle of a call
+                self.stats.waits += 1
+                self._wait(may_interrupt_call=True)
+            else:
                 self.synchronize()
-            except Exception as deferred:
-                if error is None:
-                    raise
-                error.add_note(f"Before this, colops had found: {deferred}")
+        except Exception as deferred:
+            if error is None or kind is GeneratorExit:  # nobody would see a note on that
+                raise
+            error.add_note(f"Before this, colops had found: {deferred}")
+        finally:
+            if entry:
+                entry.close()
 
     @traced
     def synchronize(self) -> None:
@@ -129,18 +140,27 @@ class Context:
         """
         self._recorder.check_may_wait("synchronize")
         self.stats.waits += 1
-        self._timeline.close_epoch()
+        self._wait()
 
-    def _made_current(self) -> ExitStack:
-        """Makes this the current context until the returned stack is closed. Closing it does not wait."""
-        with ExitStack() as exits:
-            if not self._entry_lock.acquire(blocking=False):
-                raise RuntimeError("another thread is inside this Context; give each thread its own")
-            exits.callback(self._entry_lock.release)
-            exits.enter_context(self._stream.made_current())
-            entered.contexts.append(self)
-            exits.callback(entered.contexts.pop)
-            return exits.pop_all()
+    def _wait(self, *, may_interrupt_call: bool = False) -> None:
+        """`synchronize`, without counting the wait."""
+        if may_interrupt_call or any(entry.thread != get_ident() for entry in self._entries[:1]):
+            with self._stream.made_current():
+                self._timeline.close_epoch_if_failed()
+        elif self._stream.is_current():
+            self._timeline.close_epoch()
+        else:
+            with self._stream.made_current():
+                self._timeline.close_epoch()
+
+    def _made_current(self) -> Entry:
+        """Makes this the current context until the returned entry is closed. Closing it does not wait."""
+        return Entry(self, self._stream, self._entries)
+
+    def _count_into(self, stats: Stats) -> None:
+        """Shares another context's counters. No call may have run in this one yet."""
+        self.stats = stats
+        self._timeline = Timeline(self._stream, stats)
 
     @contextmanager
     def _recorded_by(self, recorder: Recorder) -> Iterator[None]:
@@ -149,11 +169,3 @@ class Context:
             yield
         finally:
             self._recorder = before
-
-
-class _Entered(threading.local):
-    def __init__(self) -> None:
-        self.contexts: list[Context] = []  # those that this thread is inside, innermost last
-
-
-entered = _Entered()

@@ -1,12 +1,14 @@
 """Finds the context in which a call runs: the innermost `with Context(...)`, or else a default one."""
 
 import threading
+from threading import get_ident
 
-from .context import Context, entered
+from .context import Context
 from .devices.cpu import CPU
 from .devices.device import REMEMBERED_STREAMS, Device
 from .devices.discovery import cuda_module
 from .devices.stats import Stats
+from .entries import entered_context, visible_entries
 
 StreamKey = tuple[int, int] | None  # a GPU's number and a stream's pointer, or None for `cpu`
 
@@ -24,7 +26,7 @@ _defaults = _Defaults()
 
 def _new_default(key: StreamKey, device: str | None) -> Context:
     context = Context(device)
-    context.stats = _defaults.stats
+    context._count_into(_defaults.stats)
     kept = _defaults.by_stream
     context.eager = any(old.eager for old in kept.values())
     if len(kept) >= REMEMBERED_STREAMS:
@@ -34,7 +36,7 @@ def _new_default(key: StreamKey, device: str | None) -> Context:
 
 
 def current_context() -> Context:
-    """The innermost `with Context(...)`, or else this thread's default context.
+    """The innermost `with Context(...)` of this thread and task, or else this thread's default context.
 
     The default follows CuPy's current device and stream, and is on `cpu` where there is no GPU.
 
@@ -42,8 +44,13 @@ def current_context() -> Context:
     ...     colops.current_context().device
     'cpu'
     """
-    if contexts := entered.contexts:
-        return contexts[-1]
+    if entries := visible_entries():
+        innermost = entries[-1]
+        context: Context | None = innermost.context
+        if context is not None and innermost.thread == get_ident() and not innermost.suspended:
+            return context  # this is the usual case, and needs no search
+        if context := entered_context():
+            return context
     key = cuda.current_stream_key() if (cuda := cuda_module()) else None
     return _defaults.by_stream.get(key) or _new_default(key, None)
 
@@ -72,9 +79,8 @@ def synchronize() -> None:
     colops.errors.OutOfBoundsError: gather at ...: index 7 in row 0 is outside [-3, 3)
     """
     context = current_context()
-    if not entered.contexts and len(_defaults.by_stream) > 1:
+    if len(_defaults.by_stream) > 1 and not entered_context():
         for other in list(_defaults.by_stream.values()):
             if other._timeline.current and other is not context:
-                with other._stream.made_current():
-                    other.synchronize()
+                other._wait()
     context.synchronize()

@@ -16,6 +16,7 @@ from typing import Any
 
 from ..native.threads import fork_safe
 from .devices.device import Stream
+from .devices.stats import Stats
 from .sites import TemporarySite
 from .status import Failure, StatusVector
 
@@ -75,15 +76,17 @@ def merge_producers(*groups: Producers) -> Producers:
 class Timeline:
     """The epochs of one context, one after another. Only the latest can be open."""
 
-    def __init__(self, stream: Stream) -> None:
+    def __init__(self, stream: Stream, stats: Stats) -> None:
         self._stream = stream
+        self._stats = stats
         self._status: StatusVector | None = None
         self._weak_self = weakref.ref(self)
         self.current: Epoch | None = None  # None until a call needs one
 
     def open_epoch(self) -> Epoch:
         if self._status is None:
-            self._status = StatusVector(self._stream)
+            with self._stream.made_current():
+                self._status = StatusVector(self._stream, self._stats)
         self.current = epoch = Epoch(self._status)
         UNREAD.epochs[epoch] = self._weak_self
         return epoch
@@ -91,7 +94,17 @@ class Timeline:
     def close_epoch(self) -> None:
         """Waits for the stream, and raises the earliest error that a kernel reported."""
         epoch = self.current or self.open_epoch()
-        epoch.settle(failure := epoch.status.read_failure())
+        self._close(epoch, epoch.status.read_failure())
+
+    def close_epoch_if_failed(self) -> None:
+        """`close_epoch`, for when a call may be under way. That may yet fail, so a good epoch stays open."""
+        if not (epoch := self.current):
+            self._stream.wait()
+        elif (failure := epoch.status.read_failure()) and epoch is self.current:
+            self._close(epoch, failure)
+
+    def _close(self, epoch: Epoch, failure: Failure | None) -> None:
+        epoch.settle(failure)
         self.current = None
         UNREAD.epochs.pop(epoch, None)
         if failure:

@@ -60,7 +60,7 @@ class Recording(Recorder):
         self.make_memory = partial(_RecordedMemory, self._pins)
         self._allocations: set[Allocation] = set()  # all that the graph points to
         self._producers: Producers = ()  # of the data that the function refers to
-        self._epoch = Epoch(StatusVector(outer.stream))  # it also keeps the names of files that errors may need
+        self._epoch = Epoch(StatusVector(outer.stream, outer.stats))  # it also keeps the file names for errors
         self._stream = CapturingStream(outer.stream)
         self._last_stream = outer.stream  # of the latest replay
 
@@ -94,6 +94,7 @@ class Recording(Recorder):
         context._stream, context._budget, context._timeline.current = self._stream, outer.context._budget, self._epoch
         with context._made_current(), context._recorded_by(self), self._stream.capturing():
             result = function()
+        outer.stats.waits += context.stats.waits  # the function may have used spilled data
         self._epoch.good_through = EVERY_CALL  # the results take each replay as their producer instead
         temporaries = (Allocation(*block, outer.stream) for block in self._stream.blocks)
         self._allocations = {*self._pins, *temporaries, self._epoch.status.allocation}

@@ -11,6 +11,7 @@ from ..errors import ColopsError
 from ..native import abi
 from . import faults
 from .devices.device import Stream
+from .devices.stats import Stats
 from .memory.allocation import Allocation
 from .sites import SITES
 
@@ -29,9 +30,9 @@ class Failure(NamedTuple):
 class StatusVector:
     """One `Status` struct on the device, which starts as zeros, and a mirror of it on the host."""
 
-    def __init__(self, stream: Stream) -> None:
+    def __init__(self, stream: Stream, stats: Stats) -> None:
         self.stream = stream
-        self.allocation = Allocation(*stream.allocate(_STATUS.itemsize), _STATUS.itemsize, stream)
+        self.allocation = Allocation(*stream.allocate_or_wait(_STATUS.itemsize, stats), _STATUS.itemsize, stream)
         self.address = self.allocation.address
         self.clear(stream)
 

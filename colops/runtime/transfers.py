@@ -43,12 +43,16 @@ def read_count(call: Call, buffer: Buffer) -> int:
 
 
 def export_array(call: Call, buffer: Buffer, shape: tuple[int, ...], dtype: Any, consumer: Stream | None = None) -> Any:
-    """Makes one of the device's own arrays over a buffer, for work on the call's stream and on `consumer`."""
+    """Makes a device array over a buffer, for work on the call's stream, its caller's and `consumer`."""
     call.require_good_inputs()
     call.memory.use(buffer)
     allocation = buffer.allocation
-    if consumer:
-        allocation.record_use(consumer)
-    # The array keeps both streams, since the user may queue more work on either while it lives.
-    owners = (call.memory.pin(buffer), call.stream, consumer)
+    others = [consumer] if consumer else []
+    if call.caller:
+        call.caller.give_array()
+        others.append(call.caller.stream)
+    for other in others:
+        allocation.record_use(other)
+    # The array keeps the streams, since the user may queue more work on any of them while it lives.
+    owners = (call.memory.pin(buffer), call.stream, others)
     return call.device.array(owners, allocation.address, allocation.size, buffer.offset, shape, dtype)

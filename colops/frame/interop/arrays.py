@@ -1,6 +1,7 @@
 """Takes CuPy, NumPy and DLPack arrays as buffers and storages, and maps their dtypes to Arrow types."""
 
 import math
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -9,14 +10,11 @@ import pyarrow as pa
 from ...layout.storage import Storage
 from ...layout.types import Kind, kind_of, storage_type
 from ...runtime.call import Call
-from ...runtime.devices.cpu import CPU
-from ...runtime.devices.device import Device
+from ...runtime.current import context_on
 from ...runtime.devices.discovery import cuda_module
 from ...runtime.memory.allocation import Buffer
-from ...runtime.transfers import export_array, upload
-
-_DLPACK_HOST, _DLPACK_CUDA = (1, 3), 2  # DLPack's device types; the host has plain and page-locked memory
-_LEGACY_STREAM = 1  # DLPack's number for CUDA's default stream
+from ...runtime.transfers import upload
+from .dlpack import ON_HOST
 
 
 def as_array(obj: Any) -> Any:
@@ -25,26 +23,25 @@ def as_array(obj: Any) -> Any:
         return obj
     if hasattr(obj, "__arrow_c_array__") or hasattr(obj, "__arrow_c_stream__"):
         return None
-    if hasattr(obj, "__dlpack__") and obj.__dlpack_device__()[0] in _DLPACK_HOST:
+    if hasattr(obj, "__dlpack__") and obj.__dlpack_device__()[0] in ON_HOST:
         return np.from_dlpack(obj)
     if not (hasattr(obj, "__dlpack__") or hasattr(obj, "__cuda_array_interface__")) or not cuda_module():
         return None
     cupy = cuda_module().cupy
     if isinstance(obj, cupy.ndarray):
         return obj
-    # DLPack orders the streams by an event, while `__cuda_array_interface__` makes the host wait. Both end in
-    # `from_dlpack`, so that `Device.is_borrowed` recognises the result.
-    return cupy.from_dlpack(obj if hasattr(obj, "__dlpack__") else cupy.asarray(obj))
+    # Both protocols end in `from_dlpack`, so that `Device.is_borrowed` recognises the result.
+    return cupy.from_dlpack(obj if hasattr(obj, "__dlpack__") else _from_array_interface(obj))
 
 
-def dlpack_device(device: Device) -> tuple[int, int]:
-    return (_DLPACK_HOST[0], 0) if device is CPU else (_DLPACK_CUDA, device.number)
-
-
-def dlpack_capsule(call: Call, numbers: tuple[Buffer, Any, Any], stream: int | None, options: dict[str, Any]) -> Any:
-    array = export_array(call, *numbers, call.device.lasting_stream(_LEGACY_STREAM if stream is None else stream))
-    with call.stream.made_current():
-        return array.__dlpack__(stream=stream, **options)
+def _from_array_interface(obj: Any) -> Any:
+    """CuPy would make the host wait for the stream that the interface names, so an event orders it instead."""
+    cuda, interface = cuda_module(), obj.__cuda_array_interface__
+    array = cuda.cupy.asarray(SimpleNamespace(owner=obj, __cuda_array_interface__={**interface, "stream": None}))
+    if (pointer := interface.get("stream")) is not None:
+        producer: Any = SimpleNamespace(pointer=pointer)
+        context_on(cuda.device(array.device.id))._stream.follow(producer)
+    return array
 
 
 def can_share(call: Call, array: Any) -> bool:
@@ -56,7 +53,7 @@ def can_share(call: Call, array: Any) -> bool:
 def buffer_of(call: Call, array: Any) -> Buffer:
     """The array's bytes in row order on the call's device: shared if they can be, else copied."""
     if can_share(call, array):
-        return call.memory.wrap(array)
+        return _users_buffer(call, array)
     if isinstance(array, np.ndarray):
         return upload(call, array)
     if call.device.owns(array):
@@ -64,11 +61,22 @@ def buffer_of(call: Call, array: Any) -> Buffer:
     raise ValueError(f"this array is on cuda:{array.device.id}, but the current context is on {call.device.name}")
 
 
+def _users_buffer(call: Call, array: Any) -> Buffer:
+    """A buffer over one of the user's device arrays, which the call's later work may read and write."""
+    buffer = call.memory.wrap(array)
+    if call.caller:
+        call.caller.take_array()
+        # The array may have been allocated on either stream, so a use on any stream needs a lease.
+        buffer.allocation.stream = call.device.private_stream()
+    return buffer
+
+
 def copy_as(call: Call, array: Any, dtype: np.dtype[Any]) -> Buffer:
-    copy = array.astype(dtype, order="C")
-    if call.device.owns(array):
-        call.memory.use(call.memory.wrap(array))  # another library's array must not be freed before it has been copied
-    return buffer_of(call, copy)
+    if not call.device.owns(array):
+        return buffer_of(call, array.astype(dtype, order="C"))
+    source = _users_buffer(call, array)
+    call.memory.use(source)  # an array from another stream or library must not be freed before it has been copied
+    return call.memory.wrap(array.astype(dtype, order="C"))
 
 
 def number_dtype(type: pa.DataType) -> np.dtype[Any] | None:

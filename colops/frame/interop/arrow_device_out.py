@@ -26,12 +26,16 @@ from ...layout.types import (
     width_of,
     with_fields,
 )
+from ...native import library
 from ...runtime.call import Call
 from ...runtime.devices.cpu import CPU
 from ...runtime.memory.allocation import Buffer
 from .arrow_in import import_arrow
 from .arrow_structs import ON_CUDA, children_of, struct_in
+from .capsules import new_capsule, pointer_in
 from .dictionaries import distinct_dictionary
+
+_new_device_stream = library.function("new_device_stream", *[ctypes.c_void_p] * 3)
 
 
 class _Exported(NamedTuple):
@@ -50,7 +54,29 @@ class _Exported(NamedTuple):
 
 
 def export_capsules(call: Call, described: pa.Schema | pa.DataType, data: TableData) -> tuple[Any, Any]:
-    """Waits, to raise errors and to count nulls. A table goes as an array of structs."""
+    """Returns the capsules of a schema and of a device array. Waits."""
+    described, capsule = _export_array(call, described, data)
+    return described.__arrow_c_schema__(), capsule
+
+
+def export_stream(call: Call, described: pa.Schema | pa.DataType, data: TableData) -> Any:
+    """Returns the capsule of a device stream with one array (see arrow_stream.h). Waits."""
+    described, array = _export_array(call, described, data)
+    if isinstance(described, pa.Schema):
+        schemas = pa.RecordBatchReader.from_batches(described, []).__arrow_c_stream__()
+    else:
+        schemas = pa.chunked_array([], described).__arrow_c_stream__()
+    moved = pointer_in(schemas, b"arrow_array_stream"), ctypes.addressof(struct_in(array))
+    if not (stream := _new_device_stream(*moved, pointer_in)):
+        raise MemoryError("the host has no memory left")
+    return new_capsule(stream, library.address("stream_capsule_name"), library.address("destroy_stream_capsule"))
+
+
+def _export_array(call: Call, described: pa.Schema | pa.DataType, data: TableData) -> tuple[Any, Any]:
+    """Returns the exported schema or type, and the array's capsule. A table goes as an array of structs.
+
+    It waits, to raise errors and to count nulls.
+    """
     views = data.acquire_columns(call)
     call.wait()
     is_table = isinstance(described, pa.Schema)
@@ -73,7 +99,7 @@ def export_capsules(call: Call, described: pa.Schema | pa.DataType, data: TableD
         struct.device_type, struct.device_id = ON_CUDA, call.device.number
     if event:
         struct.sync_event = ctypes.pointer(handle)
-    return described.__arrow_c_schema__(), capsule
+    return described, capsule
 
 
 def _fields(fields: Sequence[pa.Field], arrays: list[_Exported]) -> list[pa.Field]:

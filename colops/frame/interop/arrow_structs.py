@@ -1,9 +1,17 @@
 """The structs of the Arrow C device interface. pyarrow's wheels know no GPU, so colops opens them itself."""
 
 import ctypes
+import weakref
+from ctypes import CFUNCTYPE, POINTER, c_char_p, c_int, c_int32, c_int64, c_uint64, c_void_p
 from typing import Any
 
-ON_CUDA, PINNED, MANAGED = 2, 3, 13  # the kinds of memory that kernels can read
+from .capsules import pointer_in
+
+ON_CPU, ON_CUDA, PINNED, MANAGED = 1, 2, 3, 13
+READABLE_BY_GPU = (ON_CUDA, PINNED, MANAGED)
+SCHEMA_BYTES = 72  # the size of an `ArrowSchema`
+
+_Release = CFUNCTYPE(None, c_void_p)
 
 
 class _Array(ctypes.Structure):
@@ -11,31 +19,61 @@ class _Array(ctypes.Structure):
 
 
 _Array._fields_ = (
-    *((name, ctypes.c_int64) for name in ("length", "null_count", "offset", "n_buffers", "n_children")),
-    ("buffers", ctypes.POINTER(ctypes.c_uint64)),
-    ("children", ctypes.POINTER(ctypes.POINTER(_Array))),
-    ("dictionary", ctypes.POINTER(_Array)),
-    ("release", ctypes.c_void_p),
-    ("private_data", ctypes.c_void_p),
+    *((name, c_int64) for name in ("length", "null_count", "offset", "n_buffers", "n_children")),
+    ("buffers", POINTER(c_uint64)),
+    ("children", POINTER(POINTER(_Array))),
+    ("dictionary", POINTER(_Array)),
+    ("release", c_void_p),
+    ("private_data", c_void_p),
 )
 
 
-class _DeviceArray(ctypes.Structure):
+class DeviceArray(ctypes.Structure):
     _fields_ = (
         ("array", _Array),
-        ("device_id", ctypes.c_int64),
-        ("device_type", ctypes.c_int32),
-        ("sync_event", ctypes.POINTER(ctypes.c_uint64)),
+        ("device_id", c_int64),
+        ("device_type", c_int32),
+        ("sync_event", POINTER(c_uint64)),
+        ("reserved", c_int64 * 3),
     )
 
 
-_opened = ctypes.PYFUNCTYPE(ctypes.POINTER(_DeviceArray), ctypes.py_object, ctypes.c_char_p)(
-    ("PyCapsule_GetPointer", ctypes.pythonapi)
-)
+class DeviceStream(ctypes.Structure):
+    _fields_ = (
+        ("device_type", c_int32),
+        ("get_schema", CFUNCTYPE(c_int, c_void_p, c_void_p)),
+        ("get_next", CFUNCTYPE(c_int, c_void_p, c_void_p)),
+        ("get_last_error", CFUNCTYPE(c_char_p, c_void_p)),
+        ("release", c_void_p),
+        ("private_data", c_void_p),
+    )
 
 
-def struct_in(capsule: Any) -> Any:
-    return _opened(capsule, b"arrow_device_array").contents
+class OwnedArray:
+    """A `DeviceArray` that is released when this is dropped, unless it has been moved on. It starts empty."""
+
+    def __init__(self) -> None:
+        self.struct = DeviceArray()
+        weakref.finalize(self, release, self.struct.array).atexit = False
+
+    def move_from(self, source: DeviceArray) -> None:
+        """The source's owner may then reuse or free that struct, and will not release the buffers."""
+        ctypes.pointer(self.struct)[0] = source
+        source.array.release = None
+
+
+def release(struct: Any) -> None:
+    """Releases an array or a stream, unless that has been done or it has been moved."""
+    if struct.release:
+        _Release(struct.release)(ctypes.addressof(struct))
+
+
+def struct_in(capsule: Any) -> DeviceArray:
+    return DeviceArray.from_address(pointer_in(capsule, b"arrow_device_array"))
+
+
+def stream_in(capsule: Any) -> DeviceStream:
+    return DeviceStream.from_address(pointer_in(capsule, b"arrow_device_array_stream"))
 
 
 def children_of(array: Any) -> list[Any]:

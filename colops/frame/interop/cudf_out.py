@@ -10,8 +10,9 @@ import pyarrow as pa
 from pyarrow import types
 
 from ...kernels.heaps.dense import Dense, from_dense, narrow_integers, null_count, to_dense
+from ...kernels.primitives.masks import bitmap_of, bools_of
 from ...kernels.primitives.ranges import Ranges
-from ...layout.storage import ColumnView
+from ...layout.storage import ColumnView, Storage
 from ...layout.table_data import TableData
 from ...layout.types import Kind, fields_of, is_text, kind_of, storage_type
 from ...runtime.call import Call
@@ -44,6 +45,25 @@ def export_frame(call: Call, schema: pa.Schema, data: TableData) -> Any:
     return cudf.DataFrame._from_data(columns, index=cudf.RangeIndex(data.length))
 
 
+def push_nulls_down(call: Call, type: pa.DataType, dense: Dense[Buffer], parent: Buffer | None = None) -> Dense[Buffer]:
+    """Makes the fields of a null struct null, at every depth, as cuDF assumes. `parent` is the struct's validity."""
+    kind, rows = kind_of(type), dense.length
+    if parent and kind is not Kind.NULL:
+        in_valid_struct = bools_of(call, call.memory.use(parent) * 8, rows)
+        validity = bitmap_of(call, ColumnView(Storage(rows, 1, in_valid_struct, dense.validity)), rows)
+        dense = replace(dense, validity=validity)
+        if kind in (Kind.BYTES, Kind.LIST):
+            dense = _with_empty_nulls(call, type, dense)
+    inherited = dense.validity if kind is Kind.STRUCT and null_count(call, dense) else None
+    pairs = zip(fields_of(type), dense.children, strict=True)
+    return replace(dense, children=[push_nulls_down(call, field.type, child, inherited) for field, child in pairs])
+
+
+def _with_empty_nulls(call: Call, type: pa.DataType, dense: Dense[Buffer]) -> Dense[Buffer]:
+    """cuDF wants null strings and lists to be empty, which a second conversion makes them."""
+    return to_dense(call, type, ColumnView(from_dense(call, type, dense)), dense.length)
+
+
 class _Export:
     """Converts the column called `name`."""
 
@@ -54,7 +74,8 @@ class _Export:
         """Returns the cuDF dtype and the pylibcudf column for one of the table's columns."""
         dense = to_dense(self._call, type, view, rows)
         if kind_of(type) is not Kind.DICTIONARY:
-            return self._cudf.Series.from_arrow(pa.nulls(0, self._cudf_type(type))).dtype, self._column(type, dense)
+            dtype = self._cudf.Series.from_arrow(pa.nulls(0, self._cudf_type(type))).dtype
+            return dtype, self._column(type, push_nulls_down(self._call, type, dense))
         codes, entries = distinct_dictionary(self._call, type, dense)
         categories = entries.cast(self._cudf_type(entries.type))
         empty = pa.DictionaryArray.from_arrays(pa.nulls(0, pa.int64()), categories, ordered=type.ordered)
@@ -90,8 +111,8 @@ class _Export:
                 dense, values=call.memory.wrap(call.context.array_module.arange(dense.length + 1) * type.list_size)
             )
             type, kind = pa.list_(type.value_field), Kind.LIST
-            if nulls:  # cuDF wants null lists to be empty, which a second conversion makes them
-                dense = to_dense(call, type, ColumnView(from_dense(call, type, dense)), dense.length)
+            if nulls:
+                dense = _with_empty_nulls(call, type, dense)
         children = [self._column(f.type, child) for f, child in zip(fields_of(type), dense.children, strict=True)]
         values = dense.values
         if kind in (Kind.BYTES, Kind.LIST) and values:

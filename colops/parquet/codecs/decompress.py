@@ -68,7 +68,7 @@ def decompress_on_host(call: Call, jobs: NDArray[Any], describe: Callable[[int],
     """Runs jobs whose addresses are in host memory. Damage is raised at once."""
     for codec, codec_jobs in _by_codec(jobs):
         if codec in _LAUNCHERS:
-            status = StatusVector(CPU.stream())
+            status = StatusVector(CPU.stream(), call.stats)
             _launch(call.on(CPU.stream(), status), codec, codec_jobs, codec_jobs.ctypes.data)
             if failure := status.read_failure():
                 raise failure.error(failure.message)

@@ -47,7 +47,7 @@ class _PrivateStreams:
         call.name_places(Places(page_table.names, ParquetError))
         self._call, self._page_table = call, page_table
         self._batches = batches = batches_of(call, page_table)
-        self._status = StatusVector(call.device.private_stream())
+        self._status = StatusVector(call.device.private_stream(), call.stats)
         self.first = call.on(self._status.stream, self._status)
         numbers = range(1, min(len(batches), STREAMS) + 1) if len(batches) > 1 else ()
         self._others = [call.on(call.device.private_stream(number), self._status) for number in numbers]

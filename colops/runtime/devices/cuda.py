@@ -8,8 +8,7 @@ import sys
 import threading
 import weakref
 from collections import deque
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -21,6 +20,7 @@ from numpy.typing import NDArray
 
 from ...native import abi, library, sources
 from ...native.threads import for_each
+from .cuda_choice import StreamChoice
 from .device import Device, Stream, StreamRef, new_staging
 
 # More threads than this gain nothing on a 48 GB/s bus, and each needs two slots of page-locked memory.
@@ -67,21 +67,15 @@ class CudaStream(Stream):
         device = self.device
         if device.retired or device.draining:
             device.reclaim()
-        try:
-            # The pool files a block under the stream that is current when it is handed out.
-            if (current := get_current_stream(device.number)).ptr == self.handle.ptr:
+        # The pool files a block under the stream that is current when it is handed out.
+        if (current := get_current_stream(device.number)).ptr == self.handle.ptr:
+            memory = _allocate(size or 1)
+        else:
+            try:
+                self.handle.use()
                 memory = _allocate(size or 1)
-            else:
-                try:
-                    self.handle.use()
-                    memory = _allocate(size or 1)
-                finally:
-                    current.use()
-        except MemoryError:
-            if not device.draining:
-                raise
-            device.reclaim(wait=True)
-            return self.allocate(size)
+            finally:
+                current.use()
         return memory, memory.ptr
 
     def launch(self, kernel: abi.Kernel, arguments: bytes, warps: int) -> None:
@@ -113,21 +107,12 @@ class CudaStream(Stream):
     def wait(self) -> None:
         self.ref.cupy_stream.synchronize()
 
-    @contextmanager
-    def made_current(self) -> Iterator[None]:
-        with cupy.cuda.Device(self.device.number):
-            # Leaving `with stream` returns to the stream of the enclosing `with`, even if `use()` has chosen another
-            # since. The empty block finds out whether that is so, and the chosen stream is put back at the end.
-            before = get_current_stream()
-            with self.handle:
-                pass
-            was_chosen = get_current_stream() is not before
-            try:
-                with self.handle:
-                    yield
-            finally:
-                if was_chosen:
-                    before.use()
+    def is_current(self) -> bool:
+        number = self.device.number
+        return get_current_stream(number).ptr == self.handle.ptr and runtime.getDevice() == number
+
+    def made_current(self) -> StreamChoice:
+        return StreamChoice(self.device.number, self.handle)
 
 
 class _PerThread(threading.local):
@@ -265,6 +250,11 @@ class Cuda(Device):
                 self.draining.popleft()
             self.draining.rotate(-1)
 
+    def wait_for_leases(self) -> bool:
+        if has_leases := bool(self.draining):
+            self.reclaim(wait=True)
+        return has_leases
+
     def allocate_page_locked(self, size: int) -> NDArray[np.uint8]:
         return np.frombuffer(cupy.cuda.alloc_pinned_memory(size), np.uint8, size)
 
@@ -323,7 +313,7 @@ def _refuse(*_: Any, **__: Any) -> Any:
 
 def _disable() -> None:
     """Makes CUDA calls in a forked child fail clearly. Replacing the methods spares the parent a check in each."""
-    for name in ("allocate", "launch", "fill", "copy_and_wait", "follow", "made_current"):
+    for name in ("allocate", "launch", "fill", "copy_and_wait", "follow", "wait", "is_current", "made_current"):
         setattr(CudaStream, name, _refuse)
     globals().update(device=_refuse, current_stream_key=_refuse)
 

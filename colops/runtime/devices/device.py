@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...native import abi, library
+from .stats import Stats
 
 # A piece is one range of a transfer. Its host side is in a file, or in memory if its `file` is IN_MEMORY.
 PIECE = abi.dtype("Piece")
@@ -101,6 +102,10 @@ class Device(ABC):
     def prepare(self, kernels: Iterable[abi.Kernel]) -> None:  # noqa: B027 (the host's kernels are built already)
         """Compiles kernels in parallel. Launching them would compile one at a time."""
 
+    def wait_for_leases(self) -> bool:
+        """Frees the dropped blocks that other streams still use, by waiting for those. False if there are none."""
+        return False
+
     def cached_bytes(self) -> int:
         """The size of the free blocks that the allocator still holds."""
         return 0
@@ -125,6 +130,16 @@ class Stream(ABC):
     @abstractmethod
     def allocate(self, size: int) -> tuple[Any, int]:
         """Returns an object that frees the new block when it is dropped, and the block's address."""
+
+    def allocate_or_wait(self, size: int, stats: Stats) -> tuple[Any, int]:
+        """`allocate`, but if the device is full it waits for the blocks that leases keep, and tries again."""
+        while True:
+            try:
+                return self.allocate(size)
+            except MemoryError:
+                if not self.device.wait_for_leases():
+                    raise
+            stats.waits += 1
 
     @abstractmethod
     def launch(self, kernel: abi.Kernel, arguments: bytes, warps: int) -> None: ...
@@ -151,9 +166,13 @@ class Stream(ABC):
     def wait(self) -> None:
         """Blocks the host until all queued work has ended."""
 
+    def is_current(self) -> bool:
+        """Whether this is CuPy's current device and stream."""
+        return True
+
     @abstractmethod
     def made_current(self) -> Any:
-        """A context manager that makes this CuPy's current device and stream."""
+        """A context manager that makes this CuPy's current device and stream. Such blocks may end in any order."""
 
     def upload(self, pieces: NDArray[Any]) -> None:
         """Reads the host side in full before it returns. That may block on the stream, so use a private one."""

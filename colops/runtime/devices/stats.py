@@ -7,7 +7,7 @@ from dataclasses import dataclass
 class Stats:
     """What a context has done so far."""
 
-    waits: int = 0
+    waits: int = 0  # docs/waits-and-errors.md says which count
     launches: int = 0
     spilled_bytes: int = 0
     peak_bytes: int = 0  # exact under a `memory_limit`; without one, small buffers are not counted

@@ -176,6 +176,7 @@ class Budget:
             stream.upload(pieces_of([(piece.ctypes.data, address + done, piece.size)]))
             done += piece.size
         stream.wait()  # this waits for the copy alone, after which any stream may use the block
+        stats.waits += 1
         block.owner, block.address, block.stream, block.spilled = owner, address, stream, None
         block.restores += 1
         self._on_host.remove(id(block))
@@ -203,7 +204,7 @@ class Budget:
             self.device.release_cached()
         while True:
             try:
-                block = stream.allocate(size)
+                block = stream.allocate_or_wait(size, stats)
             except MemoryError as error:
                 budgets = (budget for budget in _budgets if budget.device is self.device)
                 may_help = may_spill and size <= self.device.capacity()

@@ -1,0 +1,59 @@
+"""Exports numbers through DLPack. CuPy and NumPy make the capsules."""
+
+import ctypes
+from typing import Any
+
+from ...kernels.primitives.ranges import Ranges
+from ...runtime.call import Call
+from ...runtime.devices.cpu import CPU
+from ...runtime.devices.device import Device
+from ...runtime.memory.allocation import Buffer
+from ...runtime.transfers import download, export_array
+from .capsules import is_capsule, pointer_in
+
+_CPU, _CUDA, _PAGE_LOCKED = 1, 2, 3  # DLPack's device types
+ON_HOST = (_CPU, _PAGE_LOCKED)
+_LEGACY_STREAM = 1  # DLPack's number for CUDA's default stream
+_VERSIONED, _FLAGS_OFFSET, _IS_COPIED = b"dltensor_versioned", 24, 2  # of `DLManagedTensorVersioned`
+
+
+def dlpack_device(device: Device) -> tuple[int, int]:
+    return (_CPU, 0) if device is CPU else (_CUDA, device.number)
+
+
+def dlpack_capsule(
+    call: Call,
+    numbers: tuple[Buffer, Any, Any],
+    stream: int | None,
+    *,
+    max_version: tuple[int, int] | None = None,
+    dl_device: tuple[int, int] | None = None,
+    copy: bool | None = None,
+) -> Any:
+    """`numbers` is a buffer with its shape and dtype. The other arguments are DLPack's. A copy to the host waits."""
+    buffer, shape, dtype = numbers
+    version = {} if max_version is None else {"max_version": tuple(max_version)}
+    if dl_device is None or tuple(dl_device) == dlpack_device(call.device):
+        consumer = call.device.lasting_stream(_LEGACY_STREAM if stream is None else stream)
+        array = export_array(call, _copy_of(call, buffer) if copy else buffer, shape, dtype, consumer)
+        capsule = array.__dlpack__(stream=stream, **version)
+        return _marked_as_copy(capsule) if copy else capsule
+    if dl_device[0] != _CPU:
+        raise BufferError(f"data on {call.device.name} cannot go to the DLPack device {dl_device}; use to(device)")
+    if copy is False:
+        raise BufferError(f"data on {call.device.name} reaches the host only as a copy")
+    return _marked_as_copy(download(call, [buffer])[0].view(dtype).reshape(shape).__dlpack__(**version))
+
+
+def _copy_of(call: Call, buffer: Buffer) -> Buffer:
+    copy = call.memory.allocate(buffer.size)
+    with Ranges(call) as ranges:
+        ranges.copy_bytes(call.memory.use(buffer), call.memory.use(copy), buffer.size)
+    return copy
+
+
+def _marked_as_copy(capsule: Any) -> Any:
+    """Tells the consumer that it need not copy again. Capsules from before DLPack 1.0 have no flags."""
+    if is_capsule(capsule, _VERSIONED):
+        ctypes.c_uint64.from_address(pointer_in(capsule, _VERSIONED) + _FLAGS_OFFSET).value |= _IS_COPIED
+    return capsule

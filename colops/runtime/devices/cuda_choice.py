@@ -1,0 +1,74 @@
+"""`StreamChoice`: makes a device and a stream CuPy's current ones for a while."""
+
+from __future__ import annotations
+
+import threading
+from typing import Any
+
+import cupy
+from cupy.cuda import get_current_stream
+
+
+class _PerThread(threading.local):
+    def __init__(self) -> None:
+        self.choices: list[StreamChoice] = []  # those that are on CuPy's stack, the latest last
+
+
+_thread = _PerThread()
+
+
+class StreamChoice:
+    """A `with` block that may end out of order, more than once, or on another thread.
+
+    CuPy keeps a stack for each thread, of which only the top can be removed. So a choice that has ended stays there
+    until those above it have ended too, and until its own thread next ends one.
+    """
+
+    def __init__(self, number: int, handle: Any) -> None:
+        self._device = cupy.cuda.Device(number)
+        self._handle = handle
+        self._stream_in_use: Any = None  # the stream that `use()` had chosen before, if any
+        self._choices = _thread.choices
+        self._has_ended = False
+
+    def __enter__(self) -> None:
+        self._push()
+
+    def __exit__(self, *error: Any) -> None:
+        self._has_ended = True
+        if (choices := self._choices) is not _thread.choices:
+            return
+        while choices and choices[-1]._has_ended:
+            choices[-1]._pop()
+        # A server's requests may overlap without end, so the stack is rebuilt once most of it has ended.
+        if self in choices and 2 * sum(choice._has_ended for choice in choices) > len(choices):
+            before = choices.copy()
+            while choices:
+                choices[-1]._pop()
+            for choice in before:
+                if not choice._has_ended:
+                    choice._push()
+
+    def _push(self) -> None:
+        self._device.__enter__()
+        # Leaving `with stream` returns to the stream of the enclosing `with`, even if `use()` has chosen another
+        # since. The empty block finds out whether that is so, and `_pop` puts the chosen stream back.
+        before = get_current_stream()
+        try:
+            with self._handle:
+                pass
+        except BaseException:
+            self._device.__exit__(None, None, None)
+            raise
+        self._stream_in_use = before if get_current_stream() is not before else None
+        self._handle.__enter__()
+        self._choices.append(self)
+
+    def _pop(self) -> None:
+        self._choices.pop()
+        self._handle.__exit__(None, None, None)
+        if self._stream_in_use is not None:
+            self._stream_in_use.use()
+        self._device.__exit__(None, None, None)
+        if self._has_ended:  # closed entries may outlive it, and must not keep the stream from being reused
+            self._handle = self._stream_in_use = None
