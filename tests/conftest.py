@@ -1,4 +1,5 @@
 import sys
+from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -18,6 +19,14 @@ def pytest_addoption(parser):
     parser.addoption("--devices", help="a comma-separated list; the default is every device present")
     parser.addoption("--no-pool", action="store_true", help="allocate each GPU buffer alone, for compute-sanitizer")
     parser.addoption("--exact-loads", action="store_true", help="avoid harmless reads that initcheck would report")
+    parser.addoption(
+        "--simulate",
+        nargs="?",
+        const=[0],
+        type=lambda seeds: [int(seed) for seed in seeds.split(",")],
+        metavar="SEEDS",
+        help="run on a simulated GPU, once for each of the comma-separated seeds",
+    )
 
 
 def fill_shared_words_first():
@@ -35,6 +44,8 @@ def fill_shared_words_first():
 
 
 def pytest_configure(config):
+    if config.getoption("--simulate"):
+        import_module("simulator").install()
     if config.getoption("--exact-loads"):
         sources.NVRTC_FLAGS += ("-DEXACT_LOADS=true", "-lineinfo")
         sys.modules["nvidia.libnvcomp"] = None  # initcheck reports on its kernels too, which we cannot rebuild
@@ -47,7 +58,7 @@ def pytest_configure(config):
 
 
 def devices_of(config):
-    chosen = config.getoption("--devices")
+    chosen = config.getoption("--devices") or (config.getoption("--simulate") and "cuda")
     return chosen.split(",") if chosen else ["cpu", "cuda"] if cuda_module() else ["cpu"]
 
 
@@ -63,6 +74,20 @@ def pytest_generate_tests(metafunc):
     elif metafunc.definition.get_closest_marker("host"):
         devices = [pytest.param("cpu", marks=pytest.mark.skipif("cpu" not in devices, reason="runs on cpu"))]
     metafunc.parametrize("context", devices, indirect=True)
+    if seeds := metafunc.config.getoption("--simulate"):
+        metafunc.parametrize("schedule", seeds, indirect=True, ids="seed {}".format)
+
+
+@pytest.fixture
+def schedule(request):
+    """On the simulated GPU, seeds the order in which queued work runs."""
+    if not request.config.getoption("--simulate"):
+        yield
+        return
+    if request.node.get_closest_marker("unsimulated"):
+        pytest.skip("the simulated GPU cannot run it")
+    with import_module("simulator").scheduled(request.param, request.node.name):
+        yield
 
 
 @pytest.fixture
@@ -85,7 +110,7 @@ def junk(request, monkeypatch):
 
 
 @pytest.fixture(autouse=True)
-def context(request, junk):
+def context(request, schedule, junk):
     """Every test runs inside a context on each device, and fails if it leaves an error unread."""
     with colops.Context(request.param) as entered:
         cuda = cuda_module() and cuda_module().cupy.cuda

@@ -178,12 +178,19 @@ def on_new_thread(function):
         return pool.submit(function).result()
 
 
-@contextmanager
 def held(stream):
+    """Nothing that is queued on the stream runs until the block ends, and a wait that needs it fails the test."""
+    import cupy
+
+    gc.collect()  # other tests' garbage may free device memory, which waits for every stream
+    return getattr(cupy, "simulated_hold", _held_by_spinning)(stream)
+
+
+@contextmanager
+def _held_by_spinning(stream):
     import cupy
     import cupyx
 
-    gc.collect()  # other tests' garbage may free device memory, which waits for every stream
     flags = cupyx.zeros_pinned(2, np.int32)
     with stream:
         cupy.RawKernel(SPIN, "spin")((1,), (1,), (np.uint64(flags.ctypes.data),))

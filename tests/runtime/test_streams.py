@@ -1,7 +1,6 @@
-"""Proves stream order on a GPU by holding a stream with a spinning kernel."""
+"""Proves stream order on a GPU, real or simulated, by holding a stream."""
 
 import itertools
-import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
@@ -48,6 +47,7 @@ def test_warm_calls_return_while_the_stream_is_held(xp, tmp_path, own_stream, de
 def test_a_column_used_on_another_stream_is_ordered_and_kept_alive(xp):
     first, second = (colops.Context("cuda", xp.cuda.Stream(non_blocking=True)) for _ in range(2))
     indices = xp.arange(100_000)
+    colops.synchronize()  # neither stream waits for the default one, which makes the indices
     for hold in (False, True):  # the first round warms up
         with first._made_current():
             column = colops.gather(colops.column(np.arange(100_000)), indices)
@@ -169,8 +169,7 @@ def test_threads_that_come_and_go_use_the_same_streams(xp):
             used.update((context.stream.ptr, context._stream.device.private_stream().pointer))
 
     for _ in range(20):
-        (thread := threading.Thread(target=work)).start()
-        thread.join()
+        on_new_thread(work)
     assert 2 <= len(used) <= 4
 
 

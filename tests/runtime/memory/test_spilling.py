@@ -134,6 +134,7 @@ def test_a_full_disk_loses_nothing(limited, tmp_path, monkeypatch):
 
 
 @pytest.mark.large
+@pytest.mark.unsimulated
 def test_spill_files_are_removed_at_exit(context, tmp_path):
     program = """import colops, os, sys
 with colops.Context(sys.argv[1], memory_limit=1000, host_limit=0, spill_folder=sys.argv[2]):
@@ -160,6 +161,7 @@ def test_threads_share_columns_that_spill(context, limited, xp):
 
 @pytest.mark.gpu
 @pytest.mark.large
+@pytest.mark.unsimulated
 @pytest.mark.parametrize("host_limit", [2**33, 0], ids=["host", "disk"])
 def test_a_buffer_above_four_gibibytes(limited, xp, host_limit):
     rows = 2**29 + 1000

@@ -1,0 +1,28 @@
+"""The module `cupy.cuda.runtime`."""
+
+from . import memory, streams
+
+streamLegacy, streamPerThread = streams.LEGACY, streams.PER_THREAD
+CUDARuntimeError = streams.CUDARuntimeError
+deviceSynchronize = streams.synchronize_device
+streamSynchronize = streams.synchronize_stream
+eventRecord = streams.record_event
+streamWaitEvent = streams.wait_event
+memsetAsync = memory.fill_async
+
+
+def getDeviceCount():
+    return 1
+
+
+def getDevice():
+    return 0
+
+
+def setDevice(number):
+    assert number == 0
+
+
+def getDeviceProperties(number):
+    """The cache and the multiprocessors are an H100's, so that colops plans as it does there."""
+    return {"l2CacheSize": 50 * 2**20, "multiProcessorCount": 132, "totalGlobalMem": memory.CAPACITY}
