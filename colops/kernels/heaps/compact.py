@@ -13,6 +13,7 @@ from ..primitives.ranges import Ranges
 from . import heap
 
 _ALIGNMENT = 64
+_DICTIONARY_WIDTH = 8  # a row is the address of one entry, where a list's has two addresses
 
 
 def compact_rows(call: Call, data: TableData) -> TableData:
@@ -27,19 +28,25 @@ def trim_heaps(call: Call, fresh: TableData) -> TableData:
 
 def _shrink_heaps(call: Call, fresh: TableData, *, always: bool) -> TableData:
     """Gives each column a heap of just its own content. It rewrites the rows, so nothing else may refer to them yet."""
+    varying: dict[Storage, heap.MeasuredRows] = {}  # strings and lists
     for column in fresh.columns:
         for view, _ in column.walk():
             storage = view.storage
             content = storage.heap.first_content()
-            if isinstance(content, Buffer):
-                _shrink_strings(call, storage, always)
+            if isinstance(content, Storage) and storage.width == _DICTIONARY_WIDTH:
+                _shrink_dictionary(call, storage, always)
             elif content is not None:
-                (_shrink_lists if storage.width == 16 else _shrink_dictionary)(call, storage, always)
+                kind = heap.HeapRows.LONG_STRINGS if isinstance(content, Buffer) else heap.HeapRows.LISTS
+                varying[storage] = heap.MeasuredRows(call, ColumnView(storage), storage.length, kind)
+    if varying:
+        heap.MeasuredRows.read_totals(call, list(varying.values()))
+    for storage, measured in varying.items():
+        is_strings = isinstance(storage.heap.first_content(), Buffer)
+        (_shrink_strings if is_strings else _shrink_lists)(call, storage, measured, always)
     return TableData(call.device, fresh.length, call.producers, fresh.columns)
 
 
-def _shrink_strings(call: Call, storage: Storage, always: bool) -> None:
-    measured = heap.MeasuredRows(call, ColumnView(storage), storage.length, heap.HeapRows.LONG_STRINGS)
+def _shrink_strings(call: Call, storage: Storage, measured: heap.MeasuredRows, always: bool) -> None:
     # Rows that share bytes get a copy each, so the copy can be the larger.
     if always or 2 * measured.total < _bytes_kept_by(storage.heap):
         storage.heap = heap.compact_strings(call, measured, storage)
@@ -49,12 +56,10 @@ def _bytes_kept_by(strings: Heap) -> int:
     return sum(allocation.size for allocation in {segment.content.allocation for _, segment in strings.segments()})
 
 
-def _shrink_lists(call: Call, storage: Storage, always: bool) -> None:
-    view = ColumnView(storage)
-    measured = heap.MeasuredRows(call, view, storage.length, heap.HeapRows.LISTS)
+def _shrink_lists(call: Call, storage: Storage, measured: heap.MeasuredRows, always: bool) -> None:
     vary_in_size = _has_heap(ColumnView(storage.heap.first_content()))  # then the items' number says little
     if always or vary_in_size or 2 * measured.total < sum(segment.length for _, segment in storage.heap.segments()):
-        offsets, items = heap.dense_lists(call, view, storage.length, measured)
+        offsets, items = heap.dense_lists(call, ColumnView(storage), storage.length, measured)
         (copy, _), *_ = _shrink_heaps(call, items, always=always).columns
         _, storage.heap = heap.views_from_offsets(call, offsets, copy, storage.values)
 

@@ -1,5 +1,7 @@
 """Converts rows that point into a heap to and from offsets and dictionary codes (see heap.cu)."""
 
+from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,7 +15,7 @@ from ...native import abi
 from ...runtime.call import Call
 from ...runtime.launch import launcher
 from ...runtime.memory.allocation import Buffer
-from ...runtime.transfers import read_count, upload
+from ...runtime.transfers import download, read_count, upload
 from ..moves.gather import gather_rows
 from ..primitives.indices import ONE_BASED, UNSIGNED, Indices, warps_for
 from ..primitives.prefix_sum import allocate_counts, exclusive_scan
@@ -37,14 +39,25 @@ def _heap_rows(call: Call, view: ColumnView, rows: int) -> dict[str, Any]:
 
 
 class MeasuredRows:
-    """Strings or lists whose sizes have been summed, ready to be laid end to end. Making one waits, for the total."""
+    """Strings or lists whose sizes have been summed, ready to be laid end to end."""
 
     def __init__(self, call: Call, view: ColumnView, rows: int, kind: int) -> None:
         self._call, self._warps = call, warps_for(rows)
         self._starts = allocate_counts(call, self._warps)
         self._fields = _heap_rows(call, view, rows) | {"kind": kind, "starts": call.memory.use(self._starts)}
         _launch_measure_rows(call, self._warps, **self._fields)
-        self.total = read_count(call, exclusive_scan(call, self._starts))
+        self._total_on_device = exclusive_scan(call, self._starts)
+
+    @cached_property
+    def total(self) -> int:
+        """Waits, unless `read_totals` has."""
+        return read_count(self._call, self._total_on_device)
+
+    @staticmethod
+    def read_totals(call: Call, measured: Sequence["MeasuredRows"]) -> None:
+        """Fetches the totals of several columns in one download. Waits."""
+        for one, total in zip(measured, download(call, [one._total_on_device for one in measured]), strict=True):
+            one.total = int(total.view(np.int64)[0])
 
     def lay_out(self, heap: Heap = NO_HEAP, new_address: int = 0, **outputs: Buffer | None) -> None:
         """`outputs` are any of the kernel's `offsets`, `bytes` and `new_views`."""
