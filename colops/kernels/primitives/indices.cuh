@@ -65,12 +65,15 @@ INLINE i64 row_at(const Report& report, const Indices& indices, i64 k) {
 // Where a flat column has `repeat` rows for each row of its table, each index stands for that many.
 // This splits one tile of such a column with a single 64-bit division.
 struct RepeatedTile {
-  i64 first_index;
-  u32 first_item, repeat;
+  i64 first_index, first_item, repeat;
 
   INLINE RepeatedTile(i64 first, i64 repeat)
       : first_index(repeat == 1 ? first : first / repeat), first_item(first - first_index * repeat), repeat(repeat) {}
-  INLINE u32 steps(int k) const { return repeat == 1 ? k : (first_item + k) / repeat; }
+  // A tile passes at most one end of a long row, so only short rows need a division, and 32 bits suffice for it.
+  INLINE u32 steps(int k) const {
+    if (repeat == 1) return k;
+    return repeat >= TILE ? first_item + k >= repeat : (u32(first_item) + k) / u32(repeat);
+  }
   INLINE i64 index(int k) const { return first_index + steps(k); }
   INLINE i64 row(int k, i64 table_row) const {
     return table_row == NO_ROW ? NO_ROW : table_row * repeat + (first_item + k - steps(k) * repeat);
