@@ -49,5 +49,5 @@ def split(source: Source, points: Iterable[int]) -> list[Source]:
         rows = given._data if isinstance(given, Frame) else arrays_as_tables(call, given)[0]
         parts = contiguous_copies(call, [rows.slice(start, stop) for start, stop in bounds])
         if isinstance(source, Frame):
-            return [source._with_data(part) for part in parts]
+            return [source._with_slice(part, start) for part, (start, _) in zip(parts, bounds, strict=True)]
         return [table_as_array(call, part, given) for part in parts]

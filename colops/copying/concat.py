@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 import pyarrow as pa
 
 from ..frame.column import Column
+from ..frame.pandas_metadata import with_joined_range_index
 from ..frame.table import Table
 from ..kernels.moves.concat import concat_rows
 from ..layout.types import merge_types
@@ -57,6 +58,7 @@ def _concat_tables(call: Call, tables: list[Table]) -> Any:
             ]
             schema = pa.schema(fields, schema.metadata)
         parts.append(table._data)
+    schema = with_joined_range_index(schema, [(table.schema, len(table)) for table in tables])
     return Table(schema, concat_rows(call, parts))
 
 
@@ -64,7 +66,7 @@ def _concat_columns(call: Call, columns: list[Column]) -> Any:
     type = columns[0].type
     for number, column in enumerate(columns):
         type = _merge_or_refuse(type, column.type, number, "the type")
-    return Column(type, concat_rows(call, [column._data for column in columns]))
+    return Column(type, concat_rows(call, [column._data for column in columns]), columns[0]._metadata)
 
 
 def _concat_arrays(call: Call, parts: list[Any]) -> Any:

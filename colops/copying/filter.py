@@ -28,5 +28,6 @@ def filter(source: Source, mask: Any) -> Source:
         (bools,) = bool_column(call, mask, len(given), "mask")._data.acquire_columns(call)
         kept = true_positions(call, bools, len(given))
         if isinstance(source, Frame):
-            return source._with_data(gather_rows(call, source._data, kept, in_order=True))
+            rows = gather_rows(call, source._data, kept, in_order=True)
+            return source._with_data(rows) if rows.length == len(source) else source._with_rows(rows)
         return gather_array(call, given, kept, 0)

@@ -41,7 +41,7 @@ def gather(source: Source, indices: Any, *, out_of_bounds: Literal["raise", "nul
         rows = source._data
         found = read_indices(call, indices, rows.length, outside_fails=bool(policy))
         null_rows = not policy or found.validity != 0
-        return source._with_data(gather_rows(call, rows, found, policy=policy, null_rows=null_rows), null_rows)
+        return source._with_rows(gather_rows(call, rows, found, policy=policy, null_rows=null_rows), null_rows)
 
 
 def _has_plain_rows(array: Any) -> bool:

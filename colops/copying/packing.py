@@ -101,8 +101,9 @@ def pack(table: Table) -> Packed:
 
 def pack_to_send(frame: Table | Column) -> Packed:
     """`pack`, for a caller that will wait for the result. A column goes as a table of one."""
-    table = frame if isinstance(frame, Table) else Table(pa.schema([("", frame.type)]), frame._data)
-    return _pack(table, waits_anyway=True)
+    if isinstance(frame, Column):
+        frame = Table(pa.schema([pa.field("", frame.type, metadata=frame._metadata)]), frame._data)
+    return _pack(frame, waits_anyway=True)
 
 
 def _drop_repeated_entries(call: Call, type: pa.DataType, dense: Dense[Buffer]) -> Dense[Buffer]:

@@ -80,9 +80,8 @@ class _Scatter:
             values = table(values)
             if values.schema is target.schema or values.schema.equals(target.schema):
                 return Table(target.schema, self._run(target._data, values._data))
-            index = (values.schema.pandas_metadata or {}).get(
-                "index_columns", []
-            )  # these hold a data frame's row labels
+            # These columns hold a data frame's row labels.
+            index = (values.schema.pandas_metadata or {}).get("index_columns", [])
             values = {name: values[name] for name in values.column_names if name in target or name not in index}
         elif not isinstance(values, Mapping):
             if not _is_scalar(values):
@@ -102,7 +101,7 @@ class _Scatter:
 
         schema, views = pa.schema(fields, target.schema.metadata), list(target._data.columns)
         if self.inplace:
-            target._schema = schema
+            target._set_schema(schema)
         for number, view in zip(numbers, changed.columns, strict=True):
             views[number] = view
         return Table(schema, TableData(changed.device, len(target), changed.producers, views))
@@ -112,7 +111,7 @@ class _Scatter:
         rows = self._run(target._data, column._data)
         if self.inplace:
             target._type = column.type
-        return Column(column.type, rows)
+        return Column(column.type, rows, target._metadata)
 
     def _column_of(self, values: Any, type: pa.DataType, what: str) -> Column:
         """`values` as a column with a row for each index, and with the type that the result will have."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -36,7 +37,7 @@ class Partitions:
 
     def __init__(self, parts: Iterable[Any], lengths: Sequence[int] | None = None) -> None:
         self.parts: list[Delayed] = [dask.delayed(part) for part in parts]
-        self.lengths = None if lengths is None else list(lengths)
+        self.lengths = None if lengths is None else [operator.index(length) for length in lengths]
         if not self.parts or (lengths is not None and len(lengths) != len(self.parts)):
             raise ValueError("there must be at least one part, and a length for each or for none")
 

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any
+import datetime
+import operator
+from numbers import Number
+from typing import Any, NoReturn
+from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
@@ -20,20 +24,25 @@ from .interop.arrow_out import export_arrow
 from .interop.dlpack import dlpack_capsule, dlpack_device
 from .interop.precision import changes_precision, converted_download
 
+# What a row may be compared with, apart from strings and arrays, which have a length.
+_VALUES = (Number, np.generic, pa.Scalar, datetime.date, datetime.time, datetime.timedelta, UUID)
+
 
 class Column(Frame):
     """Values of one Arrow type on a device, any of which may be null. Make one with `colops.column`.
 
-    `column[a:b]` shares memory with `column`. No property, `len` or `repr` waits.
+    `column[a:b]` shares memory with `column`. No property, `len` or `repr` waits. Comparing a column
+    with a value is a `TypeError`: compare `to_array()` instead.
 
     >>> colops.column(["ash", None, "elm"])[1:].to_arrow().to_pylist()
     [None, 'elm']
     """
 
-    __slots__ = ("_type", "_array")
+    __slots__ = ("_type", "_metadata", "_array")
 
-    def __init__(self, type: pa.DataType, data: TableData) -> None:
+    def __init__(self, type: pa.DataType, data: TableData, metadata: dict[bytes, bytes] | None = None) -> None:
         self._type = type
+        self._metadata = metadata  # of the field that it came from, for the table that it joins
         self._data = data
 
     @property
@@ -53,8 +62,26 @@ class Column(Frame):
     def _schema_or_type(self) -> pa.DataType:
         return self._type
 
-    def _with_data(self, data: TableData, null_rows: bool = False) -> Column:
-        return Column(self._type, data)
+    def _with_data(self, data: TableData) -> Column:
+        return Column(self._type, data, self._metadata)
+
+    def _with_rows(self, data: TableData, null_rows: bool = False) -> Column:
+        return Column(self._type, data, self._metadata)
+
+    def __eq__(self, other: object) -> bool:
+        """A plain `False` for `column == 3` would pass for a mask. Other objects compare by identity."""
+        if not isinstance(other, Frame) and (isinstance(other, _VALUES) or hasattr(type(other), "__len__")):
+            self._refuse_comparison(other)
+        return True if other is self else NotImplemented
+
+    def _refuse_comparison(self, other: object) -> NoReturn:
+        raise TypeError(
+            f"a Column cannot be compared with a {type(other).__name__}; compare its to_array() or to_storage(), "
+            "or use KeyIndex(values).find(column).is_valid() for strings"
+        )
+
+    __lt__ = __le__ = __gt__ = __ge__ = _refuse_comparison
+    __hash__ = Frame.__hash__
 
     def __getitem__(self, key: slice) -> Column:
         if not isinstance(key, slice):
@@ -144,6 +171,7 @@ class Column(Frame):
         >>> colops.column([1, None]).to_array(fill_null=-1).tolist()
         [1, -1]
         """
+        width = None if width is None else operator.index(width)
         with self._call("to_array") as call:
             if kind_of(self._type) is Kind.LIST:
                 return export_array(

@@ -33,8 +33,16 @@ class Frame:  # This is not an ABC, because `isinstance` is slow for those.
     def _schema_or_type(self) -> pa.Schema | pa.DataType: ...
 
     @abstractmethod
-    def _with_data(self, data: TableData, null_rows: bool = False) -> Self:
-        """The same names and types over other data. `null_rows` says that any row may now be null."""
+    def _with_data(self, data: TableData) -> Self:
+        """The same names and types over a copy of the same rows."""
+
+    @abstractmethod
+    def _with_rows(self, data: TableData, null_rows: bool = False) -> Self:
+        """The same names and types over any choice of the rows. `null_rows` says that any row may now be null."""
+
+    def _with_slice(self, data: TableData, start: int) -> Self:
+        """The same names and types over a run of the rows from `start` on."""
+        return self._with_data(data)
 
     def _call(self, operation: str) -> Call:
         return Call(operation, context_on(self._data.device))
@@ -43,7 +51,7 @@ class Frame:  # This is not an ABC, because `isinstance` is slow for those.
         start, stop, step = key.indices(self._data.length)
         if step != 1:
             raise ValueError("a slice cannot have a step; use colops.gather")
-        return self._with_data(self._data.slice(start, max(start, stop)))
+        return self._with_slice(self._data.slice(start, max(start, stop)), start)
 
     @abstractmethod
     def to_arrow(self) -> Any: ...

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import difflib
 import html
-import json
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, overload
 
 import pyarrow as pa
@@ -16,6 +15,7 @@ from .column import Column
 from .frame import Frame
 from .interop.arrow_out import export_arrow
 from .interop.cudf_out import export_frame
+from .pandas_metadata import metadata_without, with_sliced_range_index, without_range_index
 from .to_column import make_column
 
 _SHOWN_COLUMNS = 20
@@ -24,16 +24,6 @@ _SHOWN_COLUMNS = 20
 def no_such_column(name: str, names: Sequence[str]) -> str:
     nearest = difflib.get_close_matches(str(name), names, n=1, cutoff=0)
     return f"there is no column {name!r}" + (f"; the nearest is {nearest[0]!r}" if nearest else "")
-
-
-def _metadata_without(schema: pa.Schema, names: Container[str]) -> Any:
-    """Drops what pandas recorded about these columns. It would give new values the dtype of the old ones."""
-    described = schema.pandas_metadata
-    if not described or not any(entry.get("field_name") in names for entry in described["columns"]):
-        return schema.metadata
-    described["columns"] = [entry for entry in described["columns"] if entry.get("field_name") not in names]
-    described["index_columns"] = [i for i in described["index_columns"] if isinstance(i, dict) or i not in names]
-    return schema.metadata | {b"pandas": json.dumps(described).encode()}
 
 
 class Table(Frame):
@@ -45,11 +35,13 @@ class Table(Frame):
     array([2, 3])
     """
 
-    __slots__ = ("_schema",)
+    __slots__ = ("_schema", "_moved_schemas")
 
     def __init__(self, schema: pa.Schema, data: TableData) -> None:
         self._schema = schema
         self._data = data
+        # The schema of rows taken from this table, without and with null rows. A small gather cannot afford to make it.
+        self._moved_schemas: dict[bool, pa.Schema] | None = None
 
     @property
     def schema(self) -> pa.Schema:
@@ -86,11 +78,24 @@ class Table(Frame):
     def _schema_or_type(self) -> pa.Schema:
         return self._schema
 
-    def _with_data(self, data: TableData, null_rows: bool = False) -> Table:
-        schema = self._schema
-        if null_rows and not all(field.nullable for field in schema):
-            schema = pa.schema([field.with_nullable(True) for field in schema], schema.metadata)
-        return Table(schema, data)
+    def _with_data(self, data: TableData) -> Table:
+        return Table(self._schema, data)
+
+    def _with_rows(self, data: TableData, null_rows: bool = False) -> Table:
+        if (schemas := self._moved_schemas) is None:
+            schemas = self._moved_schemas = {False: without_range_index(self._schema)}
+        if null_rows and True not in schemas:
+            schema = schemas[False]
+            if not all(field.nullable for field in schema):
+                schema = pa.schema([field.with_nullable(True) for field in schema], schema.metadata)
+            schemas[True] = schema
+        return Table(schemas[null_rows], data)
+
+    def _with_slice(self, data: TableData, start: int) -> Table:
+        return Table(with_sliced_range_index(self._schema, self._data.length, start, start + data.length), data)
+
+    def _set_schema(self, schema: pa.Schema) -> None:
+        self._schema, self._moved_schemas = schema, None
 
     def _number_of(self, name: str) -> int:
         numbers = self._schema.get_all_field_indices(name)
@@ -109,7 +114,8 @@ class Table(Frame):
         if not isinstance(key, str):
             raise TypeError("a Table takes a name or a slice; use select for columns and colops.gather for rows")
         number = self._number_of(key)
-        return Column(self._schema.field(number).type, self._data.select([number]))
+        field = self._schema.field(number)
+        return Column(field.type, self._data.select([number]), field.metadata)
 
     def __contains__(self, name: object) -> bool:
         return name in self._schema.names
@@ -140,7 +146,8 @@ class Table(Frame):
     def with_columns(self, mapping: Mapping[str, Any]) -> Table:
         """This table with columns replaced or added at the end. Does not wait.
 
-        Values are whatever `colops.column` takes. Another length or device is a `ValueError`.
+        Values are whatever `colops.column` takes, and a table's column brings its field's metadata. Another length
+        or device is a `ValueError`.
 
         >>> colops.table({"a": [1]}).with_columns({"b": ["x"]}).column_names
         ['a', 'b']
@@ -162,11 +169,11 @@ class Table(Frame):
                 if column.device != self.device:
                     raise ValueError(f"column {name!r} is on {column.device}, but the table is on {self.device}")
                 number = numbers.setdefault(name, len(fields))
-                fields[number : number + 1] = [pa.field(name, column.type)]
+                fields[number : number + 1] = [pa.field(name, column.type, metadata=column._metadata)]
                 views[number : number + 1] = column._data.columns
                 producers.append(column._data.producers)
         rows = TableData(self._data.device, length or 0, merge_producers(*producers), views)
-        return Table(pa.schema(fields, _metadata_without(self._schema, mapping)), rows)
+        return Table(pa.schema(fields, metadata_without(self._schema, mapping)), rows)
 
     def to_arrow(self) -> pa.Table:
         """A copy on the host. Waits.
@@ -179,7 +186,10 @@ class Table(Frame):
         if columns:
             # An in-place scatter through another view may have put a null where this schema has none.
             pairs = zip(self._schema, columns, strict=True)
-            fields = [field.with_nullable(True) if column.null_count else field for field, column in pairs]
+            fields = [
+                field.with_type(column.type).with_nullable(field.nullable or column.null_count > 0)
+                for field, column in pairs
+            ]
             return pa.Table.from_arrays(columns, schema=pa.schema(fields, self._schema.metadata))
         return pa.table({"": pa.nulls(len(self))}, metadata=self._schema.metadata).select([])
 

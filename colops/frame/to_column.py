@@ -80,14 +80,15 @@ def make_column(call: Call, obj: Any, type: pa.DataType | None = None) -> Column
             return _convert_numbers(call, obj, given, wanted, type)
         if (merged := merge_types(type, obj.type)) is None:
             raise TypeError(f"a Column of {obj.type} cannot be converted to {type}")
-        return Column(merged, obj._data)
+        return Column(merged, obj._data, obj._metadata)
     if is_from_cudf(obj):
         if call.device is CPU:
             call.count_wait()
             return make_column(call, obj.to_arrow(), type)
         return make_column(call, _new_column(call, *import_series(call, obj)), type)
     if capsule := device_array_of(call, obj):
-        return make_column(call, _new_column(call, capsule.field.type, capsule.column(call)), type)
+        offered = _new_column(call, capsule.field.type, capsule.column(call))
+        return make_column(call, Column(offered.type, offered._data, capsule.field.metadata), type)
     array = as_array(obj)
     if array is not None and array.ndim == 0:
         raise ValueError("a column needs an array with at least one axis")

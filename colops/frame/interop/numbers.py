@@ -1,6 +1,5 @@
 """Lays columns of numbers out as arrays, and converts Python values to numbers."""
 
-import operator
 from typing import Any
 
 import numpy as np
@@ -42,7 +41,7 @@ def lists_as_numbers(
     items_type = storage_type(type).value_type if not pa.types.is_map(storage_type(type)) else type
     if (dtype := number_dtype(items_type)) is None:
         raise TypeError(f"an array holds numbers or bools, not {items_type}")
-    if width is None or operator.index(width) < 0:
+    if width is None or width < 0:
         raise ValueError("lists need a width of 0 or more: only the device knows their lengths")
     (view,) = data.acquire_columns(call)
     fit = ListFit.EXACT if pad is None else ListFit.ANY_LENGTH

@@ -1,0 +1,88 @@
+"""Keeps what pandas records in a schema's metadata true of the table.
+
+pandas stores a `RangeIndex` as its bounds, not as a column, so it does not move with the rows. pyarrow gives it to
+any table of that length. The default range is left alone, since it labels rows as no index would.
+"""
+
+import json
+from collections.abc import Container, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+
+class _RangeIndex(NamedTuple):
+    name: Any
+    labels: range
+
+
+def without_range_index(schema: pa.Schema) -> pa.Schema:
+    """The schema for rows that were reordered or dropped. It is `schema` itself if that has no labels to lose."""
+    return _relabelled(schema, None) if _range_index(schema) else schema
+
+
+def with_sliced_range_index(schema: pa.Schema, rows: int, start: int, stop: int) -> pa.Schema:
+    """The schema for the rows from `start` to `stop` of a table of `rows` rows. They keep their labels."""
+    if not (index := _range_index(schema)):
+        return schema
+    return _relabelled(schema, index.labels[start:stop] if len(index.labels) == rows else None)
+
+
+def with_joined_range_index(schema: pa.Schema, parts: Sequence[tuple[pa.Schema, int]]) -> pa.Schema:
+    """`schema`, for parts laid end to end, each given with its rows. They keep their labels if these form one range."""
+    if not (first := _range_index(schema)):
+        return schema
+    start, step, total = first.labels.start, first.labels.step, 0
+    for part, rows in parts:
+        if rows and _range_index(part) != (
+            first.name,
+            range(start + total * step, start + (total + rows) * step, step),
+        ):
+            return _relabelled(schema, None)
+        total += rows
+    return _relabelled(schema, range(start, start + total * step, step))
+
+
+def metadata_without(schema: pa.Schema, names: Container[str]) -> Any:
+    """Drops what pandas recorded about these columns. It would give new values the dtype of the old ones."""
+    described = schema.pandas_metadata
+    if not described or not any(entry.get("field_name") in names for entry in described["columns"]):
+        return schema.metadata
+    described["columns"] = [entry for entry in described["columns"] if entry.get("field_name") not in names]
+    described["index_columns"] = [i for i in described["index_columns"] if isinstance(i, dict) or i not in names]
+    return schema.metadata | {b"pandas": json.dumps(described).encode()}
+
+
+def _range_index(schema: pa.Schema) -> _RangeIndex | None:
+    metadata = schema.metadata
+    return _parse_range_index(metadata[b"pandas"]) if metadata and b"pandas" in metadata else None
+
+
+@lru_cache(maxsize=64)
+def _parse_range_index(text: bytes) -> _RangeIndex | None:
+    try:
+        levels = json.loads(text)["index_columns"]
+        ranges = [
+            _RangeIndex(level.get("name"), range(level["start"], level["stop"], level["step"]))
+            for level in levels
+            if isinstance(level, dict)
+        ]
+    except (ValueError, TypeError, KeyError):
+        return None  # pandas could not label rows by it either
+    if not ranges or (len(levels) == 1 and ranges[0] == (None, range(len(ranges[0].labels)))):
+        return None
+    return ranges[0]
+
+
+def _relabelled(schema: pa.Schema, labels: range | None) -> pa.Schema:
+    """Gives the first range these labels, and drops any other."""
+    described, levels = schema.pandas_metadata, []
+    for level in described["index_columns"]:
+        if not isinstance(level, dict):
+            levels.append(level)
+        elif labels is not None:
+            levels.append(level | {"start": labels.start, "stop": labels.stop, "step": labels.step})
+            labels = None
+    text = json.dumps(described | {"index_columns": levels}).encode()
+    return schema.with_metadata(schema.metadata | {b"pandas": text})
