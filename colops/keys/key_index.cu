@@ -115,3 +115,24 @@ KERNEL(find_keys, KeyArgs) {
   });
   once([&] { args.validity[warp] = word; });
 }
+
+// One of `multiplier` and `divisor` is 1.
+ABI struct RescaleArgs {
+  Keys keys;
+  i64 multiplier;
+  i64 divisor;
+  i64* ticks;
+  u32* validity;
+};
+
+// Counts times in another unit. One that falls between two ticks, or beyond 64 bits, becomes null.
+KERNEL(rescale_keys, RescaleArgs) {
+  i64 first = warp * FINDS_PER_WARP, most = i64(~0ull >> 1) / args.multiplier;
+  u32 word = vote(share_of(args.keys.rows, warp, FINDS_PER_WARP), [&](int k) {
+    i64 given = key_at(args.keys, first + k).low;
+    bool fits = args.divisor > 1 ? given % args.divisor == 0 : -most <= given && given <= most;
+    args.ticks[first + k] = fits ? given / args.divisor * args.multiplier : 0;
+    return fits && is_valid(args.keys.validity, first + k);
+  });
+  once([&] { args.validity[warp] = word; });
+}

@@ -13,10 +13,12 @@ from ..kernels.moves.concat import concat_rows
 from ..kernels.primitives.indices import warps_for
 from ..layout.storage import Storage, bitmap_bytes
 from ..layout.table_data import TableData, validity_address, values_address
-from ..layout.types import Kind, is_ticks, kind_of, merge_types, storage_type
+from ..layout.types import Kind, is_ticks, kind_of, merge_types, storage_type, tick_nanoseconds
 from ..native import abi
 from ..runtime.call import Call
 from ..runtime.launch import launcher
+from .python_keys import keys_from_python
+from .times import are_comparable_times, rescaled
 
 _launch_index_keys, _launch_find_keys = launcher("index_keys"), launcher("find_keys")
 _KeyKind, _FINDS_PER_WARP = abi.enum("KeyKind"), abi.constant("FINDS_PER_WARP")
@@ -50,6 +52,14 @@ class _Keys:
             width=view.storage.width,
         )
         return struct, segments
+
+    def match_type(self, call: Call, indexed: pa.DataType) -> None:
+        """Makes these keys comparable with those of an index, or refuses them."""
+        if are_comparable_times(indexed, self.type):
+            if tick_nanoseconds(indexed) != tick_nanoseconds(self.type):
+                self.data = rescaled(call, self.to_struct(call)[0], self.data.length, self.type, indexed)
+        elif not all(map(pa.types.is_integer, (indexed, self.type))) and not merge_types(indexed, self.type):
+            raise TypeError(f"the index holds {indexed}, but these keys are {self.type}")
 
 
 class KeyIndex:
@@ -90,8 +100,9 @@ class KeyIndex:
     def find(self, keys: Any) -> Column:
         """Each key's row, as an int64 `Column` that is null where there is none. Does not wait.
 
-        Integers of any type compare by value. Other keys must have the index's type, or it is a
-        `TypeError`. Pass the result to `gather` for a lookup; its `is_valid()` is `isin`.
+        Integers of any type compare by value, and so do times of any unit and zone. Keys of another kind
+        are a `TypeError`, as is a naive column among zoned keys. A naive Python time is taken as UTC,
+        with a warning. Pass the result to `gather` for a lookup; its `is_valid()` is `isin`.
 
         >>> colops.KeyIndex([10, 20]).find([20, 5]).is_valid().tolist()
         [True, False]
@@ -99,12 +110,8 @@ class KeyIndex:
         type = self._keys.type
         with Call("find") as call:
             is_python = isinstance(keys, (list, tuple))
-            wanted = pa.int64() if pa.types.is_integer(type) and type != pa.uint64() else type
-            sought = _Keys(call, make_column(call, keys, wanted if is_python else None))
-            if not (pa.types.is_integer(type) and pa.types.is_integer(sought.type)) and not merge_types(
-                type, sought.type
-            ):
-                raise TypeError(f"the index holds {type}, but these keys are {sought.type}")
+            sought = _Keys(call, keys_from_python(call, keys, type) if is_python else make_column(call, keys))
+            sought.match_type(call, type)
             rows = sought.data.length
             found, validity = call.memory.allocate(8 * rows), call.memory.allocate(bitmap_bytes(rows))
             indexed, _indexed_segments = self._keys.to_struct(call)

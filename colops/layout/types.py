@@ -26,6 +26,9 @@ _WIDE = {t.id for t in (pa.large_string(), pa.large_binary(), pa.large_list(pa.n
 # Strings are imported and exported as offsets, so Arrow's string views are cast to and from these types.
 WITH_OFFSETS = {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}
 WITH_WIDE_OFFSETS = {pa.string(): pa.large_string(), pa.binary(): pa.large_binary()}
+# Python walks nested types by recursion, with up to three frames for each level, and allows 1,000 frames.
+MOST_LEVELS = 200
+_NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 _WIDTHS = {Kind.BOOL: 1, Kind.BYTES: 16, Kind.LIST: 16, Kind.DICTIONARY: 8}
 
 
@@ -71,6 +74,12 @@ def is_text(type: pa.DataType) -> bool:
 def is_ticks(type: pa.DataType) -> bool:
     """Whether it is a date, time, timestamp or duration. Each is one signed integer, which counts ticks."""
     return bool(types.is_temporal(type) and not types.is_interval(type))
+
+
+def tick_nanoseconds(type: pa.DataType) -> int:
+    if types.is_date(type):
+        return 86_400 * _NANOSECONDS["s"] if types.is_date32(type) else _NANOSECONDS["ms"]
+    return _NANOSECONDS[type.unit]
 
 
 def has_wide_offsets(type: pa.DataType) -> bool:

@@ -1,0 +1,38 @@
+"""Lets dates, times and durations be sought among keys of another unit (see `rescale_keys` in key_index.cu)."""
+
+import pyarrow as pa
+from pyarrow import types
+
+from ..kernels.primitives.indices import warps_for
+from ..layout.storage import Storage, bitmap_bytes
+from ..layout.table_data import TableData
+from ..layout.types import tick_nanoseconds
+from ..native import abi
+from ..runtime.call import Call
+from ..runtime.launch import launcher
+
+_launch_rescale_keys = launcher("rescale_keys")
+_FINDS_PER_WARP = abi.constant("FINDS_PER_WARP")
+
+
+def are_comparable_times(first: pa.DataType, other: pa.DataType) -> bool:
+    """Whether they differ at most in unit and zone. A naive timestamp names no instant, so it matches no zoned one."""
+    if types.is_timestamp(first) and types.is_timestamp(other):
+        return (first.tz is None) == (other.tz is None)
+    return any(is_kind(first) and is_kind(other) for is_kind in (types.is_date, types.is_time, types.is_duration))
+
+
+def rescaled(call: Call, keys: bytes, rows: int, given: pa.DataType, wanted: pa.DataType) -> TableData:
+    """The kernels' `Keys` as int64 ticks of `wanted`. One that no such tick equals is null."""
+    old, new = tick_nanoseconds(given), tick_nanoseconds(wanted)
+    ticks, validity = call.memory.allocate(8 * rows), call.memory.allocate(bitmap_bytes(rows))
+    _launch_rescale_keys(
+        call,
+        warps_for(rows, _FINDS_PER_WARP),
+        keys=keys,
+        multiplier=max(old // new, 1),
+        divisor=max(new // old, 1),
+        ticks=call.memory.use(ticks),
+        validity=call.memory.use(validity),
+    )
+    return TableData.from_storages(call, rows, [Storage(rows, 8, ticks, validity)])
