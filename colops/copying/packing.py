@@ -29,8 +29,9 @@ from ..runtime.current import context_on
 from ..runtime.devices.discovery import find_device
 from ..runtime.memory.allocation import Buffer
 from ..runtime.transfers import download, export_array
+from .packed_schema import NESTED, UNNESTED, read_schema, write_schema
 
-_MAGIC, _VERSION, _ALIGNMENT = b"colops", 1, 64
+_MAGIC, _ALIGNMENT = b"colops", 64
 _HEAD = struct.Struct("<6sHqq")  # magic, version, rows, the schema's size
 _NODE = struct.Struct("<qqq")  # rows, whether it has a validity, the bytes of its strings
 
@@ -117,6 +118,7 @@ def _drop_repeated_entries(call: Call, type: pa.DataType, dense: Dense[Buffer]) 
 
 
 def _pack(table: Table, *, waits_anyway: bool) -> Packed:
+    version, schema = write_schema(table.schema)
     with table._call("pack") as call:
         pairs = zip(table.schema.types, table._data.acquire_columns(call), strict=True)
         columns = [to_dense(call, type, view, len(table)) for type, view in pairs]
@@ -128,10 +130,9 @@ def _pack(table: Table, *, waits_anyway: bool) -> Packed:
         with Ranges(call) as ranges:
             for buffer, start in zip(buffers, starts, strict=True):
                 ranges.copy_bytes(call.memory.use(buffer), call.memory.use(block) + start, buffer.size)
-        schema = table.schema.serialize().to_pybytes()
         nodes = [node for column in columns for node in _nodes(column)]
         described = (_NODE.pack(node.length, bool(node.validity), node.data.size if node.data else 0) for node in nodes)
-        metadata = b"".join([_HEAD.pack(_MAGIC, _VERSION, len(table), len(schema)), schema, *described])
+        metadata = b"".join([_HEAD.pack(_MAGIC, version, len(table), len(schema)), schema, *described])
         packed = Packed(metadata, export_array(call, block, (size,), np.uint8))
         packed._origin = TableData.from_storages(call, 0, [])
         return packed
@@ -174,15 +175,15 @@ def _read_metadata(metadata: bytes) -> tuple[pa.Schema, int, list[Dense[int]]]:
     if len(metadata) < _HEAD.size or not metadata.startswith(_MAGIC):
         raise DataError("this is not the metadata of a packed table")
     _, version, rows, schema_size = _HEAD.unpack_from(metadata)
-    if version != _VERSION:
-        raise DataError(f"the table is packed in format {version}, but this colops reads {_VERSION}; upgrade it")
+    if version not in (NESTED, UNNESTED):
+        raise DataError(f"the table is packed in format {version}, but this colops reads up to {UNNESTED}; upgrade it")
     try:
-        schema = pa.ipc.read_schema(pa.py_buffer(metadata[_HEAD.size : _HEAD.size + schema_size]))
+        schema = read_schema(version, metadata[_HEAD.size : _HEAD.size + schema_size])
         nodes = _NODE.iter_unpack(metadata[_HEAD.size + schema_size :])
         columns = [_read_column_sizes(field.type, rows, nodes) for field in schema]
         if rows < 0 or next(nodes, None):
             raise ValueError("its counts do not fit its schema")
-    except (pa.ArrowException, OSError, ValueError, TypeError, struct.error) as error:
+    except (pa.ArrowException, OSError, ValueError, TypeError, RecursionError, struct.error) as error:
         raise DataError(f"the packed table's metadata is damaged: {error}") from error
     return schema, rows, columns
 

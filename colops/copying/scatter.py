@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..frame.column import Column
-from ..frame.interop.arrays import as_array, can_share
+from ..frame.interop.arrays import as_array, can_share, number_dtype
 from ..frame.interop.cudf_in import is_from_cudf
 from ..frame.interop.numbers import exact_array
 from ..frame.table import Table
@@ -124,7 +124,12 @@ class _Scatter:
         elif is_one_row:
             values = [None if isinstance(values, pa.Scalar) else values]
         is_python = isinstance(values, (list, tuple, range)) or (array is not None and array.dtype.kind in "OUST")
-        column = make_column(self.call, values, type if is_python else None)
+        is_tensors = (
+            isinstance(type, pa.FixedShapeTensorType)
+            and array is not None
+            and array.dtype == number_dtype(type.value_type)
+        )
+        column = make_column(self.call, values, type if is_python or is_tensors else None)
         if (merged := merge_types(type, column.type)) is None:
             raise TypeError(f"{what} holds {type}, but its values are {column.type}")
         column._data.acquire(self.call)

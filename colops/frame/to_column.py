@@ -30,13 +30,15 @@ from .interop.python_values import from_python
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
+_LONGEST_FIXED_LIST = 2**31 - 1  # Arrow's types hold its size in 32 bits
+
 
 def column(obj: Any, type: pa.DataType | None = None, *, valid: Any = None) -> Column:
     """A `Column` on the current device. Does not wait.
 
     `obj` is a CuPy, NumPy or DLPack array, an Arrow array, a pandas, Polars or cuDF series, or a
     list. Data on the device is shared; anything else is copied, and is read in full before this returns.
-    An array with more axes becomes a column of fixed-size lists.
+    An array with more axes becomes a column of fixed-size lists, or of tensors if `type` says so.
 
     `type` is a pyarrow type to convert to. A value that does not fit is a `TypeError`, but floats in an
     array round as NumPy's do. Data on the device is converted only where every value must fit, such as
@@ -92,10 +94,15 @@ def make_column(call: Call, obj: Any, type: pa.DataType | None = None) -> Column
     array = as_array(obj)
     if array is not None and array.ndim == 0:
         raise ValueError("a column needs an array with at least one axis")
+    if array is not None and max(array.shape[1:], default=0) > _LONGEST_FIXED_LIST:
+        raise ValueError(f"a fixed-size list has at most 2**31 - 1 items, but the array has the shape {array.shape}")
+    if array is not None and isinstance(type, pa.FixedShapeTensorType) and array.ndim > 2:
+        return _from_tensors(call, array, type)
     if array is not None and (made := _from_numbers(call, array, type)) is not None:
         return made
     arrow = _to_arrow(obj if array is None else array, type)
-    return _new_column(call, arrow.type, import_arrow(call, arrow))
+    # Types that differ only in their fields' metadata are equal, and the one that was asked for wins.
+    return _new_column(call, type if type is not None and type == arrow.type else arrow.type, import_arrow(call, arrow))
 
 
 def _new_column(call: Call, type: pa.DataType, storage: Storage) -> Column:
@@ -134,6 +141,17 @@ def _from_numbers(call: Call, array: Any, type: pa.DataType | None) -> Column | 
     else:
         values = buffer_of(call, array) if array.dtype == dtype else copy_as(call, array, dtype)
     return _new_column(call, made_type, storage_of(values, array.shape, dtype.itemsize))
+
+
+def _from_tensors(call: Call, array: Any, type: pa.FixedShapeTensorType) -> Column:
+    """Each row of the array is a tensor. The type holds its items in one list, with the axes in their stored order."""
+    is_permuted = type.permutation and array.ndim == len(type.shape) + 1
+    stored = array.transpose(0, *(np.argsort(type.permutation) + 1).tolist()) if is_permuted else array
+    if list(stored.shape[1:]) != type.shape:
+        raise TypeError(f"an array of shape {array.shape} cannot become a column of {type}")
+    nested = make_column(call, stored, type_of(stored, type.value_type))
+    *_, (items, size) = nested._data.columns[0].walk()
+    return _new_column(call, type, Storage(len(array), children=(items.storage,), repeat=size))
 
 
 def _keeps_values(given: np.dtype[Any], wanted: np.dtype[Any]) -> bool:

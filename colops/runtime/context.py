@@ -70,7 +70,8 @@ class Context:
             self._budget = unlimited_budget(self._stream.device)
         else:
             folder = None if spill_folder is None else os.path.abspath(spill_folder)
-            self._budget = Budget(self._stream.device, memory_limit, host_limit, folder)
+            on_device, on_host = (None if size is None else int(size) for size in (memory_limit, host_limit))
+            self._budget = Budget(self._stream.device, on_device, on_host, folder)
         self.eager = eager
         self.stats = Stats()
         self._timeline = Timeline(self._stream, self.stats)

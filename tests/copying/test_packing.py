@@ -79,7 +79,7 @@ def test_unpack_checks_the_metadata():
     metadata = packed.metadata
     for bad, words in (
         (b"junk", "not the metadata"),
-        (metadata[:6] + b"\2" + metadata[7:], "format 2"),
+        (metadata[:6] + b"\3" + metadata[7:], "format 3"),
         (metadata[:-1], "damaged"),
         (metadata + metadata[-24:], "damaged"),
         (metadata[:-8] + (999).to_bytes(8, "little"), "describes"),

@@ -12,6 +12,7 @@ from ...kernels.heaps.heap import INLINE_BYTES
 from ...kernels.primitives.numbers import resize_integers
 from ...layout.storage import Storage, bitmap_bytes
 from ...layout.types import (
+    MOST_LEVELS,
     WITH_OFFSETS,
     WITH_WIDE_OFFSETS,
     Kind,
@@ -53,7 +54,12 @@ def _upload(call: Call, parts: HostParts) -> Buffer:
     return joined
 
 
-def _dense(type: pa.DataType, chunks: Sequence[pa.Array]) -> Dense[HostParts]:
+def _dense(
+    type: pa.DataType, chunks: Sequence[pa.Array], level: int = 0, may_be_hidden: bool = False
+) -> Dense[HostParts]:
+    """`may_be_hidden` says that some rows lie in a null struct or list, where they can hold anything."""
+    if level > MOST_LEVELS:
+        raise ValueError(f"a type may be nested {MOST_LEVELS} levels deep at most")
     while isinstance(type, pa.BaseExtensionType):
         type, chunks = type.storage_type, [chunk.storage for chunk in chunks]
     kind = kind_of(type)
@@ -75,14 +81,15 @@ def _dense(type: pa.DataType, chunks: Sequence[pa.Array]) -> Dense[HostParts]:
         lists = [_offsets_and_items(chunk) for chunk in chunks]
         dense.values, children = _Offsets([offsets for offsets, _ in lists]), [[items for _, items in lists]]
     elif kind is Kind.DICTIONARY:
-        dense.values, dictionaries = _codes_and_dictionaries(chunks)
+        dense.values, dictionaries = _codes_and_dictionaries(chunks, may_be_hidden)
         children = [dictionaries]
     elif kind is Kind.FIXED_LIST:
         size = storage_type(type).list_size
         children = [[chunk.values.slice(chunk.offset * size, len(chunk) * size) for chunk in chunks]]
     elif kind is Kind.STRUCT:
         children = [[chunk.field(number) for chunk in chunks] for number in range(type.num_fields)]
-    dense.children = [_dense(field.type, child) for field, child in zip(fields_of(type), children, strict=True)]
+    pairs, hides = zip(fields_of(type), children, strict=True), may_be_hidden or dense.validity is not None
+    dense.children = [_dense(field.type, child, level + 1, hides) for field, child in pairs]
     return dense
 
 
@@ -118,7 +125,7 @@ def _offsets_and_items(array: pa.Array) -> tuple[NDArray[Any], pa.Array]:
     return offsets, array.values.slice(int(offsets[0]), int(offsets[-1] - offsets[0]))
 
 
-def _codes_and_dictionaries(chunks: Sequence[pa.Array]) -> tuple[HostParts, list[pa.Array]]:
+def _codes_and_dictionaries(chunks: Sequence[pa.Array], may_be_hidden: bool) -> tuple[HostParts, list[pa.Array]]:
     codes: HostParts = []
     dictionaries: list[pa.Array] = []
     start = 0
@@ -126,7 +133,10 @@ def _codes_and_dictionaries(chunks: Sequence[pa.Array]) -> tuple[HostParts, list
         if not dictionaries or not _same_memory(chunk.dictionary, dictionaries[-1]):
             start += len(dictionaries[-1]) if dictionaries else 0
             dictionaries.append(chunk.dictionary)
-        codes.append(chunk.indices.fill_null(0).to_numpy().astype(np.int64) + start)
+        if may_be_hidden and not len(chunk.dictionary):  # pyarrow gives hidden rows the code 0, even with no entries
+            codes.append(np.full(len(chunk), -1, np.int64))
+        else:
+            codes.append(chunk.indices.fill_null(0).to_numpy().astype(np.int64) + start)
     return codes, dictionaries
 
 
@@ -134,4 +144,5 @@ def _same_memory(first: pa.Array, other: pa.Array) -> bool:
     def place(array: pa.Array) -> tuple[Any, ...]:
         return array.offset, len(array), [buffer and buffer.address for buffer in array.buffers()]
 
-    return first.type.num_fields == 0 and place(first) == place(other)
+    # An array's buffers show neither its children's offsets nor its own dictionary.
+    return not fields_of(first.type) and place(first) == place(other)

@@ -24,6 +24,7 @@ from ...layout.types import (
 from ...runtime.call import Call
 from ...runtime.memory.allocation import Buffer
 from ...runtime.transfers import download
+from .nullability import type_allowing_nulls
 
 OnHost = Dense[NDArray[np.uint8]]
 
@@ -78,7 +79,15 @@ def _narrow_offsets(call: Call, type: pa.DataType, dense: Dense[Buffer]) -> None
 
 def export_arrow(call: Call, column_types: Sequence[pa.DataType], data: TableData) -> list[pa.ChunkedArray]:
     pairs = zip(column_types, download_columns(call, column_types, data, narrow=True), strict=True)
-    return [pa.chunked_array(_chunks(type, dense, 0, data.length), type) for type, dense in pairs]
+    return [_chunked_array(type, dense) for type, dense in pairs]
+
+
+def _chunked_array(type: pa.DataType, dense: OnHost) -> pa.ChunkedArray:
+    chunks = _chunks(type, dense, 0, dense.length)
+    # A scatter in place through another view may have put a null where this type has none.
+    if (allowing := type_allowing_nulls(type, chunks)) is not type:
+        chunks = _chunks(allowing, dense, 0, dense.length)
+    return pa.chunked_array(chunks, allowing)
 
 
 def _chunks(type: pa.DataType, dense: OnHost, start: int, end: int) -> list[pa.Array]:
@@ -153,7 +162,7 @@ def _offset_buffers(type: pa.DataType, offsets: NDArray[Any], start: int) -> lis
 
 def _dictionary_array(type: pa.DataType, codes: NDArray[Any], values: OnHost, start: int) -> pa.Array:
     """Keeps each distinct entry once. Unused entries are dropped only if the index type is too narrow for all."""
-    if values.distinct is None:  # it is the same for every chunk
+    if values.distinct is None or values.distinct[0].type != type.value_type:  # it is the same for every chunk
         try:
             dictionary, renumbered = distinct_entries(_array(type.value_type, values, 0, values.length))
         except _TooLarge:

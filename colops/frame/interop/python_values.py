@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import types
 
-from ...layout.types import fields_of, is_ticks, storage_type
+from ...layout.types import fields_of, is_ticks, storage_type, tick_nanoseconds
+from .nullability import type_allowing_nulls
 
-_NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 # The least magnitudes that round to infinity.
 _FLOAT_LIMITS = {pa.float16().id: 2.0**16 - 2.0**4, pa.float32().id: 2.0**128 - 2.0**103}
 
@@ -20,10 +20,25 @@ def from_python(values: Any, type: pa.DataType | None) -> pa.Array | pa.ChunkedA
     if isinstance(type, pa.BaseExtensionType):
         return type.wrap_array(from_python([getattr(v, "bytes", v) for v in values], type.storage_type))
     values = values if isinstance(values, (list, np.ndarray)) else list(values)
-    array = pa.array(values, type)
-    if type is not None:
-        _refuse_loss(values, type)
-    return array
+    try:
+        array = pa.array(values, type)
+    except (pa.ArrowException, TypeError, OverflowError):
+        # pyarrow takes NumPy's integers for fewer types than Python's. Looking for them first would slow every list.
+        values = _with_python_integers(list(values))
+        array = pa.array(values, type)
+    if type is None:
+        return array
+    _refuse_loss(values, type)
+    allowing = type_allowing_nulls(type, array.chunks if isinstance(array, pa.ChunkedArray) else [array])
+    return array if allowing is type else pa.array(values, allowing)
+
+
+def _with_python_integers(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _with_python_integers(item) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(map(_with_python_integers, value))
+    return int(value) if isinstance(value, np.integer) and not isinstance(value, np.timedelta64) else value
 
 
 def _refuse_loss(values: Any, type: pa.DataType) -> None:
@@ -68,4 +83,4 @@ def _is_changed(value: Any, type: pa.DataType) -> bool:
     )
     if types.is_date(type):
         return isinstance(value, datetime.datetime) and bool(value.time() != datetime.time() or nanoseconds)
-    return is_ticks(type) and bool(nanoseconds % _NANOSECONDS[type.unit])
+    return is_ticks(type) and bool(nanoseconds % tick_nanoseconds(type))
