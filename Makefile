@@ -6,7 +6,7 @@ SOURCES := $(shell find colops -name '*.cu' -o -name '*.cuh' -o -name '*.h' -o -
 # The extra that suits the NVIDIA driver, if there is one.
 CUDA := $(shell nvidia-smi 2>/dev/null | sed -nE 's/.*CUDA Version: 12\..*/cuda12/p; s/.*CUDA Version: 1[3-9]\..*/cuda13/p')
 
-.PHONY: build demo test lint fibers fuzz sanitize docs nvrtc benchmarks
+.PHONY: build demo test lint fibers fuzz sanitize docs nvrtc benchmarks wheel
 
 build: .venv/built
 
@@ -41,6 +41,12 @@ nvrtc: build
 benchmarks: build
 	$(BIN)/python -m benchmarks.compare
 
+# auditwheel gives the wheel the oldest manylinux tag that this machine's C++ library allows.
+wheel: .venv/wheel
+	rm -rf build/wheel
+	$(BIN)/python -m build --outdir build/wheel
+	PATH="$(abspath $(BIN)):$$PATH" auditwheel repair --wheel-dir dist build/wheel/*.whl
+
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
@@ -48,6 +54,6 @@ $(BIN)/python:
 	$(BIN)/pip install -q -e '.[demo$(CUDA:%=,%)]'
 	@touch $@
 
-.venv/test .venv/dev .venv/docs .venv/fuzz: pyproject.toml | $(BIN)/python
+.venv/test .venv/dev .venv/docs .venv/fuzz .venv/wheel: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install -q -e '.[$(@F)]'
 	@touch $@
