@@ -7,7 +7,6 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from threading import get_ident
 from types import TracebackType
 from typing import Any
 
@@ -17,7 +16,7 @@ from .caller_stream import CallerStream
 from .devices.cpu import CPU
 from .devices.discovery import cuda_module, default_device, find_device
 from .devices.stats import Stats
-from .entries import Entry, entry_to_close
+from .entries import Entry, any_of_another_thread, entry_to_close
 from .epochs import UNREAD, Timeline
 from .memory.spilling import Budget, unlimited_budget
 from .recorder import NOT_RECORDING, Recorder
@@ -111,7 +110,7 @@ class Context:
         return f"Context({self.device!r}, eager={self.eager})"
 
     def __enter__(self) -> Context:
-        Entry(self, self._stream, self._entries, sys._getframe(1))
+        Entry(self, sys._getframe(1))
         return self
 
     def __exit__(self, kind: Any, error: BaseException | None, traceback: TracebackType | None) -> None:
@@ -119,7 +118,7 @@ class Context:
         try:
             if kind is GeneratorExit:  # the garbage collector may close a generator in the middle of a call
                 self.stats.waits += 1
-                self._wait(may_interrupt_call=True)
+                self._timeline.wait_during_call()
             else:
                 self.synchronize()
         except Exception as deferred:
@@ -143,20 +142,16 @@ class Context:
         self.stats.waits += 1
         self._wait()
 
-    def _wait(self, *, may_interrupt_call: bool = False) -> None:
+    def _wait(self) -> None:
         """`synchronize`, without counting the wait."""
-        if may_interrupt_call or any(entry.thread != get_ident() for entry in self._entries[:1]):
-            with self._stream.made_current():
-                self._timeline.close_epoch_if_failed()
-        elif self._stream.is_current():
-            self._timeline.close_epoch()
+        if self._entries and any_of_another_thread(self._entries):
+            self._timeline.wait_during_call()
         else:
-            with self._stream.made_current():
-                self._timeline.close_epoch()
+            self._timeline.close_epoch()
 
     def _made_current(self) -> Entry:
         """Makes this the current context until the returned entry is closed. Closing it does not wait."""
-        return Entry(self, self._stream, self._entries)
+        return Entry(self)
 
     def _count_into(self, stats: Stats) -> None:
         """Shares another context's counters. No call may have run in this one yet."""

@@ -47,7 +47,7 @@ def current_context() -> Context:
     if entries := visible_entries():
         innermost = entries[-1]
         context: Context | None = innermost.context
-        if context is not None and innermost.thread == get_ident() and not innermost.suspended:
+        if context is not None and innermost.thread == get_ident() and not innermost.paused:
             return context  # this is the usual case, and needs no search
         if context := entered_context():
             return context
@@ -82,5 +82,5 @@ def synchronize() -> None:
     if len(_defaults.by_stream) > 1 and not entered_context():
         for other in list(_defaults.by_stream.values()):
             if other._timeline.current and other is not context:
-                other._wait()
+                other.synchronize()
     context.synchronize()

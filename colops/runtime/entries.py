@@ -2,6 +2,9 @@
 
 A context variable lists the entries, so each asyncio task has a list of its own. A task or a thread may have a copy of
 another's list, and a block may end anywhere. So ending one changes no list: it closes the entry, and searches skip it.
+
+A generator shares its consumer's list. Its block must hold for the consumer while it is paused, since that is how
+`contextlib.contextmanager` works. But when it resumes, it must find its own block again, and not a later one.
 """
 
 from __future__ import annotations
@@ -15,40 +18,38 @@ from threading import get_ident
 from types import FrameType
 from typing import Any
 
-from .devices.device import Stream
-
 _GENERATOR = inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR
+_RESUMABLE = _GENERATOR | inspect.CO_COROUTINE
 
-_entries: ContextVar[tuple[Entry, ...]] = ContextVar("colops_entries", default=())  # the innermost is last
+_visible: ContextVar[tuple[Entry, ...]] = ContextVar("colops_entries", default=())  # the innermost is last
 _all_entries: weakref.WeakSet[Entry] = weakref.WeakSet()
-visible_entries = _entries.get
+visible_entries = _visible.get
 
 
 class Entry:
-    """Making one makes `context` current, and `stream` CuPy's current one, until it is closed."""
+    """Making one makes `context` current, and its stream CuPy's current one, until it is closed."""
 
-    __slots__ = ("context", "thread", "frame", "suspended", "_siblings", "_stream_choice", "__weakref__")
+    __slots__ = ("context", "thread", "frame", "paused", "_stream_choice", "__weakref__")
 
-    def __init__(self, context: Any, stream: Stream, siblings: list[Entry], frame: FrameType | None = None) -> None:
-        """`siblings` lists the context's open entries. `frame` is that of the `with` statement."""
+    def __init__(self, context: Any, frame: FrameType | None = None) -> None:
+        """`frame` is that of the `with` statement."""
+        outer = [entry for entry in visible_entries() if entry.context]
         self.context = context  # None once this is closed
         self.thread = get_ident()
-        # Only generators and coroutines can end a block out of order, so only their frames are kept.
-        self.frame = frame if frame and frame.f_code.co_flags & (_GENERATOR | inspect.CO_COROUTINE) else None
-        outer = [entry for entry in visible_entries() if entry.context]
-        self.suspended = [entry for entry in outer if entry._is_in_suspended_generator()]
-        self._siblings = siblings
-        self._stream_choice = stream.made_current()
-        siblings.append(self)  # this comes before the check, so that two threads that race cannot both pass it
+        # Only generators and coroutines end blocks out of order, so only their frames are kept.
+        self.frame = frame if frame and frame.f_code.co_flags & _RESUMABLE else None
+        self.paused = [entry for entry in outer if entry._is_paused()]  # the outer blocks that may resume inside this
+        self._stream_choice = context._stream.made_current()
+        context._entries.append(self)  # this comes before the check, so that two threads that race cannot both pass it
         try:
-            if any(sibling.thread != self.thread for sibling in siblings.copy()):
+            if any_of_another_thread(context._entries):
                 raise RuntimeError("another thread is inside this Context; give each thread its own")
             self._stream_choice.__enter__()
         except BaseException:
-            siblings.remove(self)
+            self._forget()
             raise
         _all_entries.add(self)
-        _entries.set((*outer, self))
+        _visible.set((*outer, self))
 
     def __enter__(self) -> None:
         pass
@@ -57,22 +58,23 @@ class Entry:
         self.close()
 
     def close(self) -> None:
-        """Any thread may call this, in any order."""
+        """Any thread may call this, in any order, and more than once."""
         self._forget()
         self._stream_choice.__exit__(None, None, None)
 
     def _forget(self) -> None:
-        if self.context:
-            self.context, self.frame, self.suspended = None, None, []
-            self._siblings.remove(self)
+        if context := self.context:
+            self.context, self.frame, self.paused = None, None, []
+            context._entries.remove(self)
 
-    def _is_in_suspended_generator(self) -> bool:
+    def _is_paused(self) -> bool:
+        """Whether the block is in a generator that has yielded. The frame of such a generator has no caller."""
         frame = self.frame
         return frame is not None and frame.f_code.co_flags & _GENERATOR != 0 and frame.f_back is None
 
-    def is_set_aside(self) -> bool:
-        """Whether the running code is a generator that was inside a block of its own before this one began."""
-        resumed = [frame for entry in self.suspended if (frame := entry.frame) and frame.f_back]
+    def is_interrupted(self) -> bool:
+        """Whether the running code was called by a generator that has resumed in an earlier block of its own."""
+        resumed = [frame for entry in self.paused if (frame := entry.frame) and frame.f_back]
         caller = sys._getframe() if resumed else None
         while caller and caller is not self.frame:
             if caller in resumed:
@@ -81,27 +83,33 @@ class Entry:
         return False
 
 
+def any_of_another_thread(entries: list[Entry]) -> bool:
+    """`entries` are a context's own. The first is of the thread that has it, since any other is refused."""
+    first = entries[:1]  # that thread may empty the list at any moment
+    return bool(first) and first[0].thread != get_ident()
+
+
 def entered_context() -> Any:
     """The context of the innermost open entry that this thread made, or None."""
     entries, thread = visible_entries(), get_ident()
     if closed := [entry for entry in entries if not entry.context]:
-        _entries.set(tuple(entry for entry in entries if entry.context))
+        _visible.set(tuple(entry for entry in entries if entry.context))
         for entry in closed:
             entry.close()  # if another thread closed it, that could not restore this thread's CuPy stream
     for entry in reversed(entries):
-        if (context := entry.context) and entry.thread == thread and not entry.is_set_aside():
+        if (context := entry.context) and entry.thread == thread and not entry.is_interrupted():
             return context
     return None
 
 
-def entry_to_close(siblings: list[Entry], frame: FrameType) -> Entry | None:
-    """Which of a context's entries belongs to the `with` block that is ending in `frame`."""
-    visible = visible_entries()
-
-    def likelihood(entry: Entry) -> tuple[bool, ...]:
-        return entry.frame is frame, entry.frame is None, entry in visible
-
-    return max(siblings[::-1], key=likelihood, default=None)
+def entry_to_close(entries: list[Entry], frame: FrameType) -> Entry | None:
+    """Finds which of a context's entries belongs to the block that is ending in `frame`. A fork may have left none."""
+    if len(entries) <= 1:
+        return entries[0] if entries else None
+    of_this_frame = [entry for entry in entries if entry.frame is frame]
+    # An `ExitStack` enters and leaves from frames of its own, so only the task tells its blocks apart.
+    of_this_task = [entry for entry in visible_entries() if entry in entries and not entry.frame]
+    return (of_this_frame or of_this_task or entries)[-1]
 
 
 def _forget_other_threads() -> None:

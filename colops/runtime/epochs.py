@@ -94,14 +94,19 @@ class Timeline:
     def close_epoch(self) -> None:
         """Waits for the stream, and raises the earliest error that a kernel reported."""
         epoch = self.current or self.open_epoch()
-        self._close(epoch, epoch.status.read_failure())
+        if self._stream.is_current():
+            self._close(epoch, epoch.status.read_failure())
+        else:
+            with self._stream.made_current():
+                self._close(epoch, epoch.status.read_failure())
 
-    def close_epoch_if_failed(self) -> None:
+    def wait_during_call(self) -> None:
         """`close_epoch`, for when a call may be under way. That may yet fail, so a good epoch stays open."""
-        if not (epoch := self.current):
-            self._stream.wait()
-        elif (failure := epoch.status.read_failure()) and epoch is self.current:
-            self._close(epoch, failure)
+        with self._stream.made_current():
+            if not (epoch := self.current):
+                self._stream.wait()
+            elif (failure := epoch.status.read_failure()) and epoch is self.current:
+                self._close(epoch, failure)
 
     def _close(self, epoch: Epoch, failure: Failure | None) -> None:
         epoch.settle(failure)

@@ -136,7 +136,7 @@ class DeviceStreamCapsule(_Offered):
 
 def device_array_of(call: Call, obj: Any) -> _Offered | None:
     """Asks `obj` for its data through the device interface. None if it is to be imported through the host."""
-    if getattr(obj, "is_cpu", False):
+    if getattr(obj, "is_cpu", None) is True:  # a data frame may have a column of this name
         return None
     if call.device is not CPU and hasattr(obj, "__arrow_c_device_array__"):
         capsule = DeviceArrayCapsule(obj)

@@ -17,6 +17,13 @@ class _PerThread(threading.local):
 _thread = _PerThread()
 
 
+def _top_of_stack() -> Any:
+    """The stream of the innermost `with stream`. This makes it current again, if `use()` had chosen another since."""
+    with cupy.cuda.Stream.null:
+        pass
+    return get_current_stream()
+
+
 class StreamChoice:
     """A `with` block that may end out of order, more than once, or on another thread.
 
@@ -51,23 +58,22 @@ class StreamChoice:
 
     def _push(self) -> None:
         self._device.__enter__()
-        # Leaving `with stream` returns to the stream of the enclosing `with`, even if `use()` has chosen another
-        # since. The empty block finds out whether that is so, and `_pop` puts the chosen stream back.
-        before = get_current_stream()
         try:
-            with self._handle:
-                pass
+            current = get_current_stream()
+            self._stream_in_use = None if _top_of_stack() is current else current
+            self._handle.__enter__()
         except BaseException:
             self._device.__exit__(None, None, None)
             raise
-        self._stream_in_use = before if get_current_stream() is not before else None
-        self._handle.__enter__()
         self._choices.append(self)
 
     def _pop(self) -> None:
         self._choices.pop()
+        top = _top_of_stack()
         self._handle.__exit__(None, None, None)
-        if self._stream_in_use is not None:
+        if top is not self._handle and get_current_stream() is self._handle:
+            top.use()  # the user began a `with stream` after this choice, and is still inside it
+        elif self._stream_in_use is not None:
             self._stream_in_use.use()
         self._device.__exit__(None, None, None)
         if self._has_ended:  # closed entries may outlive it, and must not keep the stream from being reused

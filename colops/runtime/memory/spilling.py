@@ -201,6 +201,7 @@ class Budget:
                 )
             self._spill(oldest, stats)
         if self.limit is not None and tier.used + size + self.device.cached_bytes() > self.limit:
+            stats.waits += 1  # CUDA waits for the whole device before it frees memory
             self.device.release_cached()
         while True:
             try:
