@@ -34,7 +34,7 @@ class Entry:
     def __init__(self, context: Any, frame: FrameType | None = None) -> None:
         """`frame` is that of the `with` statement."""
         outer = [entry for entry in visible_entries() if entry.context]
-        self.context = context  # None once this is closed
+        self.context: Any = context  # None once this is closed
         self.thread = get_ident()
         # Only generators and coroutines end blocks out of order, so only their frames are kept.
         self.frame = frame if frame and frame.f_code.co_flags & _RESUMABLE else None

@@ -267,3 +267,21 @@ def test_a_replay_is_ordered_with_a_stream_inside_the_context(new, xp):
                 copy = take(xp.full(2, value, "i8")) + 1
             with stream:
                 assert copy.tolist() == [10 * value + 1] * 2
+
+
+@pytest.mark.gpu
+@pytest.mark.large
+def test_a_column_records_the_stream_on_which_its_array_was_made(new, xp):
+    def run():
+        producer, consumer, source = xp.cuda.Stream(non_blocking=True), new(), colops.column([10, 20, 30])
+        for row, hold in ((1, False), (2, True)):  # the first round warms up
+            with held(producer) if hold else ExitStack():
+                with producer:
+                    rows = colops.column(xp.full(2, row))
+                with consumer._made_current():
+                    result = colops.gather(source, rows)
+            with consumer:
+                assert rows_of(result) == [10 * row + 10] * 2
+        colops.synchronize()
+
+    on_new_thread(run)
