@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import errno
-import glob
 import io
+import operator
 import os
 import threading
 from collections.abc import Callable, Sequence
@@ -18,33 +18,48 @@ from numpy.typing import NDArray
 
 from ...native.threads import FETCH_THREADS, for_each
 from ..format.file import File
+from .listing import files_matching, files_under, has_wildcards, is_hidden
 
 _FETCH_BYTES = 2**25  # adjacent chunks are fetched together up to this size
+_attributes = operator.attrgetter("st_mode", "st_uid", "st_gid", "st_nlink")
 
 
 class LocalFile(File):
     """A file on disk. It is opened for each use, so that a data set may have more files than a process can open."""
 
-    def __init__(self, path: str, folders: Sequence[str] = ()) -> None:
-        self.name, self.folders = path, folders
-        self._path = os.path.abspath(path)
-        status = os.stat(path)
-        self.size, self._identity = status.st_size, self._identify(status)
+    def __init__(self, path: str, status: os.stat_result, folders: Sequence[str] = ()) -> None:
+        self.name, self.size, self.folders = path, status.st_size, folders
+        # `abspath` would drop "link/..", which leads to the parent of the link's target.
+        self._path = path if os.path.isabs(path) else os.path.join(os.getcwd(), path)
+        self._status, self._host = status, os.uname().nodename
 
-    @staticmethod
-    def _identify(status: os.stat_result) -> tuple[int, ...]:
-        return status.st_size, status.st_mtime_ns
+    def _has_changed(self, now: os.stat_result) -> bool:
+        then = self._status
+        if (now.st_size, now.st_mtime_ns) != (then.st_size, then.st_mtime_ns):
+            return True
+        if os.uname().nodename != self._host:  # another machine may have other inodes for the same file
+            return False
+        # Tools that copy a file can set its modification time, but not its ctime. A chmod, a chown or a new hard link
+        # moves the ctime too, and is harmless.
+        is_rewritten = now.st_ctime_ns != then.st_ctime_ns and _attributes(now) == _attributes(then)
+        return is_rewritten or now.st_ino != then.st_ino
 
     def descriptor(self, stack: ExitStack) -> int:
         descriptor = os.open(self._path, os.O_RDONLY)
         stack.callback(os.close, descriptor)
-        if self._identify(os.fstat(descriptor)) != self._identity:
+        if self._has_changed(os.fstat(descriptor)):
             raise self.changed_error()
         return descriptor
 
     def read(self, offset: int, size: int) -> bytes:
         with ExitStack() as stack:
-            return os.pread(self.descriptor(stack), size, offset)
+            descriptor = self.descriptor(stack)
+            data = os.pread(descriptor, size, offset)
+            while len(data) < size:  # one call gives a little under 2 GiB at most
+                if not (more := os.pread(descriptor, size - len(data), offset + len(data))):
+                    raise self.changed_error()
+                data += more
+            return data
 
 
 class MemoryFile(File):
@@ -111,7 +126,8 @@ def find_files(source: Any, *, in_list: bool = False) -> list[File]:
     if not isinstance(source, (str, os.PathLike)):
         raise TypeError(f"a source is a path, a URL, bytes, a file object or a list, not a {type(source).__name__}")
     path = os.path.expanduser(os.fsdecode(source))
-    files = _remote_files(path, in_list) if "://" in path else _local_files(path, in_list)
+    is_url = "://" in path or path.startswith("file:/")
+    files = _remote_files(path, in_list) if is_url else _local_files(path, in_list)
     if not files:
         raise FileNotFoundError(errno.ENOENT, "No Parquet files found", path)
     return files
@@ -121,22 +137,13 @@ def _folders(path: str) -> list[str]:
     return path.split("/")[:-1]
 
 
-def _is_data(relative: str) -> bool:
-    """Writers leave markers and checksums beside the data, under names that begin with a dot or an underscore."""
-    return not any(part.startswith((".", "_")) for part in relative.split("/"))
-
-
 def _local_files(path: str, in_list: bool) -> list[File]:
     if os.path.isdir(path):
-        found = glob.glob("**", root_dir=path, recursive=True)
-        names = sorted(name for name in found if _is_data(name) and os.path.isfile(os.path.join(path, name)))
-        return [LocalFile(os.path.join(path, name), _folders(name)) for name in names]
-    if set(path).isdisjoint("*?[") or os.path.exists(path):
-        return [LocalFile(path, _folders(path) if in_list else ())]
-    named = set(path.split("/"))
-    found = glob.glob(path, recursive=True)
-    matches = sorted(match for match in found if all(part in named or _is_data(part) for part in match.split("/")))
-    return [LocalFile(match, _folders(match)) for match in matches if os.path.isfile(match)]
+        top = os.path.join(path, "")
+        return [LocalFile(name, status, _folders(name.removeprefix(top))) for name, status in files_under(top).items()]
+    if not has_wildcards(path) or os.path.lexists(path):
+        return [LocalFile(path, os.stat(path), _folders(path) if in_list else ())]
+    return [LocalFile(name, status, _folders(name)) for name, status in files_matching(path).items()]
 
 
 def _read_remote(filesystem: Any, path: str, offset: int, size: int) -> Any:
@@ -163,7 +170,8 @@ def _remote_files(url: str, in_list: bool) -> list[File]:
         return [fetched(top, _folders(path) if in_list else ())]
     infos = filesystem.get_file_info(fs.FileSelector(path, recursive=True))
     by_name = {info.path.removeprefix(path).lstrip("/"): info for info in infos if info.is_file}
-    return [fetched(by_name[name], _folders(name)) for name in sorted(by_name) if _is_data(name)]
+    names = sorted(name for name in by_name if not any(map(is_hidden, name.split("/"))))
+    return [fetched(by_name[name], _folders(name)) for name in names]
 
 
 def _from_file_object(file: Any) -> File:
