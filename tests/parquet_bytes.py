@@ -3,7 +3,7 @@
 import struct
 
 PLAIN, RLE, BIT_PACKED, RLE_DICTIONARY = 0, 3, 4, 8
-INT32, BYTE_ARRAY = 1, 6
+INT32, INT96, BYTE_ARRAY, FIXED_LEN_BYTE_ARRAY = 1, 3, 6, 7
 REQUIRED, OPTIONAL, REPEATED = range(3)
 DATA_PAGE, DICTIONARY_PAGE = 0, 2
 
@@ -14,8 +14,11 @@ def _struct(**ids):
 
 
 # The field ids of parquet.thrift. They are written out again here, so that the tests do not share colops's mistakes.
-FileMetaData = _struct(version=1, schema=2, num_rows=3, row_groups=4)
-SchemaElement = _struct(type=1, repetition_type=3, name=4, num_children=5)
+FileMetaData = _struct(version=1, schema=2, num_rows=3, row_groups=4, column_orders=7)
+SchemaElement = _struct(
+    type=1, type_length=2, repetition_type=3, name=4, num_children=5, converted_type=6, logicalType=10
+)
+ColumnOrder = _struct(TYPE_ORDER=1)
 RowGroup = _struct(columns=1, total_byte_size=2, num_rows=3)
 ColumnChunk = _struct(file_offset=2, meta_data=3)
 ColumnMetaData = _struct(
@@ -98,8 +101,8 @@ def dictionary_page(body, count):
     return thrift(sizes | PageHeader(dictionary_page_header=inner)) + body
 
 
-def file_of(pages, rows, values=None, physical=INT32, repetition=REQUIRED, codec=0, statistics=None):
-    """One column called "a", in one row group."""
+def file_of(pages, rows, values=None, physical=INT32, repetition=REQUIRED, codec=0, statistics=None, element=None):
+    """One column called "a", in one row group. `element` has more fields for its SchemaElement."""
     body = b"".join(pages)
     size, values = Long(len(body)), Long(rows if values is None else values)
     start = Long(len(b"PAR1"))
@@ -111,5 +114,6 @@ def file_of(pages, rows, values=None, physical=INT32, repetition=REQUIRED, codec
     )
     root = SchemaElement(name="root", num_children=1)
     leaf = SchemaElement(type=physical, repetition_type=repetition, name="a")
-    footer = thrift(FileMetaData(version=1, schema=[root, leaf], num_rows=Long(rows), row_groups=[group]))
+    fields = FileMetaData(version=1, schema=[root, leaf | (element or {})], num_rows=Long(rows), row_groups=[group])
+    footer = thrift(fields | (FileMetaData(column_orders=[ColumnOrder(TYPE_ORDER={})]) if element is not None else {}))
     return b"PAR1" + body + footer + struct.pack("<I", len(footer)) + b"PAR1"

@@ -22,6 +22,7 @@ def read_parquet(
     filters: Any = None,
     decompress: Decompress = "auto",
     verify_checksums: bool = False,
+    coerce_int96_timestamp_unit: str | None = None,
 ) -> Partitions:
     """A part for each batch that `ParquetFile.iter_batches` would give. Only footers are read now.
 
@@ -35,9 +36,11 @@ def read_parquet(
         not isinstance(one, (str, os.PathLike)) for one in (source if isinstance(source, (list, tuple)) else [source])
     ):
         raise TypeError("workers read paths and URLs, not bytes or file objects")
-    dataset = Dataset(find_files(source))
-    options = (columns if isinstance(columns, str | None) else list(columns), filters, decompress, verify_checksums)
-    batches = Reader(dataset, *options).batches(None, max_bytes) or [[]]
+    dataset = Dataset(find_files(source), int96_unit=coerce_int96_timestamp_unit)
+    names = columns if isinstance(columns, str | None) else list(columns)
+    reader = Reader(dataset, names, filters, decompress, verify_checksums)
+    options = (names, reader.filter and reader.filter.as_tuples(), decompress, verify_checksums)
+    batches = reader.batches(None, max_bytes) or [[]]
     parts = [delayed_task(_Batch(dataset, groups, options).read) for groups in batches]
     return Partitions(parts, [sum(group.rows for group in groups) for groups in batches] if filters is None else None)
 
@@ -50,10 +53,10 @@ class _Batch:
         self._files = [dataset.files[number] for number in numbers]
         self._partitions = {name: values.take(numbers) for name, values in dataset.partitions.items()}
         self._places = [(numbers.index(group.file_number), group.number) for group in groups]
-        self._options = options
+        self._options, self._int96_unit = options, dataset.int96_unit
 
     def read(self) -> Any:
         with Call("read_parquet") as call:
-            dataset = Dataset(self._files, self._partitions)
+            dataset = Dataset(self._files, self._partitions, int96_unit=self._int96_unit)
             groups = [RowGroup(dataset.footer(file), number, file) for file, number in self._places]
             return Reader(dataset, *self._options).read(call, groups)

@@ -1,25 +1,30 @@
 """One term of a filter, such as `("price", "<", 10)`, and its test on the device (see kernels/compare.cu).
 
-A term means what it means to pyarrow. Where its literals are exactly values of the column's type, a
-kernel tests it and statistics can rule row groups out. Any other is left to pyarrow, on the host.
+Its literals are first restated as values that the column can hold, with the same outcome for every row. So `< 2.5`
+on integers becomes `<= 2`. A term whose literals are of another family than the column, such as strings beside
+numbers, is left to pyarrow on the host, which converts them or refuses.
 """
 
-import math
-from typing import Any, NamedTuple
+import bisect
+from collections.abc import Iterable, Iterator
+from typing import Any
 
+import numpy as np
 import pyarrow as pa
-from pyarrow import types
+from numpy.typing import NDArray
 
-from ..kernels.compare import Order, Outcome, compare
+from ..kernels.compare import Order, Outcome, SortedLiterals, compare
 from ..kernels.heaps.heap import dictionary_values
 from ..layout.table_data import TableData
-from ..layout.types import Kind, is_ticks, kind_of, storage_type
+from ..layout.types import Kind, kind_of
 from ..runtime.call import Call
 from ..runtime.memory.allocation import Buffer
+from .domains import Domain, domain_of
 from .interop.arrow_out import export_arrow
+from .literals import Family, Literals, read_literals
 from .to_column import make_column
 
-BELOW, SAME, ABOVE, UNORDERED, IS_NULL = Outcome
+BELOW, SAME, ABOVE, UNORDERED, IS_NULL = map(int, Outcome)
 # For each operator, the outcomes of comparing a value with the literal for which the term holds.
 ACCEPTED = {
     "=": SAME,
@@ -33,109 +38,94 @@ ACCEPTED = {
     "not in": BELOW | ABOVE | UNORDERED | IS_NULL,
 }
 
-_TIME_TESTS = (types.is_date, types.is_time, types.is_timestamp, types.is_duration)
 
+class Term:
+    """`type` is the column's. `order` is the `Order` of its values, or None if pyarrow must test the term."""
 
-def _order_of(type: pa.DataType) -> int | None:
-    if types.is_signed_integer(type) or types.is_decimal(type) or is_ticks(type):
-        return int(Order.BY_SIGNED)
-    if types.is_unsigned_integer(type) or types.is_boolean(type):
-        return int(Order.BY_UNSIGNED)
-    if types.is_float32(type) or types.is_float64(type):
-        return int(Order.BY_FLOAT)
-    if types.is_fixed_size_binary(type):
-        return int(Order.BY_BYTES)
-    return int(Order.BY_VIEW) if kind_of(type) is Kind.BYTES else None
-
-
-def _is_comparable(given: pa.DataType, type: pa.DataType) -> bool:
-    if types.is_integer(given):
-        return bool(types.is_integer(type) or types.is_decimal(type))
-    if types.is_timestamp(given) and types.is_timestamp(type):
-        return (given.tz is None) == (type.tz is None)
-    return any(test(given) and test(type) for test in (*_TIME_TESTS, types.is_decimal, types.is_boolean))
-
-
-def _as_stored(literal: Any, type: pa.DataType, order: int) -> int | float | bytes | None:
-    """The literal as the column stores it, or None if it is not exactly such a value."""
-    try:
-        scalar = literal if isinstance(literal, pa.Scalar) else pa.scalar(literal)
-        if not scalar.is_valid:
-            return None
-        if order in (Order.BY_BYTES, Order.BY_VIEW):
-            return scalar.as_buffer().to_pybytes() if kind_of(scalar.type) is Kind.BYTES else None
-        if order == Order.BY_FLOAT:
-            is_number = types.is_floating(scalar.type) or (
-                types.is_integer(scalar.type) and abs(scalar.as_py()) < 2**24
-            )
-            return float(scalar.as_py()) if is_number else None
-        if not _is_comparable(scalar.type, type):
-            return None
-        if types.is_boolean(type):
-            return int(scalar.as_py())
-        if types.is_decimal(type) and types.is_integer(scalar.type):
-            scalar = scalar.cast(pa.decimal128(20))
-        stored = pa.repeat(scalar, 1).cast(type).buffers()[1].to_pybytes()[: type.byte_width]
-        return int.from_bytes(stored, "little", signed=order == Order.BY_SIGNED)
-    except (pa.ArrowException, OverflowError):
-        return None
-
-
-class Term(NamedTuple):
-    name: Any
-    operator: str
-    value: Any
-    type: pa.DataType  # the column's
-    order: int | None
-    literals: list[Any] | None  # sorted, as the column stores them; None if pyarrow must test the term
-
-    @staticmethod
-    def of(name: Any, operator: str, value: Any, type: pa.DataType) -> "Term":
+    def __init__(self, name: Any, operator: str, value: Any, type: pa.DataType) -> None:
         is_set = operator.endswith("in")
+        if is_set and (isinstance(value, (str, bytes)) or not isinstance(value, Iterable)):
+            raise TypeError(f"the filter {(name, operator, value)!r} needs a collection of values")
+        if isinstance(value, np.ndarray) and not value.ndim:
+            value = value[()]
+        self.name, self.type, self.operator = name, type, operator
+        self.value = list(value) if isinstance(value, Iterator) else value
+        self._accepted = ACCEPTED[operator]
+        self.order: int | None = None
+        given = read_literals(self.value if is_set else [self.value])
+        present = [literals for literals in given if literals.family is not Family.NULL]
+        self._domain = domain = domain_of(type)
+        if domain is None or any(literals.family not in domain.families for literals in present):
+            self._ask_pyarrow(pa.nulls(0, type))  # refuses a mismatch before any row is read
+            return
+        self.order = domain.order
         if is_set:
-            if isinstance(value, (str, bytes)) or not hasattr(value, "__iter__"):
-                raise TypeError(f"the filter {(name, operator, value)!r} needs a collection of values")
-            value = list(value)
-        stored = storage_type(type.value_type if types.is_dictionary(type) else type)
-        order = _order_of(stored)
-        # To pyarrow a set of floats is a set of bit patterns, of the column's width.
-        if order is None or (is_set and order == Order.BY_FLOAT):
-            return Term(name, operator, value, type, order, None)
-        literals: list[Any] = [_as_stored(one, stored, order) for one in (value if is_set else [value])]
-        return Term(name, operator, value, type, order, None if None in literals else sorted(set(literals)))
+            self._restate_set(domain, present, has_null=len(present) < len(given))
+        else:
+            self._restate_comparison(domain, present[0] if present else None)
 
-    def on_host(self, values: pa.Array | pa.ChunkedArray) -> Any:
-        """Has pyarrow test the values, and returns a NumPy bool for each."""
+    def _restate_set(self, domain: Domain, given: list[Literals], has_null: bool) -> None:
+        members = np.concatenate([np.empty(0, domain.dtype), *map(domain.members, given)])
+        self._accepted ^= IS_NULL * has_null
+        self._literals = SortedLiterals(members, domain.order)
+        self._values = self._literals.values
+        if domain.order == Order.BY_FLOAT:
+            # To pyarrow a set of floats is a set of bit patterns: it can hold NaN, and -0.0 is not 0.0.
+            self._literals = SortedLiterals(members.view(f"u{members.itemsize}").astype(np.uint64), Order.BY_UNSIGNED)
+            self._values = self._values[~np.isnan(self._values)].astype(np.float64)
+            self._accepted |= UNORDERED * (len(self._values) < len(members))
+
+    def _restate_comparison(self, domain: Domain, literal: Literals | None) -> None:
+        value, outcome = domain.neighbour(literal) if literal else (None, 0)  # nothing compares with a null
+        holds = bool(self._accepted & outcome)
+        if value is None:
+            self._accepted = (BELOW | SAME | ABOVE | UNORDERED) * holds
+        else:
+            self._accepted = self._accepted & ~SAME | SAME * holds
+        dtype = np.float64 if domain.order == Order.BY_FLOAT else domain.dtype
+        self._values = np.array([] if value is None else [value], dtype)
+        self._literals = SortedLiterals(self._values, domain.order)
+
+    def may_hold(self, low: Any, high: Any) -> bool:
+        """Whether a row may pass, given stored values from `low` to `high`, and perhaps NaNs and nulls besides."""
+        unbounded = IS_NULL | UNORDERED * (self.order == Order.BY_FLOAT)
+        return bool(self._accepted & (unbounded | self._outcomes(low, high)))
+
+    def _outcomes(self, low: Any, high: Any) -> int:
+        """Those that values from `low` to `high` may have. For a set, BELOW and ABOVE both mean "not a member"."""
+        values = self._values
+        at = bisect.bisect_left(values, low)
+        is_met = at < len(values) and bool(values[at] <= high)
+        if len(values) == 1:
+            return BELOW * bool(low < values[0]) | SAME * is_met | ABOVE * bool(high > values[0])
+        return SAME * is_met | (BELOW | ABOVE) * (not is_met or low != high)
+
+    def on_host(self, array: pa.DictionaryArray) -> NDArray[np.bool_]:
+        """Whether it holds for each row. This is for a small dictionary with no null entry, such as a partition's."""
+        if self._domain is None or self.order in (None, Order.BY_FLOAT):
+            return self._ask_pyarrow(array)
+        entries = [value for part in read_literals(array.dictionary) for value in self._domain.members(part).tolist()]
+        outcomes = np.array([*(self._outcomes(value, value) for value in entries), IS_NULL])
+        return np.not_equal(outcomes[array.indices.fill_null(-1).to_numpy()] & self._accepted, 0)
+
+    def _ask_pyarrow(self, values: pa.Array | pa.ChunkedArray) -> NDArray[np.bool_]:
         import pyarrow.dataset as ds
         import pyarrow.parquet as pq
 
         try:
-            expression = pq.filters_to_expression([("x", self.operator, self.value)])
+            value = list(self.value) if self.operator.endswith("in") else self.value
+            expression = pq.filters_to_expression([("x", self.operator, value)])
             passed = ds.dataset(pa.table({"x": values})).to_table(columns={"x": expression})["x"]
-            return passed.fill_null(False).to_numpy()
+            return np.asarray(passed.fill_null(False).to_numpy())
         except (pa.ArrowException, TypeError, OverflowError) as error:
             term = (self.name, self.operator, self.value)
             raise TypeError(f"the filter {term!r:.200} does not suit a column of {self.type}: {error}") from error
 
-    def may_hold(self, low: Any, high: Any) -> bool:
-        """Whether a row may pass, given statistics from `low` to `high`. Those leave out NaNs and nulls."""
-        assert self.literals is not None
-        accepted = ACCEPTED[self.operator]
-        if accepted & IS_NULL or (self.order == Order.BY_FLOAT and (accepted & UNORDERED or math.isnan(low + high))):
-            return True
-        return any(
-            accepted & (BELOW * (low < literal) | SAME * (low <= literal <= high) | ABOVE * (high > literal))
-            for literal in self.literals
-        )
-
     def apply(self, call: Call, column: TableData, state: Buffer, ends_alternative: bool) -> None:
         """Tests each row, and records the result in `state` as compare.cu describes."""
-        if self.literals is None:
-            passed = make_column(call, self.on_host(export_arrow(call, [self.type], column)[0]))
-            return Term.of(self.name, "==", True, passed.type).apply(call, passed._data, state, ends_alternative)
+        if self.order is None:
+            passed = make_column(call, self._ask_pyarrow(export_arrow(call, [self.type], column)[0]))
+            return Term(self.name, "==", True, passed.type).apply(call, passed._data, state, ends_alternative)
         values = dictionary_values(call, column) if kind_of(self.type) is Kind.DICTIONARY else column
-        (view,), accepted = values.acquire_columns(call), ACCEPTED[self.operator]
-        assert self.order is not None
-        compare(
-            call, view, state, self.literals, order=self.order, accepted=accepted, ends_alternative=ends_alternative
-        )
+        (view,) = values.acquire_columns(call)
+        compare(call, view, state, self._literals, accepted=self._accepted, ends_alternative=ends_alternative)

@@ -42,12 +42,25 @@ INLINE Outcome compare_integers(const u8* value, int width, bool is_signed, cons
   return outcome;
 }
 
+// A float16 has a sign bit, 5 bits of exponent with a bias of 15, and 10 bits of fraction.
+INLINE double widen_half(u16 bits) {
+  u64 exponent = bits >> 10 & 31, fraction = bits & 1023;
+  u64 wide = (exponent == 31 ? 2047 : exponent + 1023 - 15) << 52 | fraction << 42;
+  double magnitude;
+  memcpy(&magnitude, &wide, 8);
+  if (!exponent) magnitude = fraction * 0x1p-24;
+  return bits >> 15 ? -magnitude : magnitude;
+}
+
+INLINE double load_float(const u8* value, int width) {
+  return width == 8 ? *(const double*)value : width == 4 ? widen(*(const float*)value) : widen_half(*(const u16*)value);
+}
+
 INLINE Outcome compare_with(const CompareArgs& args, const u8* value, i64 number) {
   const u8* literal = args.literals + args.offsets[number];
   i64 size = args.offsets[number + 1] - args.offsets[number];
   switch (args.order) {
-    case BY_FLOAT:
-      return outcome_of(args.width == 4 ? widen(*(const float*)value) : *(const double*)value, *(const double*)literal);
+    case BY_FLOAT: return outcome_of(load_float(value, args.width), *(const double*)literal);
     case BY_BYTES: return compare_bytes(value, args.width, literal, size);
     case BY_VIEW: {
       u128 view = load((const u128*)value);

@@ -1,15 +1,16 @@
 """Tests a column against the literals of one filter term (see compare.cu)."""
 
-import itertools
-import struct
-from collections.abc import Sequence
+from operator import methodcaller
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ..layout.storage import ColumnView
-from ..layout.table_data import validity_address, values_address
+from ..layout.storage import ColumnView, Storage
+from ..layout.table_data import TableData, validity_address, values_address
 from ..native import abi
 from ..runtime.call import Call
+from ..runtime.devices.device import Device
 from ..runtime.launch import launcher
 from ..runtime.memory.allocation import Buffer
 from ..runtime.transfers import upload
@@ -17,30 +18,46 @@ from .heaps.segments import byte_segments
 from .primitives.indices import warps_for
 
 Order, Outcome = abi.enum("Order"), abi.enum("Outcome")
-Literal = int | float | bytes
 
 _launch_compare = launcher("compare")
 _ROWS_PER_WARP = abi.constant("COMPARED_ROWS_PER_WARP")
 
 
-def compare(
-    call: Call,
-    view: ColumnView,
-    state: Buffer,
-    literals: Sequence[Literal],
-    *,
-    order: int,
-    accepted: int,
-    ends_alternative: bool,
-) -> None:
-    """Records in `state`, which has a byte for each row, whether each row's `Outcome` is among the `accepted`.
+class SortedLiterals:
+    """Literals as a column stores them: int64, uint64, float64, or objects for wider integers and for bytes.
 
-    The literals must be sorted, and be values as the column stores them.
+    They are uploaded once, however many batches of rows are compared with them.
     """
-    rows, width = state.size, view.storage.width
-    encoded = [_encode(literal, width, order) for literal in literals]
-    offsets = np.array([0, *itertools.accumulate(map(len, encoded))], np.int64)
-    uploaded = upload(call, offsets, np.frombuffer(b"".join(encoded), np.uint8))
+
+    def __init__(self, values: NDArray[Any], order: int) -> None:
+        is_objects = values.dtype == object  # Python sorts those faster than NumPy does
+        self.values = np.fromiter(sorted(values.tolist()), object) if is_objects else np.sort(values)
+        self.order = order
+        self._uploaded: dict[Device, TableData] = {}
+
+    def address(self, call: Call, width: int) -> int:
+        """Where the call's device has their offsets, which their bytes follow. `width` is the column's."""
+        if call.device not in self._uploaded:
+            buffer = upload(call, *self._encode(width))
+            self._uploaded[call.device] = TableData.from_storages(call, buffer.size, [Storage(buffer.size, 1, buffer)])
+        (view,) = self._uploaded[call.device].acquire_columns(call)
+        return values_address(call, view)
+
+    def _encode(self, width: int) -> tuple[NDArray[np.int64], NDArray[Any]]:
+        if self.values.dtype != object:
+            return 8 * np.arange(len(self.values) + 1), self.values
+        encoded = self.values.tolist()
+        if self.order == Order.BY_SIGNED:
+            encoded = list(map(methodcaller("to_bytes", width, "little", signed=True), encoded))
+        return np.cumsum([0, *map(len, encoded)]), np.frombuffer(b"".join(encoded), np.uint8)
+
+
+def compare(
+    call: Call, view: ColumnView, state: Buffer, literals: SortedLiterals, *, accepted: int, ends_alternative: bool
+) -> None:
+    """Records in `state`, which has a byte for each row, whether each row's `Outcome` is among the `accepted`."""
+    rows, width, count = state.size, view.storage.width, len(literals.values)
+    offsets = literals.address(call, width)
     segments = byte_segments(call, view.storage.heap)
     _launch_compare(
         call,
@@ -49,18 +66,12 @@ def compare(
         validity=validity_address(call, view),
         rows=rows,
         segments=segments.struct,
-        offsets=call.memory.use(uploaded),
-        literals=call.memory.use(uploaded) + offsets.nbytes,
-        literal_count=len(encoded),
+        offsets=offsets,
+        literals=offsets + 8 * (count + 1),
+        literal_count=count,
         state=call.memory.use(state),
         width=width,
-        order=order,
+        order=literals.order,
         accepted=accepted,
         ends_alternative=ends_alternative,
     )
-
-
-def _encode(literal: Literal, width: int, order: int) -> bytes:
-    if isinstance(literal, int):
-        return literal.to_bytes(max(width, 8), "little", signed=order == Order.BY_SIGNED)
-    return struct.pack("d", literal) if isinstance(literal, float) else literal

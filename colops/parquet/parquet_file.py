@@ -22,13 +22,15 @@ from .scan.selection import Selection
 class ParquetFile:
     """The footers of whatever `read_parquet` takes, read once, for reading it in parts.
 
+    `coerce_int96_timestamp_unit` is as in `read_parquet`.
+
     >>> file = colops.ParquetFile("trees.parquet")
     >>> file.num_rows, file.num_row_groups, file.schema.names
     (3, 2, ['name', 'height'])
     """
 
-    def __init__(self, source: Any) -> None:
-        self._dataset = Dataset(find_files(source))
+    def __init__(self, source: Any, *, coerce_int96_timestamp_unit: str | None = None) -> None:
+        self._dataset = Dataset(find_files(source), int96_unit=coerce_int96_timestamp_unit)
         self._groups = self._dataset.row_groups()
 
     @property

@@ -21,6 +21,7 @@ def read_parquet(
     decompress: Decompress = "auto",
     verify_checksums: bool = False,
     progress: bool = False,
+    coerce_int96_timestamp_unit: str | None = None,
 ) -> Table:
     """Reads Parquet to a `Table` on the current device: the table that pyarrow's `read_table` gives.
 
@@ -33,6 +34,9 @@ def read_parquet(
     lacks. "host" is the safe choice for Zstd and Gzip files that may be damaged. `verify_checksums=True`
     checks the CRC of each page that has one. `progress=True` shows a bar, and needs tqdm.
 
+    INT96 timestamps are read in nanoseconds, or rounded down to `coerce_int96_timestamp_unit`: "s", "ms"
+    or "us". One that does not fit the unit is a `ParquetError` at the next wait.
+
     Damage that the host meets is a `ParquetError` at once: in a footer, in a page header, or in a page
     that it decompresses. Other damage is one at the next wait. Only `filters` and DELTA_BYTE_ARRAY pages
     make this call wait.
@@ -41,7 +45,8 @@ def read_parquet(
     2
     """
     with Call("read_parquet") as call:
-        reader = Reader(Dataset(find_files(source)), columns, filters, decompress, verify_checksums)
+        dataset = Dataset(find_files(source), int96_unit=coerce_int96_timestamp_unit)
+        reader = Reader(dataset, columns, filters, decompress, verify_checksums)
         groups = reader.row_groups(row_groups)
         with reader.progress_bar(groups, progress) as advance:
             return reader.read(call, groups, advance)

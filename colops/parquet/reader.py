@@ -25,19 +25,19 @@ class Reader:
         if isinstance(columns, str):
             raise TypeError(f"columns must be a list of names, such as [{columns!r}]")
         self._dataset, self._decompress, self._verify = dataset, decompress, verify_checksums
-        self._filter = None if filters is None else Filter(dataset, filters)
+        self.filter = None if filters is None else Filter(dataset, filters)
         self._names: list[Name] | None = None if columns is None else list(columns)
         # Columns that only the filter needs are read after these, and dropped from the result.
         self._result_columns = len(dataset.schema if self._names is None else self._names)
-        if self._filter:
+        if self.filter:
             asked = dataset.schema.names if self._names is None else self._names
-            if more := [name for name in self._filter.names if name not in asked]:
+            if more := [name for name in self.filter.names if name not in asked]:
                 self._names = [*asked, *more]
 
     def row_groups(self, chosen: Iterable[int] | None) -> list[RowGroup]:
         if not isinstance(chosen, Iterable | None):
             raise TypeError(f"row_groups must be a list of numbers, such as [{chosen!r}]")
-        return self._filter.row_groups(chosen) if self._filter else self._dataset.row_groups(chosen)
+        return self.filter.row_groups(chosen) if self.filter else self._dataset.row_groups(chosen)
 
     def select(self, groups: list[RowGroup]) -> Selection:
         return Selection(self._dataset, self._names, groups)
@@ -68,9 +68,9 @@ class Reader:
         selection = self.select(groups)
         decoded = [pipeline.read(call, page_table, progress) for page_table in self.page_tables(call, selection)]
         table = selection.assemble(call, decoded)
-        if self._filter is None:
+        if self.filter is None:
             return table
-        return self._filter.apply(call, table, self._names or self._dataset.schema.names, self._result_columns)
+        return self.filter.apply(call, table, self._names or self._dataset.schema.names, self._result_columns)
 
     @contextmanager
     def progress_bar(self, groups: list[RowGroup], is_wanted: bool) -> Iterator[Progress]:

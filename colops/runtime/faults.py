@@ -32,6 +32,11 @@ _WORDS: dict[str, tuple[type[ColopsError], str]] = {
     "BAD_VALUE_LENGTH": (ParquetError, "{place}: a value claims {found} bytes where {limit} fit"),
     "BAD_DELTA_HEADER": (ParquetError, "{place}: blocks of {found} deltas cannot have {limit} miniblocks"),
     "BAD_PREFIX": (ParquetError, "{place}: a value shares {found} bytes with one of only {limit}"),
+    "INT96_OUT_OF_RANGE": (
+        ParquetError,
+        "{place}: an INT96 timestamp {found} days from 1970 does not fit the column's unit; "
+        'pass a coarser coerce_int96_timestamp_unit, such as "us"',
+    ),
     "BAD_COMPRESSED_DATA": (ParquetError, "{place}: the compressed data is damaged"),
     "WRONG_UNCOMPRESSED_SIZE": (ParquetError, "{place}: it decompresses to {found} bytes, not {limit}"),
 }

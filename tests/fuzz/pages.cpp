@@ -120,6 +120,7 @@ class Read {
     chunk.codec = settings.codec, chunk.levels = settings.levels;
     chunk.physical = type.physical, chunk.physical_width = type.physical_width;
     chunk.conversion = type.conversion, chunk.width = type.width;
+    chunk.ticks_per_day = Int96::DAY_NANOSECONDS / (settings.levels % 2 ? 1000 : 1);
     for (int kinds = settings.shape >> 1 & 63; kinds & 3; kinds >>= 2) {
       Ancestor node = {};
       bool is_nullable = kinds & 1;

@@ -19,6 +19,8 @@ REFUSED = {
 }
 # pyarrow drops the rows of one and refuses the other.
 TRUE_CONTENTS = {"v2_pages_of_zero_values.parquet", "duckdb_v2_33_bit_deltas.parquet"}
+# They have INT96 dates that nanoseconds cannot hold, which pyarrow wraps.
+FAR_DATES = {"int96_far_dates.parquet", "int96_from_spark.parquet"}
 SLOW = {"overflow_i16_page_cnt.parquet", "hadoop_lz4_compressed_larger.parquet", "alltypes_tiny_pages.parquet"}
 
 
@@ -36,6 +38,12 @@ def test_file(context, path):
     if path.name in REFUSED:
         with pytest.raises(colops.ParquetError, match=f"{path.name}.*{REFUSED[path.name]}"):
             colops.read_parquet(path)
+        return
+    if path.name in FAR_DATES:
+        with pytest.raises(colops.ParquetError, match=f"{path.name}.*coerce_int96_timestamp_unit"):
+            colops.read_parquet(path).to_arrow()
+        found = colops.read_parquet(path, coerce_int96_timestamp_unit="us")
+        assert_same(found[:5], pq.read_table(path, coerce_int96_timestamp_unit="us")[:5])  # it misreads Spark's sixth
         return
     is_corrected = path.name in TRUE_CONTENTS
     expected = pa.ipc.open_file(path.with_suffix(".expected.arrow")).read_all() if is_corrected else pq.read_table(path)

@@ -7,6 +7,7 @@
 #include "../../kernels/heaps/heap.cuh"
 #include "../format/bits.cuh"
 #include "../format/descriptors.cuh"
+#include "int96.cuh"
 
 // The bytes of one value in a page.
 struct StoredValue {
@@ -180,11 +181,12 @@ struct PageDecoder {
   // Writes the `StoredValue` get(rank) to each slot of a column of fixed width, by the chunk's conversion.
   template <class Get> INLINE void write_bytes(const TileWriter& tile, Get get) const {
     tile.write_each([&](u8* place, int rank) {
-      constexpr u64 UNIX_EPOCH_DAY = 2440588, DAY_NANOSECONDS = 86400000000000;
       StoredValue bytes = get(rank);
       if (chunk.conversion == FROM_INT96) {
-        *(u64*)place =
-            (load_unaligned32(bytes.at + 8) - UNIX_EPOCH_DAY) * DAY_NANOSECONDS + load_unaligned64(bytes.at);
+        Int96 time(bytes.at);
+        if (time.to_ticks(chunk.ticks_per_day, *(i64*)place)) return;
+        fail(report, INT96_OUT_OF_RANGE, page.place, time.days);
+        zero_value(place, width);
       } else if (chunk.conversion == FROM_BIG_ENDIAN && bytes.size) {
         write_decimal(place, width, bytes);
       } else if (chunk.conversion == AS_BYTES && bytes.size == u32(width)) {

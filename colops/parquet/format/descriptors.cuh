@@ -68,8 +68,9 @@ ABI struct Chunk {
   i32 max_definition;
   i32 max_repetition;
   i32 conversion;
-  i32 width;   // the bytes of a value in the output
-  i64 number;  // its index in the `PageTable`
+  i32 width;          // the bytes of a value in the output
+  i64 ticks_per_day;  // for FROM_INT96, in the output's unit
+  i64 number;         // its index in the `PageTable`
   // These come from the page headers.
   i64 first_page;
   i64 pages;

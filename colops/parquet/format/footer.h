@@ -2,6 +2,7 @@
 #pragma once
 #include "../../native/results.h"
 #include "descriptors.cuh"
+#include "sort_order.h"
 #include "thrift.h"
 #include "thrift_fields.h"
 
@@ -14,6 +15,7 @@ ABI struct Statistics {
   u32 min_end;
   u32 max_start;
   u32 max_end;
+  i32 order;          // a `SortOrder`
   i32 is_deprecated;  // they are the fields `min` and `max`, for which writers compared all values as signed
 };
 
@@ -30,6 +32,7 @@ class Footer {
     in.structure(Thrift::STRUCT, [&](i64 id, int type) {
       const u8* start = in.at;
       if (id == Field::row_groups) in.list(type, [&](int item) { read_row_group(item); });
+      else if (id == Field::schema) in.list(type, [&](int item) { read_sort_order(in, item, type_orders); });
       else if (id == Field::column_orders) in.list(type, [&](int item) { read_column_order(item); });
       else in.skip(type);
       copy_to_schema_part(id, type, start);
@@ -59,7 +62,8 @@ class Footer {
   bool is_inconsistent = false;      // a required field is missing, or row groups differ in their number of columns
   std::vector<u64> furthest_limits;  // where each chunk ends if its writer left the dictionary out of its size
   std::vector<Statistics> deprecated_statistics;
-  std::vector<bool> has_known_order;  // for each column
+  std::vector<bool> uses_type_order;   // for each leaf
+  std::vector<SortOrder> type_orders;  // for each leaf
 
   // Appends the field that was just read, whose value began at `start`. The copy says that the file has no rows.
   void copy_to_schema_part(i64 id, int type, const u8* start) {
@@ -73,9 +77,9 @@ class Footer {
   }
 
   void read_column_order(int type) {
-    has_known_order.push_back(false);
+    uses_type_order.push_back(false);
     in.structure(type, [&](i64 id, int) {
-      has_known_order.back() = id == spec::ColumnOrder::TYPE_ORDER;
+      uses_type_order.back() = id == spec::ColumnOrder::TYPE_ORDER;
       return false;
     });
   }
@@ -187,8 +191,9 @@ class Footer {
   void choose_statistics() {
     for (size_t at = 0; at < statistics.size(); at++) {
       size_t column = at % (statistics.size() / rows.size());
-      bool is_ordered = column < has_known_order.size() && has_known_order[column];
+      bool is_ordered = column < uses_type_order.size() && uses_type_order[column];
       if (!is_ordered || !statistics[at].min_start) statistics[at] = deprecated_statistics[at];
+      statistics[at].order = column < type_orders.size() ? type_orders[column] : UNKNOWN_ORDER;
     }
   }
 };

@@ -1,6 +1,8 @@
 """Reads a file's footer and has footer.h parse it."""
 
 import ctypes
+import inspect
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,9 +13,22 @@ from ...native import abi, library
 from .descriptors import CHUNK
 from .file import File
 
+# The root, the leaf and each struct count one, and a list or a map counts two. So 63 lists of structs fit.
+MAX_SCHEMA_DEPTH = 192
+
 _MAGIC, _ENCRYPTED_MAGIC = b"PAR1", b"PARE"
 _STATISTICS = abi.dtype("Statistics")
+SortOrder = abi.enum("SortOrder")
 _read_footer = library.function("read_footer", ctypes.c_void_p, ctypes.c_int64, ctypes.c_uint64)
+
+
+@cache
+def _depth_option() -> dict[str, int]:
+    """The versions of pyarrow that limit a schema's depth stop at 100 by default, which is only 49 lists."""
+    import pyarrow.parquet as pq
+
+    has_limit = "schema_depth_limit" in inspect.signature(pq.ParquetFile).parameters
+    return {"schema_depth_limit": MAX_SCHEMA_DEPTH} if has_limit else {}
 
 
 class MinMax(NamedTuple):
@@ -21,6 +36,7 @@ class MinMax(NamedTuple):
 
     min: bytes
     max: bytes
+    order: int  # the `SortOrder` of the leaf's type
     is_deprecated: bool  # the writer compared all values as signed
 
 
@@ -66,14 +82,15 @@ class Footer:
         if not min_start or not max_start:
             return None
         least, greatest = self._bytes[min_start : found["min_end"]], self._bytes[max_start : found["max_end"]]
-        return MinMax(least.tobytes(), greatest.tobytes(), bool(found["is_deprecated"]))
+        return MinMax(least.tobytes(), greatest.tobytes(), int(found["order"]), bool(found["is_deprecated"]))
 
-    def parsed_by_pyarrow(self) -> Any:
+    def parsed_by_pyarrow(self, int96_unit: str) -> Any:
         """A pyarrow `ParquetFile` with this file's schema and no row groups."""
         import pyarrow.parquet as pq
 
         parts = [_MAGIC, self.schema_part, len(self.schema_part).to_bytes(4, "little"), _MAGIC]
         try:
-            return pq.ParquetFile(pa.BufferReader(b"".join(parts)))
+            source = pa.BufferReader(b"".join(parts))
+            return pq.ParquetFile(source, coerce_int96_timestamp_unit=int96_unit, **_depth_option())
         except (pa.ArrowException, OSError, ValueError) as error:
             raise self.error(f"the schema cannot be read: {error}") from error

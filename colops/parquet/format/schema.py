@@ -17,7 +17,7 @@ from ...errors import ParquetError
 from ...layout.types import Kind, fields_of, kind_of, storage_type, width_of
 from ...native import abi
 from .descriptors import Conversion, Physical
-from .footer import Footer
+from .footer import MAX_SCHEMA_DEPTH, Footer
 
 LIST_KINDS = (Kind.LIST, Kind.FIXED_LIST)
 
@@ -27,11 +27,12 @@ _WRAPPER_TYPE_IDS = (pa.uuid().id, pa.dictionary(pa.int8(), pa.null()).id)
 _MAX_LIST_DEPTH = abi.constant("MAX_LIST_DEPTH")
 # Even a null takes a fixed-size type's full size, so without a limit one damaged number could fill the device.
 _LARGEST_FIXED_SIZE = 2**24
+TICKS_PER_DAY = {"s": 86_400, "ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
 PHYSICAL_WIDTHS = {Physical.INT32: 4, Physical.INT64: 8, Physical.INT96: 12, Physical.FLOAT: 4, Physical.DOUBLE: 8}
 
 
 class Leaf(NamedTuple):
-    """A column as Parquet stores it, with no children. `Chunk` in descriptors.cuh explains the first six fields."""
+    """A column as Parquet stores it, with no children. `Chunk` in descriptors.cuh explains those before `number`."""
 
     physical: int
     physical_width: int
@@ -39,6 +40,7 @@ class Leaf(NamedTuple):
     max_repetition: int
     conversion: int
     width: int
+    ticks_per_day: int
     number: int  # among the file's leaves
     path: str
 
@@ -79,7 +81,7 @@ def conversion_of(physical: int, physical_width: int, type: pa.DataType) -> tupl
         if kind is Kind.FIXED and width == physical_width > 0:
             return Conversion.AS_BYTES, width
     elif physical == Physical.INT96:
-        if pa.types.is_timestamp(storage_type(type)) and storage_type(type).unit == "ns":
+        if pa.types.is_timestamp(storage_type(type)):
             return Conversion.FROM_INT96, width
     elif kind is (Kind.BOOL if physical == Physical.BOOLEAN else Kind.FIXED) and width in (1, 2, 4, 8, 16, 32):
         return Conversion.AS_NUMBER, width
@@ -89,8 +91,9 @@ def conversion_of(physical: int, physical_width: int, type: pa.DataType) -> tupl
 class SchemaTree:
     """A file's columns as trees of `Node`s. Each is made when asked for, since a read may want 2 columns of 1,000."""
 
-    def __init__(self, footer: Footer) -> None:
-        parsed = footer.parsed_by_pyarrow()
+    def __init__(self, footer: Footer, int96_unit: str) -> None:
+        parsed = footer.parsed_by_pyarrow(int96_unit)
+        self._ticks_per_day = TICKS_PER_DAY[int96_unit]
         self._file = footer.file.name
         self._columns: dict[int, Node] = {}
         self._stored = parsed.schema
@@ -164,32 +167,38 @@ class SchemaTree:
         except (ParquetError, KeyError) as error:
             raise self._error(f"column {stored.path!r}: {error}") from None
         physical, physical_width, conversion, width = self._conversions[key]
-        return Leaf(physical, physical_width, definition, repetition, conversion, width, number, stored.path)
+        ticks = self._ticks_per_day
+        return Leaf(physical, physical_width, definition, repetition, conversion, width, ticks, number, stored.path)
 
 
-_recent: deque[tuple[bytes, SchemaTree]] = deque(maxlen=8)
+_recent: deque[tuple[tuple[bytes, str], SchemaTree]] = deque(maxlen=8)
 
 
-def schema_tree_of(footer: Footer) -> SchemaTree:
+def schema_tree_of(footer: Footer, int96_unit: str) -> SchemaTree:
     """Reuses a recent file's tree if it has the same schema.
 
     Programs read file after file with one schema, and for a small or a wide file the tree is much of the work.
     """
-    tree = next((tree for stored, tree in _recent.copy() if stored == footer.schema_part), None)
+    key = (footer.schema_part, int96_unit)
+    tree = next((tree for stored, tree in _recent.copy() if stored == key), None)
     if tree is None:
-        tree = SchemaTree(footer)
+        tree = SchemaTree(footer, int96_unit)
         # A tree with extension types is not reused, since their meaning depends on what is registered at the time.
         if b"ARROW:extension" not in tree.schema.serialize().to_pybytes():
-            _recent.appendleft((footer.schema_part, tree))
+            _recent.appendleft((key, tree))
         return tree
     tree = copy.copy(tree)
     tree._file = footer.file.name
     return tree
 
 
-def _count_leaves(type: pa.DataType) -> int:
+def _count_leaves(type: pa.DataType, depth: int = 2) -> int:
+    """`depth` is the type's level in the file's schema, in which the root has 1."""
+    if depth > MAX_SCHEMA_DEPTH:
+        raise ValueError(f"it is nested deeper than the limit of {MAX_SCHEMA_DEPTH}")
     if kind_of(type) not in _GROUP_KINDS:
         return 1
     if not storage_type(type).num_fields:
         raise ValueError("it has a group with no columns")
-    return sum(_count_leaves(field.type) for field in fields_of(type))
+    is_list = kind_of(type) in LIST_KINDS and not pa.types.is_map(storage_type(type))  # a map's field is a struct
+    return sum(_count_leaves(field.type, depth + 1 + is_list) for field in fields_of(type))

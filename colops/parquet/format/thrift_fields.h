@@ -15,6 +15,19 @@ struct FileMetaData {
   };
 };
 
+struct SchemaElement {
+  enum { type = 1, num_children = 5, converted_type = 6, logicalType = 10 };
+};
+
+// A union: the id of its one field says which type it is.
+struct LogicalType {
+  enum { STRING = 1, ENUM = 4, DECIMAL, DATE, TIME, TIMESTAMP, INTEGER = 10, JSON = 12, BSON, UUID };
+};
+
+struct IntType {
+  enum { isSigned = 2 };
+};
+
 struct RowGroup {
   enum { columns = 1, num_rows = 3 };
 };
@@ -79,6 +92,30 @@ struct DataPageHeaderV2 {
 // These are not field ids, but the values of `PageHeader.type`.
 struct PageType {
   enum { DATA_PAGE = 0, INDEX_PAGE = 1, DICTIONARY_PAGE = 2, DATA_PAGE_V2 = 3 };
+};
+
+// The values of `SchemaElement.converted_type`, which logical types replaced.
+struct ConvertedType {
+  enum {
+    UTF8 = 0,
+    ENUM = 4,
+    DECIMAL,
+    DATE,
+    TIME_MILLIS,
+    TIME_MICROS,
+    TIMESTAMP_MILLIS,
+    TIMESTAMP_MICROS,
+    UINT_8,
+    UINT_16,
+    UINT_32,
+    UINT_64,
+    INT_8,
+    INT_16,
+    INT_32,
+    INT_64,
+    JSON,
+    BSON,
+  };
 };
 
 }  // namespace spec

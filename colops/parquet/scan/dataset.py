@@ -12,7 +12,7 @@ from ...frame.table import no_such_column
 from ...native.threads import FETCH_THREADS, for_each
 from ..format.file import File
 from ..format.footer import Footer
-from ..format.schema import SchemaTree, schema_tree_of
+from ..format.schema import TICKS_PER_DAY, SchemaTree, schema_tree_of
 from ..read.page_table import RowGroup
 from .files import FetchedFile
 from .hive import partition_columns
@@ -27,8 +27,12 @@ class Dataset:
     Pass `partitions` if the files are part of a larger data set. Each array has a row for each of these files.
     """
 
-    def __init__(self, files: list[File], partitions: dict[str, pa.Array] | None = None) -> None:
-        self.files = files
+    def __init__(
+        self, files: list[File], partitions: dict[str, pa.Array] | None = None, *, int96_unit: str | None = None
+    ) -> None:
+        if int96_unit not in (None, *TICKS_PER_DAY):
+            raise ValueError(f'coerce_int96_timestamp_unit is "s", "ms", "us", "ns" or None, not {int96_unit!r}')
+        self.files, self.int96_unit = files, int96_unit or "ns"
         self._footers: dict[int, Footer] = {}
         self._trees: dict[bytes, SchemaTree] = {}
         self.first_tree = self.tree(self.footer(0))
@@ -46,7 +50,7 @@ class Dataset:
     def tree(self, footer: Footer) -> SchemaTree:
         """Returns a file's schema tree. Files with the first one's schema share its tree, and so are read together."""
         if (tree := self._trees.get(footer.schema_part)) is None:
-            tree = schema_tree_of(footer)
+            tree = schema_tree_of(footer, self.int96_unit)
             tree = next((other for other in list(self._trees.values())[:1] if other.equals(tree)), tree)
             self._trees[footer.schema_part] = tree
         if footer.rows and footer.chunks.shape[1] != tree.leaf_count:

@@ -7,38 +7,48 @@ from typing import Any
 import pyarrow as pa
 
 from ...frame.table import Table
-from ...frame.terms import ACCEPTED, Order, Term
+from ...frame.terms import ACCEPTED, Term
+from ...kernels.compare import Order
 from ...kernels.heaps.compact import trim_heaps
 from ...kernels.moves.gather import gather_rows
 from ...kernels.primitives.masks import true_positions
 from ...layout.storage import ColumnView, Storage
 from ...runtime.call import Call
 from ..format.descriptors import Conversion, Physical
+from ..format.footer import MinMax, SortOrder
 from ..format.schema import Leaf
 from ..read.page_table import RowGroup
 from .dataset import Dataset, Name
-
-# Intervals have no order, so their statistics mean nothing. Here only their size tells them from other fixed bytes.
-_INTERVAL_BYTES = 12
 
 
 def _is_term(item: Any) -> bool:
     return isinstance(item, (tuple, list)) and len(item) == 3 and isinstance(item[1], str)
 
 
-def _decode_statistic(stored: bytes, is_deprecated: bool, leaf: Leaf, order: int | None) -> Any:
-    """Decodes a chunk's least or greatest value to the form of a term's literals. None if it cannot be trusted."""
-    if leaf.physical in (Physical.BYTE_ARRAY, Physical.FIXED_LEN_BYTE_ARRAY):
-        if leaf.conversion == Conversion.FROM_BIG_ENDIAN:
-            is_whole = stored and leaf.physical_width in (0, len(stored))
-            return int.from_bytes(stored, "big", signed=True) if is_whole and not is_deprecated else None
-        return None if is_deprecated or leaf.physical_width == _INTERVAL_BYTES else stored
-    is_unsigned = order == Order.BY_UNSIGNED
-    if leaf.physical == Physical.INT96 or len(stored) != (leaf.physical_width or 1) or (is_deprecated and is_unsigned):
+def _bounds(stored: MinMax, leaf: Leaf, order: int | None) -> tuple[Any, Any] | None:
+    """A chunk's least and greatest value, in the form of a term's literals. None if they cannot be trusted."""
+    is_signed = order in (Order.BY_SIGNED, Order.BY_FLOAT)
+    is_bytes = leaf.physical in (Physical.BYTE_ARRAY, Physical.FIXED_LEN_BYTE_ARRAY)
+    if stored.order != (SortOrder.SIGNED_ORDER if is_signed else SortOrder.UNSIGNED_ORDER):
+        return None
+    if stored.is_deprecated and (is_bytes or not is_signed):
+        return None
+    low, high = (_decode_statistic(value, leaf, order) for value in (stored.min, stored.max))
+    return (low, high) if low is not None and high is not None and low <= high else None  # a NaN fails the last test
+
+
+def _decode_statistic(stored: bytes, leaf: Leaf, order: int | None) -> Any:
+    """Returns None if it is malformed."""
+    if order in (Order.BY_BYTES, Order.BY_VIEW):
+        return stored
+    if leaf.conversion == Conversion.FROM_BIG_ENDIAN:
+        is_whole = stored and leaf.physical_width in (0, len(stored))
+        return int.from_bytes(stored, "big", signed=True) if is_whole else None
+    if leaf.conversion != Conversion.AS_NUMBER or len(stored) != (leaf.physical_width or 1):
         return None
     if order == Order.BY_FLOAT:
         return struct.unpack("<f" if len(stored) == 4 else "<d", stored)[0]
-    return int.from_bytes(stored, "little", signed=not is_unsigned)
+    return int.from_bytes(stored, "little", signed=order == Order.BY_SIGNED)
 
 
 class Filter:
@@ -68,10 +78,11 @@ class Filter:
         if operator not in ACCEPTED:
             raise ValueError(f"{operator!r} is not a filter's operator; those are {', '.join(ACCEPTED)}")
         name = tuple(name) if isinstance(name, list) else name
-        term = Term.of(name, operator, value, self._dataset.field(name).type)
-        if term.literals is None:
-            term.on_host(pa.nulls(0, term.type))  # refuses a mismatch before anything is read
-        return term
+        return Term(name, operator, value, self._dataset.field(name).type)
+
+    def as_tuples(self) -> list[list[tuple[Any, str, Any]]]:
+        """The filter as `filters=` takes it, with lists in place of the iterators that it has used up."""
+        return [[(term.name, term.operator, term.value) for term in terms] for terms in self._alternatives]
 
     def row_groups(self, chosen: Iterable[int] | None) -> list[RowGroup]:
         """Returns those of the chosen row groups that their partitions and statistics do not rule out."""
@@ -87,16 +98,14 @@ class Filter:
         ]
 
     def _may_match(self, term: Term, group: RowGroup) -> bool:
-        if term.literals is None or term.name in self._dataset.partitions:
+        if term.order is None or term.name in self._dataset.partitions:
             return True
         node = self._dataset.tree(group.footer).find(term.name)
         if node is None or node.leaf is None or node.field.type != term.type:
             return True
-        if not (stored := group.footer.min_max(group.number, node.leaf.number)):
-            return True
-        low = _decode_statistic(stored.min, stored.is_deprecated, node.leaf, term.order)
-        high = _decode_statistic(stored.max, stored.is_deprecated, node.leaf, term.order)
-        return low is None or high is None or low > high or term.may_hold(low, high)
+        stored = group.footer.min_max(group.number, node.leaf.number)
+        bounds = stored and _bounds(stored, node.leaf, term.order)
+        return not bounds or term.may_hold(*bounds)
 
     def apply(self, call: Call, table: Table, names: Sequence[Name], kept_columns: int) -> Table:
         """Returns the passing rows of the first `kept_columns` columns. `names` has a name for every column. Waits."""
