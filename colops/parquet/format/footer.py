@@ -2,7 +2,8 @@
 
 import ctypes
 import inspect
-from functools import cache
+from functools import cache, cached_property
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -54,6 +55,11 @@ class Footer:
         self.rows: list[int] = rows.tolist()  # of each row group; the file's own total may be wrong
         self.chunks = chunks.reshape(len(rows), len(chunks) // max(len(rows), 1))  # by row group and leaf
         self.schema_part = schema_part.tobytes()  # the footer without its row groups
+
+    @cached_property
+    def first_rows(self) -> list[int]:
+        """The number of each row group's first row, and then the file's total."""
+        return list(accumulate(self.rows, initial=0))
 
     def error(self, message: str) -> ParquetError:
         return ParquetError(f"{self.file.name}: {message}")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import pyarrow as pa
 
@@ -35,6 +36,7 @@ class Dataset:
         self.files, self.int96_unit = files, int96_unit or "ns"
         self._footers: dict[int, Footer] = {}
         self._trees: dict[bytes, SchemaTree] = {}
+        self._metadata: dict[bytes, Any] = {}
         self.first_tree = self.tree(self.footer(0))
         stored = self.first_tree.schema
         self.partitions = partition_columns(files, stored.names) if partitions is None else partitions
@@ -51,6 +53,7 @@ class Dataset:
         """Returns a file's schema tree. Files with the first one's schema share its tree, and so are read together."""
         if (tree := self._trees.get(footer.schema_part)) is None:
             tree = schema_tree_of(footer, self.int96_unit)
+            self._metadata[footer.schema_part] = tree.schema.metadata
             tree = next((other for other in list(self._trees.values())[:1] if other.equals(tree)), tree)
             self._trees[footer.schema_part] = tree
         if footer.rows and footer.chunks.shape[1] != tree.leaf_count:
@@ -58,6 +61,11 @@ class Dataset:
                 f"its row groups have {footer.chunks.shape[1]} columns, but its schema has {tree.leaf_count}"
             )
         return tree
+
+    def metadata(self, footer: Footer) -> Any:
+        """The metadata of a file's own schema. The tree that it shares has the first file's."""
+        self.tree(footer)
+        return self._metadata[footer.schema_part]
 
     def row_groups(self, chosen: Iterable[int] | None = None, files: Sequence[int] | None = None) -> list[RowGroup]:
         """Returns the `chosen` row groups, which are numbered across all files, or else all those of `files`."""

@@ -6,6 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from ...frame.pandas_metadata import without_range_index
 from ...frame.table import Table
 from ...frame.terms import ACCEPTED, Term
 from ...kernels.compare import Order
@@ -116,4 +117,4 @@ class Filter:
         passing = true_positions(call, ColumnView(Storage(len(table), 1, state)), len(table))
         schema = pa.schema(list(table.schema)[:kept_columns], table.schema.metadata)
         kept = gather_rows(call, rows.select(range(kept_columns)), passing, in_order=True)
-        return Table(schema, trim_heaps(call, kept))
+        return Table(schema if kept.length == len(table) else without_range_index(schema), trim_heaps(call, kept))

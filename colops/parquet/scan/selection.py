@@ -20,6 +20,7 @@ from ..format.footer import Footer
 from ..format.schema import Node, SchemaTree
 from ..read.page_table import PageTable, RowGroup
 from .dataset import Dataset, Name
+from .row_labels import with_row_labels
 
 
 class SameSchemaGroups(NamedTuple):
@@ -36,7 +37,7 @@ class Selection:
     """If `names` is None, every column is selected. `by_schema` has the row groups in their order."""
 
     def __init__(self, dataset: Dataset, names: Sequence[Name] | None, groups: list[RowGroup]) -> None:
-        self._dataset = dataset
+        self._dataset, self._groups = dataset, groups
         self._is_everything = names is None
         self._names: Sequence[Name] = dataset.schema.names if names is None else names
         self._fields = list(dataset.schema) if names is None else [dataset.field(name) for name in names]
@@ -87,6 +88,7 @@ class Selection:
         schema = self._dataset.schema
         if self._has_other_schemas or not self._is_everything:
             schema = pa.schema(self._fields, schema.metadata)
+        schema = with_row_labels(schema, self._dataset, self._groups)
         return Table(schema, parts[0] if len(parts) == 1 else concat_rows(call, parts))
 
     def _unstored_column(self, call: Call, row_groups: list[RowGroup], name: Name, field: pa.Field) -> TableData:
