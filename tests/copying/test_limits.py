@@ -87,3 +87,15 @@ def test_a_row_of_more_than_four_gibibytes(context):
     row[0, 1], row[0, -1] = 5, 7
     gathered = colops.gather(row, [0])
     assert [int(gathered[0, at]) for at in (0, 1, 2**31, -2, -1)] == [0, 5, 0, 0, 7]
+
+
+@pytest.mark.large
+def test_more_rows_than_31_bits_count(context):
+    rows, xp = 2**31 + 200, context.array_module
+    column, far = colops.column(xp.zeros(rows, np.uint8)), np.array([2**31 + 1, 2**31 + 199], np.uint32)
+    colops.scatter(column, far, [7, None], inplace=True)
+    assert colops.gather(column, [1, 2**31 + 1, -1]).to_arrow().to_pylist() == [0, 7, None]
+    assert column[2**31 :].null_count() == 1
+    mask = xp.zeros(rows, bool)
+    mask[2**31 + 1] = mask[-1] = True
+    assert colops.filter(column, mask).to_arrow().to_pylist() == [7, None]
