@@ -115,7 +115,8 @@ class _Scatter:
 
     def _column_of(self, values: Any, type: pa.DataType, what: str) -> Column:
         """`values` as a column with a row for each index, and with the type that the result will have."""
-        array = None if is_from_cudf(values) else as_array(values)
+        # A tensor's scalar offers DLPack too, but it is one row.
+        array = None if is_from_cudf(values) or isinstance(values, pa.Scalar) else as_array(values)
         is_one_row = array.ndim == 0 if array is not None else _is_scalar(values)
         if array is not None:
             values = array[None] if is_one_row else array

@@ -276,3 +276,9 @@ def test_more_dictionary_values_than_the_index_type_holds():
         column = colops.scatter(column, range(start, start + 100), [f"v{k}" for k in range(start, start + 100)])
     assert column.to_arrow().type == type
     assert rows_of(column) == [f"v{k}" for k in range(300)]
+
+
+def test_the_scalar_of_a_tensor_is_one_row():
+    tensors = pa.FixedShapeTensorArray.from_numpy_ndarray(np.arange(12, dtype=np.int16).reshape(3, 2, 2))
+    written = colops.scatter(colops.column(tensors), [0, 1], tensors[2])
+    assert written.to_arrow().to_pylist() == [[8, 9, 10, 11]] * 3
