@@ -6,13 +6,10 @@
 import os
 
 import pytest
+from chains.model import Chain
+from chains.steps import STEPS, new_table
 
-pytest.register_assert_rewrite("chains.model", "chains.steps")
-
-from chains.model import Chain  # noqa: E402
-from chains.steps import STEPS, new_table  # noqa: E402
-
-import colops  # noqa: E402
+import colops
 
 SEEDS = range(*map(int, os.environ.get("COLOPS_SEEDS", "0:100").split(":")))
 QUICK_SEEDS = 12  # the others are marked `large`

@@ -379,7 +379,7 @@ def integers_as_arrays(chain):
 # Memory
 
 
-@step(weight=4)
+@step("Context", weight=4)
 def spill(chain):
     """One large result pushes out all blocks, or the older ones."""
     if not chain.memory_limit:
