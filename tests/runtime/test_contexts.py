@@ -258,13 +258,13 @@ def test_a_call_without_arrays_ignores_a_stream_inside_the_context(new, xp):
 def test_a_replay_is_ordered_with_a_stream_inside_the_context(new, xp):
     stream = xp.cuda.Stream(non_blocking=True)
     with new() as own:
-        source = xp.arange(9) * 10
+        source, rows = xp.zeros(9, "i8"), colops.column([4, 2])
+        take = colops.capture(lambda rows: colops.gather(source, rows), rows)
         own.synchronize()
-        with stream:
-            take = colops.capture(lambda rows: colops.gather(source, rows), xp.zeros(2, "i8"))
         for value, slow in enumerate([None, stream, own.stream], start=1):  # the first round warms up
             with held(slow) if slow else ExitStack(), stream:
-                copy = take(xp.full(2, value, "i8")) + 1
+                source.fill(10 * value)
+                copy = take(rows) + 1
             with stream:
                 assert copy.tolist() == [10 * value + 1] * 2
 
@@ -285,3 +285,20 @@ def test_a_column_records_the_stream_on_which_its_array_was_made(new, xp):
         colops.synchronize()
 
     on_new_thread(run)
+
+
+@pytest.mark.gpu
+@pytest.mark.large
+def test_an_array_from_a_stream_inside_the_context_is_kept_for_later_calls(new, xp):
+    stream = xp.cuda.Stream(non_blocking=True)
+    with new() as own:
+        for hold in (False, True):  # the first round warms up
+            with stream:
+                column = colops.column(xp.full(1000, 5))
+            with held(own.stream) if hold else ExitStack():
+                copy = colops.concat([column])
+                del column
+                with stream:
+                    junk = [xp.full(1000, 7) for _ in range(8)]
+                stream.synchronize()
+            assert rows_of(copy) == [5] * 1000 and len(junk) == 8
