@@ -20,7 +20,7 @@ from .status import StatusVector
 from .tracing import traced_blocks
 
 _PACKAGE = f"{sources.PACKAGE}{os.sep}"
-_pack_report = abi.packer("Report").pack  # every call packs one, and fields by position are faster than by name
+_build_report = abi.builder("Report")
 _next_number = itertools.count(1).__next__
 _permanent_sites = SITES.permanent
 
@@ -71,7 +71,7 @@ class Call:
         self.epoch = epoch = context._timeline.current or context._timeline.open_epoch()
         self.number = number = _next_number()
         self.memory = self.recorder.make_memory(self.stream, context._budget, self.stats, number)
-        self.report = _pack_report(epoch.status.address, number, self._site)  # for its kernels
+        self.report = _build_report(status=epoch.status.address, call=number, site=self._site)  # for its kernels
         self.producers: Producers = ((epoch, number),)  # for its results
 
     def _find_site(self, frame: Any) -> int:
@@ -81,7 +81,7 @@ class Call:
         return _permanent_sites.get(where) or SITES.add_permanent(where)
 
     def _report_to(self, status: StatusVector) -> bytes:
-        return _pack_report(status.address, self.number, self._site)
+        return _build_report(status=status.address, call=self.number, site=self._site)
 
     def __enter__(self) -> Call:
         # A context that nobody has entered is a default one, and was chosen for being on the current stream.
