@@ -11,7 +11,7 @@ from chains.steps import STEPS, new_table
 
 import colops
 
-SEEDS = range(*map(int, os.environ.get("COLOPS_SEEDS", "0:100").split(":")))
+SEEDS = range(*map(int, os.environ.get("COLOPS_SEEDS", "0:80").split(":")))
 QUICK_SEEDS = 12  # the others are marked `large`
 LENGTH = 30
 

@@ -203,6 +203,20 @@ def write_many_times(chain):
             yield _joined([target])
 
 
+@step(weight=0.5)
+def mix_histories(chain):
+    """Large groups of segments that overlap in part, with a row that needs each segment."""
+    rows = [chain.new_column(chain.types[0], 1) for _ in range(120)]
+    runs = [_joined(chain.random.sample(rows, chain.random.choice([10, 45, 70, 110]))) for _ in range(3)]
+    for _ in range(4):
+        target, source = chain.random.sample(runs, 2)
+        written = chain.rows(target.length, source.length)
+        colops.scatter(target.real, written, source.real, inplace=True)
+        _write(target, written, {"": source.values()})
+        runs.append(_joined([target, chain.random.choice(runs)]))
+    yield from chain.random.sample(runs, 3)
+
+
 @step("synchronize")
 def index_out_of_bounds(chain):
     """The model stays as it is, since a refused write must change nothing."""
