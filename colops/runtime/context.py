@@ -77,7 +77,7 @@ class Context:
         self._recorder = NOT_RECORDING
         self._entries: list[Entry] = []  # one for each `with` that has not ended, all of one thread
         self._caller: CallerStream | None = None  # set during a call that found another stream current
-        UNREAD.settle_abandoned()
+        UNREAD.settle_abandoned()  # contexts that were dropped without a wait still hold device memory
 
     @property
     def device(self) -> str:
@@ -129,7 +129,7 @@ class Context:
             if entry:
                 entry.close()
 
-    @traced
+    @traced  # shows it in a profiler
     def synchronize(self) -> None:
         """Waits once for the stream, and raises the earliest error that a kernel reported.
 

@@ -45,6 +45,6 @@ _WORDS: dict[str, tuple[type[ColopsError], str]] = {
 def describe(site: Site, fault: int, place: int, found: int, limit: int) -> tuple[type[ColopsError], str]:
     error, words = _WORDS[Fault(fault).name]
     where = f"row {place}"
-    if site.places:
+    if site.places:  # a Parquet read names pages rather than rows, and has its own type of error
         where, error = site.places.describe(place), site.places.error
     return error, f"{site}: " + words.format(place=where, found=found, unsigned=found % 2**64, limit=limit)

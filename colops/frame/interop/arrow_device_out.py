@@ -23,7 +23,6 @@ from ...layout.types import (
     is_list_view,
     kind_of,
     storage_type,
-    width_of,
     with_fields,
 )
 from ...native import library
@@ -125,13 +124,18 @@ def _exported(call: Call, given: pa.DataType, dense: Dense[Buffer]) -> _Exported
         elif is_wide or is_list_view(type):
             type = (pa.large_list if is_wide else pa.list_)(fields[0])
         values = values if is_wide else narrow_integers(call, values, 4)
-    buffers = [dense.validity, *([values] if width_of(type) or kind is Kind.FIXED else []), *filter(None, [dense.data])]
+    buffers = [dense.validity]
+    if kind not in (Kind.NULL, Kind.STRUCT, Kind.FIXED_LIST):
+        buffers.append(values)
+    if dense.data:
+        buffers.append(dense.data)
     nulls = dense.length if kind is Kind.NULL else null_count(call, dense)
     return _Exported(given if type == storage_type(given) else type, dense.length, nulls, buffers, children)
 
 
 def _exported_dictionary(call: Call, type: pa.DataType, dense: Dense[Buffer]) -> _Exported:
     codes, distinct = distinct_dictionary(call, type, dense)
+    # Repeated entries were removed on the host, so the rest go back to the device.
     entries = to_dense(call, distinct.type, ColumnView(import_arrow(call, distinct)), len(distinct))
     values = _exported(call, distinct.type, entries)
     index_type = type.index_type if len(distinct) <= np.iinfo(type.index_type.to_pandas_dtype()).max + 1 else pa.int64()
@@ -151,6 +155,7 @@ def _empty(array: _Exported, keeper: pa.Buffer) -> pa.Array:
         return pa.DictionaryArray.from_buffers(type, 0, buffers, children[0])
     if children:
         fields = [field.with_type(child.type) for field, child in zip(fields_of(type), children, strict=True)]
+        # A map has a list's buffers, and pyarrow would look for nulls among the keys of a real one.
         type = pa.list_(fields[0]) if types.is_map(type) else with_fields(type, fields)
     return pa.Array.from_buffers(type, 0, buffers, children=children or None)
 

@@ -75,7 +75,7 @@ def _dense(
     elif kind is Kind.BOOL:
         dense.values = [_bools(chunk) for chunk in chunks]
     elif kind is Kind.BYTES:
-        wide = WITH_WIDE_OFFSETS.get(WITH_OFFSETS.get(type))
+        wide = WITH_WIDE_OFFSETS.get(WITH_OFFSETS.get(type))  # views are cast to large_string or large_binary
         _fill_strings(dense, chunks if wide is None else [chunk.cast(wide) for chunk in chunks])
     elif kind is Kind.LIST:
         lists = [_offsets_and_items(chunk) for chunk in chunks]
@@ -113,7 +113,8 @@ def _fill_strings(dense: Dense[HostParts], chunks: Sequence[pa.Array]) -> None:
     offsets = [_offsets(chunk) for chunk in chunks]
     dense.values = _Offsets(offsets)
     dense.data = [_bytes(chunk, 2)[part[0] : part[-1]] for chunk, part in zip(chunks, offsets, strict=True)]
-    # If all strings are short, scattering them adds nothing to the target's heap. Only a small column is checked.
+    # Strings that all fit in their rows need no heap, so scattering them into another column adds no segment to it.
+    # Only a small column is checked, since those are what programs scatter again and again.
     dense.all_inline = dense.length <= 2**16 and all(np.diff(part).max(initial=0) <= INLINE_BYTES for part in offsets)
 
 

@@ -26,6 +26,7 @@ Numbers = tuple[Buffer, tuple[int, ...], np.dtype[Any]]
 
 
 def as_numbers(call: Call, type: pa.DataType, data: TableData, fill_null: Any) -> Numbers:
+    """Numbers, or fixed-size lists of them, as an array with an axis for each size. Nulls become `fill_null`."""
     dtype = number_dtype(item_type(type))
     if dtype is None:
         raise TypeError(f"an array holds numbers or bools, not {type}")
@@ -38,6 +39,7 @@ def as_numbers(call: Call, type: pa.DataType, data: TableData, fill_null: Any) -
 def lists_as_numbers(
     call: Call, type: pa.DataType, data: TableData, fill_null: Any, width: int | None, pad: Any
 ) -> Numbers:
+    """Lists as rows of `width` items. With a `pad`, short ones are filled and long ones cut; without, both fail."""
     items_type = storage_type(type).value_type if not pa.types.is_map(storage_type(type)) else type
     if (dtype := number_dtype(items_type)) is None:
         raise TypeError(f"an array holds numbers or bools, not {items_type}")
@@ -46,7 +48,7 @@ def lists_as_numbers(
     (view,) = data.acquire_columns(call)
     fit = ListFit.EXACT if pad is None else ListFit.ANY_LENGTH
     padding = None
-    if pad is not None:
+    if pad is not None:  # a column that repeats the pad supplies the items that short lists lack
         value = Storage(1, dtype.itemsize, upload(call, exact_array(pad, dtype).reshape(1)))
         padding = gather_rows(
             call, TableData.from_storages(call, 1, [value]), Indices.implied(data.length * width, ALL_ZERO)
@@ -69,7 +71,8 @@ def decimals_to_integers(call: Call, decimals: TableData) -> TableData:
 
 def integers_to_decimals(call: Call, integers: TableData, type: pa.DataType) -> TableData:
     """The reverse of `decimals_to_integers`. A value with too many digits is an error."""
-    return _resized(call, integers, type.byte_width, 10**type.precision if type.precision < 19 else 0)
+    bound = 10**type.precision if type.precision < 19 else 0  # 0 turns the check off, since any int64 fits 19 digits
+    return _resized(call, integers, type.byte_width, bound)
 
 
 def _resized(call: Call, integers: TableData, width: int, bound: int = 0) -> TableData:

@@ -11,7 +11,8 @@ ABI struct Source {
   u64 validity;  // a bit address, or 0 if no row is null
 };
 
-// A new flat column, as byte offsets from the launch's `base`. Its validity starts at a word, or is -1 for none.
+// A new flat column, as byte offsets from the `base` in the kernel's arguments.
+// Its validity starts at a word, or is -1 for none.
 ABI struct Output {
   i64 values;
   i64 validity;
@@ -20,6 +21,7 @@ ABI struct Output {
 
 // One lane copies one value of any width. A null `from` writes zeros.
 INLINE void copy_value(u8* to, const u8* from, int width) {
+  // This copies in the widest integer that divides `width`. `zero` is there to carry that type.
   with_unit(unit_of(width), [&](auto zero) {
     using T = decltype(zero);
 #pragma unroll 1

@@ -15,6 +15,7 @@ class EncodingInfo(NamedTuple):
     traits: int
 
 
+# The host library gives its table as one array of structs.
 (_rows,) = library.tables(library.function("encoding_table"), (), abi.dtype("EncodingInfo"))
 ENCODINGS = [
     EncodingInfo(

@@ -46,7 +46,7 @@ ABI struct Ancestor {
   u64* lists;            // two heap addresses for each list: where its items start and end
   u64 items_address;     // the heap address of the row group's first item
   i64 capacity;          // how many items the row group has room for
-  u64* items;            // one more than the number of items that the first leaf to finish counted; others must agree
+  u64* items;            // the number of items plus 1, or 0 until a leaf has counted them; later leaves must agree
   i32 definition_level;  // the lowest at which this node is not null
   i32 is_list;
 };
@@ -61,7 +61,7 @@ ABI struct Chunk {
   i64 rows;
   i64 declared_bytes;  // its uncompressed size, which writers get wrong
   i32 codec;
-  i32 unreadable_reason;
+  i32 unreadable_reason;  // an `UnreadableReason` (see footer.h)
   // These come from the schema and the options.
   i32 physical;
   i32 physical_width;  // the bytes of a stored value; 0 for BOOLEAN and BYTE_ARRAY
@@ -109,7 +109,7 @@ ABI struct Page {
   // These are set by read/load.h and read/decode.h.
   const u8* data;          // its uncompressed body on the device
   u64 address;             // the heap address of `data`, if string views point into the page
-  i64* counts;             // under lists, its entries at each depth; `scan_pages` turns them into its first entries
+  i64* counts;             // under lists, its entries at each depth; after `scan_pages`, those of earlier pages
   ChainSection* sections;  // used if several warps share its PLAIN byte arrays
   i64 chunk;               // an index into `DecodeArgs::chunks`
   // The host sets these as if no value were null, and the kernels in levels.cu correct them.

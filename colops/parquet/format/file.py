@@ -23,6 +23,7 @@ class File(ABC):
     def attach(self, chunks: NDArray[Any]) -> Any:
         """Makes the chunks readable by the host library. A file in memory turns their offsets into addresses.
 
+        `chunks` is an array of `Chunk` structs, which this changes in place.
         Returns an object that the caller must keep for as long as it uses the addresses.
         """
         return None
