@@ -1,7 +1,7 @@
 """`filters=`: skips files and row groups that cannot match, and then keeps exactly the rows that do."""
 
 import struct
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -16,7 +16,7 @@ from ...kernels.primitives.masks import true_positions
 from ...layout.storage import ColumnView, Storage
 from ...runtime.call import Call
 from ..format.descriptors import Conversion, Physical
-from ..format.footer import MinMax, SortOrder
+from ..format.footer import Footer, SortOrder
 from ..format.schema import Leaf
 from ..read.page_table import RowGroup
 from .dataset import Dataset, Name
@@ -26,30 +26,37 @@ def _is_term(item: Any) -> bool:
     return isinstance(item, (tuple, list)) and len(item) == 3 and isinstance(item[1], str)
 
 
-def _bounds(stored: MinMax, leaf: Leaf, order: int | None) -> tuple[Any, Any] | None:
-    """A chunk's least and greatest value, in the form of a term's literals. None if they cannot be trusted."""
-    is_signed = order in (Order.BY_SIGNED, Order.BY_FLOAT)
-    is_bytes = leaf.physical in (Physical.BYTE_ARRAY, Physical.FIXED_LEN_BYTE_ARRAY)
-    if stored.order != (SortOrder.SIGNED_ORDER if is_signed else SortOrder.UNSIGNED_ORDER):
-        return None
-    if stored.is_deprecated and (is_bytes or not is_signed):
-        return None
-    low, high = (_decode_statistic(value, leaf, order) for value in (stored.min, stored.max))
-    return (low, high) if low is not None and high is not None and low <= high else None  # a NaN fails the last test
+class _Statistics:
+    """Reads one leaf's least and greatest values from a footer, in the form of literals of that `order`."""
+
+    def __init__(self, footer: Footer, leaf: Leaf, order: int) -> None:
+        is_signed = order in (Order.BY_SIGNED, Order.BY_FLOAT)
+        is_bytes = leaf.physical in (Physical.BYTE_ARRAY, Physical.FIXED_LEN_BYTE_ARRAY)
+        self._footer, self._leaf, self._decode = footer, leaf.number, _decoder(leaf, order)
+        self._order = int(SortOrder.SIGNED_ORDER if is_signed else SortOrder.UNSIGNED_ORDER)
+        self._trusts_deprecated = is_signed and not is_bytes
+
+    def bounds(self, row_group: int) -> tuple[Any, Any] | None:
+        """None if they are absent or cannot be trusted."""
+        stored = self._footer.min_max(row_group, self._leaf)
+        if not stored or stored.order != self._order or (stored.is_deprecated and not self._trusts_deprecated):
+            return None
+        low, high = self._decode(stored.min), self._decode(stored.max)
+        return (low, high) if low is not None and high is not None and low <= high else None  # a NaN is not in order
 
 
-def _decode_statistic(stored: bytes, leaf: Leaf, order: int | None) -> Any:
-    """Returns None if it is malformed."""
+def _decoder(leaf: Leaf, order: int) -> Callable[[bytes], Any]:
+    """Returns a function that decodes one statistic, or gives None if it is malformed."""
+    width, is_signed = leaf.physical_width, order == Order.BY_SIGNED
     if order in (Order.BY_BYTES, Order.BY_VIEW):
-        return stored
+        return bytes
     if leaf.conversion == Conversion.FROM_BIG_ENDIAN:
-        is_whole = stored and leaf.physical_width in (0, len(stored))
-        return int.from_bytes(stored, "big", signed=True) if is_whole else None
-    if leaf.conversion != Conversion.AS_NUMBER or len(stored) != (leaf.physical_width or 1):
-        return None
+        return lambda data: int.from_bytes(data, "big", signed=True) if data and width in (0, len(data)) else None
+    if leaf.conversion != Conversion.AS_NUMBER:
+        return lambda data: None
     if order == Order.BY_FLOAT:
-        return struct.unpack("<f" if len(stored) == 4 else "<d", stored)[0]
-    return int.from_bytes(stored, "little", signed=order == Order.BY_SIGNED)
+        return lambda data: struct.unpack("<f" if width == 4 else "<d", data)[0] if len(data) == width else None
+    return lambda data: int.from_bytes(data, "little", signed=is_signed) if len(data) == (width or 1) else None
 
 
 class Filter:
@@ -66,6 +73,7 @@ class Filter:
         ):
             raise ValueError("filters must be a list of (column, operator, value), or a list of such lists")
         self._dataset = dataset
+        self._statistics: dict[tuple[Term, Footer], _Statistics | None] = {}
         self._alternatives = [[self._term(*term) for term in terms] for terms in given]
         self.names: list[Name] = list(dict.fromkeys(term.name for terms in self._alternatives for term in terms))
         # For each alternative, the numbers of the files that satisfy its terms on partition columns.
@@ -99,14 +107,19 @@ class Filter:
         ]
 
     def _may_match(self, term: Term, group: RowGroup) -> bool:
-        if term.order is None or term.name in self._dataset.partitions:
-            return True
-        node = self._dataset.tree(group.footer).find(term.name)
-        if node is None or node.leaf is None or node.field.type != term.type:
-            return True
-        stored = group.footer.min_max(group.number, node.leaf.number)
-        bounds = stored and _bounds(stored, node.leaf, term.order)
+        if (key := (term, group.footer)) not in self._statistics:
+            self._statistics[key] = self._find_statistics(*key)
+        statistics = self._statistics[key]
+        bounds = statistics.bounds(group.number) if statistics else None
         return not bounds or term.may_hold(*bounds)
+
+    def _find_statistics(self, term: Term, footer: Footer) -> _Statistics | None:
+        if term.order is None or term.name in self._dataset.partitions:
+            return None
+        node = self._dataset.tree(footer).find(term.name)
+        if node is None or node.leaf is None or node.field.type != term.type:
+            return None
+        return _Statistics(footer, node.leaf, term.order)
 
     def apply(self, call: Call, table: Table, names: Sequence[Name], kept_columns: int) -> Table:
         """Returns the passing rows of the first `kept_columns` columns. `names` has a name for every column. Waits."""
