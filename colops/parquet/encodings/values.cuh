@@ -178,16 +178,22 @@ struct PageDecoder {
     });
   }
 
+  template <class Get> INLINE void write_int96(const TileWriter& tile, Get get) const {
+    i64 ticks_per_day = chunk.ticks_per_day;
+    tile.write_each([&](u8* place, int rank) {
+      Int96 time(get(rank).at);
+      i64 ticks;
+      if (!time.to_ticks(ticks_per_day, ticks)) fail(report, INT96_OUT_OF_RANGE, page.place, time.days), ticks = 0;
+      *(i64*)place = ticks;
+    });
+  }
+
   // Writes the `StoredValue` get(rank) to each slot of a column of fixed width, by the chunk's conversion.
   template <class Get> INLINE void write_bytes(const TileWriter& tile, Get get) const {
+    if (chunk.conversion == FROM_INT96) return write_int96(tile, get);
     tile.write_each([&](u8* place, int rank) {
       StoredValue bytes = get(rank);
-      if (chunk.conversion == FROM_INT96) {
-        Int96 time(bytes.at);
-        if (time.to_ticks(chunk.ticks_per_day, *(i64*)place)) return;
-        fail(report, INT96_OUT_OF_RANGE, page.place, time.days);
-        zero_value(place, width);
-      } else if (chunk.conversion == FROM_BIG_ENDIAN && bytes.size) {
+      if (chunk.conversion == FROM_BIG_ENDIAN && bytes.size) {
         write_decimal(place, width, bytes);
       } else if (chunk.conversion == AS_BYTES && bytes.size == u32(width)) {
 #pragma unroll 1
