@@ -19,8 +19,6 @@ from ..kernels.primitives.indices import ALL_ZERO, Indices
 from ..layout.table_data import TableData
 from ..layout.types import Kind, kind_of, merge_types
 from ..runtime.call import Call
-from ..runtime.epochs import merge_producers
-from ..runtime.ordering import follow_producers
 from .inputs import arrays_as_tables, bare_array, read_indices, table_as_array
 
 Target = TypeVar("Target")
@@ -95,7 +93,6 @@ class _Scatter:
             has_nulls = column._data.columns[0].storage.validity is not None
             fields[number] = field.with_type(column.type).with_nullable(field.nullable or has_nulls)
             columns.append(column._data)
-        follow_producers(self.call, merge_producers(*(rows.producers for rows in columns)))
         new = TableData(self.call.device, self.indices.length, (), [rows.columns[0] for rows in columns])
         changed = self._run(target._data.select(numbers), new)
 

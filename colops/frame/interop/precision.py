@@ -39,7 +39,6 @@ def converted_upload(call: Call, array: Any, dtype: np.dtype[Any]) -> Buffer:
 def converted_download(call: Call, source: Buffer, given: np.dtype[Any], wanted: np.dtype[Any]) -> NDArray[Any]:
     """Downloads floats of the dtype `given` as an array of `wanted`. Waits."""
     count = source.size // given.itemsize
-    call.memory.use(source)
     if temporary := call.memory.allocate_if_free(count * wanted.itemsize):
         return download(call, [convert_floats(call, source, temporary)])[0].view(wanted)
     call.stats.host_conversions += 1

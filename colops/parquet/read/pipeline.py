@@ -148,7 +148,6 @@ class ResidentPages:
         self._heaps, self.buffers = streams.strings.heaps, list(streams.strings.buffers)
         streams.load_batches(on_loaded=lambda load: self.buffers.append(load.scratch))
         streams.join()
-        call.memory.use_all(self.buffers)
         self._pins = [call.memory.pin(buffer) for buffer in self.buffers]  # the page table has their addresses
         page_table.release_files()
 
