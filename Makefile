@@ -6,7 +6,7 @@ SOURCES := $(shell find colops -name '*.cu' -o -name '*.cuh' -o -name '*.h' -o -
 # The extra that suits the NVIDIA driver, if there is one.
 CUDA := $(shell nvidia-smi 2>/dev/null | sed -nE 's/.*CUDA Version: 12\..*/cuda12/p; s/.*CUDA Version: 1[3-9]\..*/cuda13/p')
 
-.PHONY: build demo test lint fibers fuzz sanitize docs nvrtc benchmarks wheel
+.PHONY: build demo test lint fibers simulate fuzz sanitize docs nvrtc benchmarks wheel
 
 build: .venv/built
 
@@ -23,6 +23,10 @@ lint: build .venv/dev
 
 fibers: build .venv/test
 	$(BIN)/python tests/fibers/run.py -q
+
+simulate: build .venv/test
+	$(BIN)/python -m pytest -q --simulate=0 tests/runtime tests/copying/test_capture.py
+	$(BIN)/python -m pytest -q --simulate=0,1,2,3 -m ordering
 
 fuzz: build .venv/test .venv/fuzz
 	$(BIN)/python tests/fuzz/run.py --runs $(RUNS)

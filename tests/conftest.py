@@ -129,3 +129,33 @@ def xp(context):
 def tiny_cache(context, monkeypatch):
     """Sends small tables down the paths that are meant for large ones."""
     monkeypatch.setattr(find_device(context.device), "cache_bytes", 512)
+
+
+@pytest.fixture
+def new_context():
+    """Makes contexts on idle streams that wait for no other."""
+
+    def make(**options):
+        made = colops.Context("cuda", "new", **options)
+        made.synchronize()
+        return made
+
+    return make
+
+
+@pytest.fixture
+def first(new_context):
+    return new_context()
+
+
+@pytest.fixture
+def second(new_context):
+    return new_context()
+
+
+@pytest.fixture
+def rows(xp):
+    """0 to 999 on the device, ready for any stream. Indices from the host would make a call follow their upload."""
+    made = xp.arange(1000)
+    colops.synchronize()
+    return made

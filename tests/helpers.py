@@ -6,11 +6,13 @@ import gc
 import io
 import struct
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+
+import colops
 
 FLAT_TYPES = [
     pa.bool_(),
@@ -200,3 +202,22 @@ def _held_by_spinning(stream):
     finally:
         flags[0] = 1
         stream.synchronize()
+
+
+def using(context):
+    """Like `with context`, but leaving does not wait, so the block's work may still be queued after it."""
+    return context._made_current()
+
+
+def overwrite_free_blocks(context, size):
+    """Takes the blocks of this size that the pool offers on the context's stream, writes to them, and waits."""
+    with context:
+        colops.concat([context.array_module.full(size, -1, "int8") for _ in range(8)])
+
+
+def spill_all(context):
+    """Takes the whole `memory_limit` of the context for a moment, so that every block which may spill does."""
+    with context, suppress(MemoryError):
+        taken = []
+        while True:
+            taken.append(colops.concat([context.array_module.full(1000, -1)]))  # an array cannot spill

@@ -71,6 +71,7 @@ def test_a_column_used_on_another_stream_is_ordered_and_kept_alive(xp):
     first.synchronize()
 
 
+@pytest.mark.ordering
 def test_an_upload_is_not_reused_while_an_array_over_it_is_in_use(context, xp):
     (colops.column(np.arange(1000)).to_array() + 0).get()
     with held(context.stream):
@@ -140,6 +141,7 @@ def test_kernels_outlast_cupys_own_cache(xp):
     assert rows_of(colops.gather(column, [1, 0])) == [1, 2]
 
 
+@pytest.mark.ordering
 def test_a_stream_chosen_with_use_stays_current(xp):
     def run():
         stream = xp.cuda.Stream(non_blocking=True).use()
@@ -173,6 +175,7 @@ def test_threads_that_come_and_go_use_the_same_streams(xp):
     assert 2 <= len(used) <= 4
 
 
+@pytest.mark.ordering
 def test_a_new_stream_is_neither_in_use_nor_busy(xp):
     kept, busy = (colops.Context("cuda", "new").stream for _ in range(2))
     taken = {kept.ptr, busy.ptr}
@@ -198,6 +201,7 @@ def test_a_table_does_not_keep_every_stream_that_used_it(xp):
 
 
 @pytest.mark.parametrize("as_array", [False, True], ids=["by a call", "by an array"])
+@pytest.mark.ordering
 def test_a_stream_whose_context_is_gone_still_holds_what_it_reads(xp, as_array):
     slow, rows = xp.cuda.Stream(non_blocking=True), xp.arange(1000)
     for hold in (False, True):  # the first round warms up
@@ -218,6 +222,7 @@ def test_a_stream_whose_context_is_gone_still_holds_what_it_reads(xp, as_array):
                 with slow:
                     xp.add(array, 0, out=copy)
                 del array
+                use_elsewhere(column)
             else:
                 with colops.Context("cuda", slow)._made_current():
                     colops.scatter(copy, rows, column.to_array(), inplace=True)
