@@ -102,7 +102,13 @@ def test_an_abandoned_read_keeps_what_its_batches_write_to(first, check_no_late_
     check_no_late_writes()
 
 
-def test_loaded_pages_are_decoded_after_their_load_and_outlast_that(batch_bytes, first, second):
+def test_loaded_pages_are_decoded_after_their_load(batch_bytes, first):
+    with first:
+        table = colops.decode_pages(colops.ParquetFile(FILES["plain"]).load_pages())
+        assert_same(table, pyarrow_reads(FILES["plain"]))
+
+
+def test_dropped_pages_outlast_their_decoding(batch_bytes, first, second):
     with using(first):
         pages = colops.ParquetFile(FILES["plain"]).load_pages()
     with using(second):
