@@ -11,7 +11,8 @@ ON_CPU, ON_CUDA, PINNED, MANAGED = 1, 2, 3, 13
 READABLE_BY_GPU = (ON_CUDA, PINNED, MANAGED)
 SCHEMA_BYTES = 72  # the size of an `ArrowSchema`
 
-_Release = CFUNCTYPE(None, c_void_p)
+# This keeps the GIL, as a capsule's destructor does. pylibcudf's `release` drops a Python object without taking it.
+_Release = ctypes.PYFUNCTYPE(None, c_void_p)
 
 
 class _Array(ctypes.Structure):

@@ -108,17 +108,18 @@ class CudaStream(Stream):
         self.ref.cupy_stream.synchronize()
 
     def is_current(self) -> bool:
-        number = self.device.number
+        number = self.device.local.number
         return get_current_stream(number).ptr == self.handle.ptr and runtime.getDevice() == number
 
     def made_current(self) -> StreamChoice:
-        return StreamChoice(self.device.number, self.handle)
+        return StreamChoice(self.device.local.number, self.handle)
 
 
 class _PerThread(threading.local):
-    """What a thread keeps on one device. Making it is what binds the thread to the device."""
+    """What a thread keeps on one device. Its first use of any of this binds it to the device, as the driver needs."""
 
     def __init__(self, number: int) -> None:
+        self.number = number
         with cupy.cuda.Device(number):
             runtime.setDevice(number)
             self.event = _event()
@@ -187,9 +188,9 @@ class Cuda(Device):
             for_each(self._module, paths)
 
     def stream(self, handle: Any = None) -> Stream:
-        self.local.event  # noqa: B018 (reading it binds this thread to the device)
+        number = self.local.number
         if handle is None:
-            handle = get_current_stream(self.number)
+            handle = get_current_stream(number)
         elif not isinstance(handle, cupy.cuda.Stream):
             if not hasattr(handle, "__cuda_stream__"):
                 raise TypeError(f'a stream is "new" or an object with __cuda_stream__, not {handle!r}')

@@ -14,6 +14,7 @@ from helpers import ALL_TYPES, assert_same, pyarrow_reads, random_table, rows_of
 
 import colops
 from colops.frame.interop import precision
+from colops.runtime.devices.discovery import find_device
 from colops.runtime.memory import spill_file
 
 KIB = 1024
@@ -22,6 +23,7 @@ KIB = 1024
 @pytest.fixture
 def limited(context, tmp_path):
     def make(limit, host_limit=None):
+        find_device(context.device).release_cached()  # or the context would do it, and count a wait
         return colops.Context(context.device, memory_limit=limit, host_limit=host_limit, spill_folder=tmp_path)
 
     return make
