@@ -118,22 +118,19 @@ class _Graph:
 
         self._recording = recording = Recording(call)
         self._result = recording.record(lambda: function(*arguments))
-        self._outputs = [frame._data for frame in _frames_in(self._result)]
+        results = [frame._data for frame in _frames_in(self._result)]
+        # A replay produces these. A table that the function only refers to stays good even if a replay fails.
+        self._outputs = [data for data in results if not all(map(self._is_referred_to, FlatTable(call, data).storages))]
         self._changed_inputs = [
             number
             for number, copy in enumerate(self._copies)
             if any(tables_overlap(copy.acquire(call), written) for written in recording.written)
         ]
         self.writes_in_place = bool(recording.written)
-        outputs = {storage for part in self._outputs for storage in FlatTable(call, part).storages}
+        outputs = {storage for part in results for storage in FlatTable(call, part).storages}
         read = {storage for flat in recording.read for storage in flat.storages}
         # A table that the function refers to, writes to and returns is not the graph's own, and keeps its heap.
-        referred_to = {
-            storage
-            for flat in recording.written
-            for storage in flat.storages
-            if storage not in self._storages and recording.is_from_outside(storage.own_buffers())
-        }
+        referred_to = set(filter(self._is_referred_to, (s for flat in recording.written for s in flat.storages)))
         # Each output that may hold rows of inputs, with its own segments and those inputs' numbers in `_storages`.
         self._marked_outputs: list[tuple[Storage, Heap, list[int]]] = []
         for storage in outputs | read:
@@ -145,6 +142,11 @@ class _Graph:
         # Storages that the function refers to, with the validity and the heap that its kernels were given.
         constants = read - {storage for storage, _, _ in self._marked_outputs}
         self._constants: list[tuple[Storage, Any, Heap]] = [(s, s.validity, s.heap) for s in constants]
+
+    def _is_referred_to(self, storage: Storage) -> bool:
+        """Whether it is neither an input nor made by the function."""
+        buffers = list(storage.own_buffers())
+        return bool(buffers) and storage not in self._storages and self._recording.is_from_outside(buffers)
 
     def _heaps_of(self, inputs: list[FlatTable]) -> list[Heap]:
         return [storage.heap for flat in inputs for storage in flat.storages]

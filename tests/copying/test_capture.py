@@ -98,3 +98,13 @@ def test_a_replay_is_one_graph_that_overwrites_its_outputs(context, xp):
     assert captured(xp.array([1]))[-1] is first
     assert context.stats.launches - before == 3 and len(calls) == 1
     assert rows_of(first) == [20]
+
+
+def test_a_failed_replay_leaves_the_table_that_it_writes_to_usable(xp):
+    target = colops.column([0, 0, 0])
+    write = colops.capture(lambda rows: colops.scatter(target, rows, 7, inplace=True), xp.asarray([0]))
+    write(xp.asarray([9]))
+    with pytest.raises(colops.OutOfBoundsError):
+        colops.synchronize()
+    assert rows_of(target)[1:] == [0, 0]
+    assert rows_of(write(xp.asarray([2])))[1:] == [0, 7]
