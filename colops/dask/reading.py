@@ -6,10 +6,10 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
+from ..parquet.opening import open_dataset
 from ..parquet.read.page_table import RowGroup
 from ..parquet.reader import Decompress, Reader
-from ..parquet.scan.dataset import Dataset
-from ..parquet.scan.files import find_files
+from ..parquet.scan.dataset import Dataset, SchemaOptions
 from ..runtime.call import Call
 from .partitions import Partitions, delayed_task
 
@@ -36,7 +36,7 @@ def read_parquet(
         not isinstance(one, (str, os.PathLike)) for one in (source if isinstance(source, (list, tuple)) else [source])
     ):
         raise TypeError("workers read paths and URLs, not bytes or file objects")
-    dataset = Dataset(find_files(source), int96_unit=coerce_int96_timestamp_unit)
+    dataset = open_dataset(source, SchemaOptions(coerce_int96_timestamp_unit))
     names = columns if isinstance(columns, str | None) else list(columns)
     reader = Reader(dataset, names, filters, decompress, verify_checksums)
     options = (names, reader.filter and reader.filter.as_tuples(), decompress, verify_checksums)
@@ -53,10 +53,10 @@ class _Batch:
         self._files = [dataset.files[number] for number in numbers]
         self._partitions = {name: values.take(numbers) for name, values in dataset.partitions.items()}
         self._places = [(numbers.index(group.file_number), group.number) for group in groups]
-        self._options, self._int96_unit = options, dataset.int96_unit
+        self._options, self._schema_options = options, dataset.options
 
     def read(self) -> Any:
         with Call("read_parquet") as call:
-            dataset = Dataset(self._files, self._partitions, int96_unit=self._int96_unit)
+            dataset = Dataset(self._files, self._schema_options, self._partitions)
             groups = [RowGroup(dataset.footer(file), number, file) for file, number in self._places]
             return Reader(dataset, *self._options).read(call, groups)

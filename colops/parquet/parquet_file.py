@@ -10,12 +10,12 @@ import pyarrow as pa
 from ..frame.table import Table
 from ..layout.table_data import TableData
 from ..runtime.call import Call
+from .opening import open_dataset
 from .read import pipeline
 from .read.page_table import RowGroup
 from .read.pipeline import Progress
 from .reader import Decompress, Reader
-from .scan.dataset import Dataset
-from .scan.files import find_files
+from .scan.dataset import SchemaOptions
 from .scan.selection import Selection
 
 
@@ -30,7 +30,7 @@ class ParquetFile:
     """
 
     def __init__(self, source: Any, *, coerce_int96_timestamp_unit: str | None = None) -> None:
-        self._dataset = Dataset(find_files(source), int96_unit=coerce_int96_timestamp_unit)
+        self._dataset = open_dataset(source, SchemaOptions(coerce_int96_timestamp_unit))
         self._groups = self._dataset.row_groups()
 
     @property

@@ -7,9 +7,9 @@ from typing import Any
 
 from ..frame.table import Table
 from ..runtime.call import Call
+from .opening import open_dataset
 from .reader import Decompress, Reader
-from .scan.dataset import Dataset
-from .scan.files import find_files
+from .scan.dataset import SchemaOptions
 
 
 def read_parquet(
@@ -45,7 +45,7 @@ def read_parquet(
     2
     """
     with Call("read_parquet") as call:
-        dataset = Dataset(find_files(source), int96_unit=coerce_int96_timestamp_unit)
+        dataset = open_dataset(source, SchemaOptions(coerce_int96_timestamp_unit))
         reader = Reader(dataset, columns, filters, decompress, verify_checksums)
         groups = reader.row_groups(row_groups)
         with reader.progress_bar(groups, progress) as advance:

@@ -70,7 +70,7 @@ class Reader:
         table = selection.assemble(call, decoded)
         if self.filter is None:
             return table
-        return self.filter.apply(call, table, self._names or self._dataset.schema.names, self._result_columns)
+        return self.filter.apply(call, table, groups, self._names or self._dataset.schema.names, self._result_columns)
 
     @contextmanager
     def progress_bar(self, groups: list[RowGroup], is_wanted: bool) -> Iterator[Progress]:

@@ -9,8 +9,8 @@ from helpers import ALL_TYPES, random_array, random_table, to_parquet
 
 import colops
 from colops.native import abi
-from colops.parquet.scan.dataset import Dataset
-from colops.parquet.scan.files import find_files
+from colops.parquet.opening import open_dataset
+from colops.parquet.scan.dataset import SchemaOptions
 from colops.parquet.scan.selection import Selection
 from colops.runtime.call import Call
 
@@ -50,7 +50,7 @@ def _written(values, number, shape, encoding, codec, **options):
     options |= {"store_decimal_as_integer": number in (5, 6), "use_deprecated_int96_timestamps": True}
     options |= {"compression": codec, "use_dictionary": not encoding, "column_encoding": encoding}
     data = to_parquet(pa.table([values], pa.schema([_field(TYPES[number], shape)])), **options)
-    dataset = Dataset(find_files(data))
+    dataset = open_dataset(data, SchemaOptions())
     with Call("seed") as call:
         page_table = Selection(dataset, None, dataset.row_groups()).by_schema[0].read_page_table(call, "host")
     (chunk,), first, last = page_table.chunks, page_table.pages[0], page_table.pages[-1]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -22,6 +22,12 @@ from .hive import partition_columns
 Name = str | tuple[str, ...]
 
 
+class SchemaOptions(NamedTuple):
+    """The arguments of a read that decide its schema."""
+
+    int96_unit: str | None = None
+
+
 class Dataset:
     """Only the first footer is read at once, and the others when they are needed.
 
@@ -29,11 +35,11 @@ class Dataset:
     """
 
     def __init__(
-        self, files: list[File], partitions: dict[str, pa.Array] | None = None, *, int96_unit: str | None = None
+        self, files: list[File], options: SchemaOptions, partitions: dict[str, pa.Array] | None = None
     ) -> None:
-        if int96_unit not in (None, *TICKS_PER_DAY):
-            raise ValueError(f'coerce_int96_timestamp_unit is "s", "ms", "us", "ns" or None, not {int96_unit!r}')
-        self.files, self.int96_unit = files, int96_unit or "ns"
+        if (unit := options.int96_unit) not in (None, *TICKS_PER_DAY):
+            raise ValueError(f'coerce_int96_timestamp_unit is "s", "ms", "us", "ns" or None, not {unit!r}')
+        self.files, self.options = files, options
         self._footers: dict[int, Footer] = {}
         self._trees: dict[bytes, SchemaTree] = {}
         self._metadata: dict[bytes, Any] = {}
@@ -52,7 +58,7 @@ class Dataset:
     def tree(self, footer: Footer) -> SchemaTree:
         """Returns a file's schema tree. Files with the first one's schema share its tree, and so are read together."""
         if (tree := self._trees.get(footer.schema_part)) is None:
-            tree = schema_tree_of(footer, self.int96_unit)
+            tree = schema_tree_of(footer, self.options.int96_unit or "ns")
             self._metadata[footer.schema_part] = tree.schema.metadata
             tree = next((other for other in list(self._trees.values())[:1] if other.equals(tree)), tree)
             self._trees[footer.schema_part] = tree

@@ -121,8 +121,13 @@ class Filter:
             return None
         return _Statistics(footer, node.leaf, term.order)
 
-    def apply(self, call: Call, table: Table, names: Sequence[Name], kept_columns: int) -> Table:
-        """Returns the passing rows of the first `kept_columns` columns. `names` has a name for every column. Waits."""
+    def apply(
+        self, call: Call, table: Table, groups: list[RowGroup], names: Sequence[Name], kept_columns: int
+    ) -> Table:
+        """Returns the passing rows of the first `kept_columns` columns. Waits.
+
+        The table has all the rows of `groups`, and `names` has a name for each of its columns.
+        """
         rows, state = table._data, call.memory.allocate(len(table), fill=0)
         for terms in self._alternatives:
             for term in terms:
