@@ -1,0 +1,57 @@
+"""`TableLog`: what the log of a Delta or Iceberg table says about a list of its data files."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+# Keys in the metadata of the fields of `TableLog.stored_schema`, at any depth.
+FIELD_ID = b"PARQUET:field_id"  # if present, the field is matched by this id in files that have ids
+OTHER_NAMES = b"colops:names"  # a JSON list: all the names that the field may have in a file without ids
+
+
+class ColumnStatistics(NamedTuple):
+    """Each array has a row for each file, which is null where the log does not say.
+
+    The bounds have the column's type. They need not be values of the column, and do not cover NaN.
+    """
+
+    least: pa.Array
+    greatest: pa.Array
+    null_counts: pa.Array
+
+
+@dataclass(frozen=True)
+class TableLog:
+    """Files are numbered as in the list that comes with the log. It pickles."""
+
+    name: str  # the table's, for messages
+    schema: pa.Schema  # the result's, partition columns included
+    stored_schema: pa.Schema  # the same fields, with the names and ids that they have in files
+    # For some columns, each file's value where it lacks the column: a partition value or a default.
+    partitions: dict[str, pa.Array] = field(default_factory=dict)
+    # The columns whose value is the one in `partitions` for every row, even in a file that stores them.
+    constant: frozenset[str] = frozenset()
+    row_counts: pa.Array | None = None  # deleted rows included
+    statistics: dict[tuple[str, ...], ColumnStatistics] = field(default_factory=dict)  # by the path through structs
+    # For each file with deletes, a bitmap with a 1 for each deleted row. Rows past its end are not deleted.
+    deleted: dict[int, NDArray[np.uint8]] = field(default_factory=dict)
+
+    def subset(self, files: Sequence[int]) -> TableLog:
+        """The log of those files alone, which are then numbered from 0."""
+        numbers = pa.array(files, pa.int64())
+        return replace(
+            self,
+            partitions={name: values.take(numbers) for name, values in self.partitions.items()},
+            row_counts=None if self.row_counts is None else self.row_counts.take(numbers),
+            statistics={
+                path: ColumnStatistics(*(array.take(numbers) for array in arrays))
+                for path, arrays in self.statistics.items()
+            },
+            deleted={new: self.deleted[old] for new, old in enumerate(files) if old in self.deleted},
+        )
