@@ -1,9 +1,13 @@
+import shutil
 import sys
+import uuid
 from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+import s3_server
+import seaweed
 
 import colops
 from colops.kernels.primitives.ranges import Ranges
@@ -159,3 +163,24 @@ def rows(xp):
     made = xp.arange(1000)
     colops.synchronize()
     return made
+
+
+@pytest.fixture(scope="session")
+def seaweed_endpoint(tmp_path_factory):
+    if not (program := shutil.which("weed")):
+        pytest.skip("needs SeaweedFS's `weed` on the PATH")
+    with seaweed.running(program, tmp_path_factory.mktemp("seaweed")) as endpoint:
+        yield endpoint
+
+
+@pytest.fixture
+def s3(seaweed_endpoint):
+    """An empty folder on a real S3 server."""
+    return s3_server.Bucket(seaweed_endpoint, f"tests/{uuid.uuid4().hex}")
+
+
+@pytest.fixture
+def server():
+    """An S3 server that records requests, and fails them on demand."""
+    with s3_server.Server() as running:
+        yield running
