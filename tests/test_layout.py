@@ -19,11 +19,12 @@ LAYERS = [
     "native",
     *("runtime/devices", "runtime/memory", "runtime"),
     "layout",
-    *("kernels/primitives", "kernels/moves", "kernels/heaps", "kernels"),
+    *("kernels/primitives", "kernels/moves", "kernels/heaps", "kernels/casts", "kernels"),
     *("frame/interop", "frame"),
     "copying",
     "keys",
-    *("parquet/format", "parquet/encodings", "parquet/codecs", "parquet/read", "parquet/scan", "parquet"),
+    *("parquet/format", "parquet/encodings", "parquet/codecs", "parquet/read", "parquet/scan/fitting"),
+    *("parquet/scan", "parquet"),
     *("dask_receiving", "__init__", "dask"),
 ]
 SOURCES = sorted(path for path in PACKAGE.rglob("*") if path.suffix in (".py", ".cu", ".cuh", ".h", ".cpp"))

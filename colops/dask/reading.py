@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
+
+import pyarrow as pa
 
 from ..parquet.opening import open_dataset
 from ..parquet.read.page_table import RowGroup
@@ -23,6 +25,10 @@ def read_parquet(
     decompress: Decompress = "auto",
     verify_checksums: bool = False,
     coerce_int96_timestamp_unit: str | None = None,
+    schema: pa.Schema | Literal["union"] | None = None,
+    use_pandas_metadata: bool = False,
+    read_dictionary: Sequence[str] | None = None,
+    include_file_paths: str | None = None,
 ) -> Partitions:
     """A part for each batch that `ParquetFile.iter_batches` would give. Only footers are read now.
 
@@ -36,7 +42,10 @@ def read_parquet(
         not isinstance(one, (str, os.PathLike)) for one in (source if isinstance(source, (list, tuple)) else [source])
     ):
         raise TypeError("workers read paths and URLs, not bytes or file objects")
-    dataset = open_dataset(source, SchemaOptions(coerce_int96_timestamp_unit))
+    dataset = open_dataset(
+        source,
+        SchemaOptions(coerce_int96_timestamp_unit, schema, use_pandas_metadata, read_dictionary, include_file_paths),
+    )
     names = columns if isinstance(columns, str | None) else list(columns)
     reader = Reader(dataset, names, filters, decompress, verify_checksums)
     options = (names, reader.filter and reader.filter.as_tuples(), decompress, verify_checksums)
@@ -50,13 +59,12 @@ class _Batch:
 
     def __init__(self, dataset: Dataset, groups: list[RowGroup], options: tuple[Any, ...]) -> None:
         numbers = sorted({0, *(group.file_number for group in groups)})
-        self._files = [dataset.files[number] for number in numbers]
-        self._partitions = {name: values.take(numbers) for name, values in dataset.partitions.items()}
+        self._dataset = dataset.subset(numbers if dataset.files else [])
         self._places = [(numbers.index(group.file_number), group.number) for group in groups]
-        self._options, self._schema_options = options, dataset.options
+        self._options = options
 
     def read(self) -> Any:
         with Call("read_parquet") as call:
-            dataset = Dataset(self._files, self._schema_options, self._partitions)
+            dataset = self._dataset.subset(range(len(self._dataset.files)))  # so that this keeps no footer
             groups = [RowGroup(dataset.footer(file), number, file) for file, number in self._places]
             return Reader(dataset, *self._options).read(call, groups)

@@ -54,6 +54,20 @@ def metadata_without(schema: pa.Schema, names: Container[str]) -> Any:
     return schema.metadata | {b"pandas": json.dumps(described).encode()}
 
 
+def index_columns(schema: pa.Schema) -> list[str]:
+    """The columns of the schema that hold a pandas index."""
+    levels = (schema.pandas_metadata or {}).get("index_columns", ())
+    return [level for level in levels if isinstance(level, str) and level in schema.names]
+
+
+def pandas_dtypes(schema: pa.Schema) -> dict[str, str]:
+    """The name of the dtype that pandas recorded for each column."""
+    try:
+        return {entry.get("field_name"): str(entry["numpy_type"]) for entry in schema.pandas_metadata["columns"]}
+    except (ValueError, TypeError, KeyError, AttributeError):
+        return {}  # there is none, or pandas could not use it either
+
+
 def _range_index(schema: pa.Schema) -> _RangeIndex | None:
     metadata = schema.metadata
     return _parse_range_index(metadata[b"pandas"]) if metadata and b"pandas" in metadata else None

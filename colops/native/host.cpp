@@ -24,6 +24,7 @@ namespace colops {
 #include "warp.cuh"
 
 #include "../parquet/encodings/byte_stream_split.cu"
+#include "../kernels/casts/cast.cu"
 #include "../kernels/compare.cu"
 #include "../parquet/read/decode.h"
 #include "../parquet/encodings/delta_binary_packed.cu"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import pyarrow as pa
 
@@ -22,20 +22,34 @@ from .scan.selection import Selection
 class ParquetFile:
     """The footers of whatever `read_parquet` takes, read once, for reading it in parts.
 
-    `coerce_int96_timestamp_unit` is as in `read_parquet`.
+    The arguments are as in `read_parquet`.
 
     >>> file = colops.ParquetFile("trees.parquet")
     >>> file.num_rows, file.num_row_groups, file.schema.names
     (3, 2, ['name', 'height'])
     """
 
-    def __init__(self, source: Any, *, coerce_int96_timestamp_unit: str | None = None) -> None:
-        self._dataset = open_dataset(source, SchemaOptions(coerce_int96_timestamp_unit))
+    def __init__(
+        self,
+        source: Any,
+        *,
+        coerce_int96_timestamp_unit: str | None = None,
+        schema: pa.Schema | Literal["union"] | None = None,
+        use_pandas_metadata: bool = False,
+        read_dictionary: Sequence[str] | None = None,
+        include_file_paths: str | None = None,
+    ) -> None:
+        self._dataset = open_dataset(
+            source,
+            SchemaOptions(
+                coerce_int96_timestamp_unit, schema, use_pandas_metadata, read_dictionary, include_file_paths
+            ),
+        )
         self._groups = self._dataset.row_groups()
 
     @property
     def schema(self) -> pa.Schema:
-        """The first file's, and then any partition columns.
+        """As `schema=` gave it; or else the first file's, and then any partition columns.
 
         >>> colops.ParquetFile("trees.parquet").schema.names
         ['name', 'height']
@@ -61,7 +75,7 @@ class ParquetFile:
         return len(self._groups)
 
     def __repr__(self) -> str:
-        name = self._dataset.files[0].name
+        name = self._dataset.name
         return f"<colops.ParquetFile {name!r}: {self.num_rows:,} rows in {self.num_row_groups:,} row groups>"
 
     def iter_batches(

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, Literal
+
+import pyarrow as pa
 
 from ..frame.table import Table
 from ..runtime.call import Call
@@ -22,13 +24,23 @@ def read_parquet(
     verify_checksums: bool = False,
     progress: bool = False,
     coerce_int96_timestamp_unit: str | None = None,
+    schema: pa.Schema | Literal["union"] | None = None,
+    use_pandas_metadata: bool = False,
+    read_dictionary: Sequence[str] | None = None,
+    include_file_paths: str | None = None,
 ) -> Table:
     """Reads Parquet to a `Table` on the current device: the table that pyarrow's `read_table` gives.
 
     `source` is a path, a glob, a directory (with Hive partitions), a URL, bytes, a file object, or a
-    list of those; the first file gives the schema. `columns` are names, or dotted paths into structs.
+    list of those. `columns` are names, or dotted paths into structs, lists and maps.
     `row_groups` are numbered across the files, and come in the order asked. `filters` has pyarrow's
     tuple form, gives exact rows, and may name columns that are not selected.
+
+    The first file gives the schema, unless `schema` is a pyarrow schema, or "union" for every column of
+    every file. Each file is fitted to it: a missing field is null, and values are converted. One that
+    would change is a `ParquetError` at the next wait. As in pyarrow, `use_pandas_metadata=True` adds a
+    pandas index to `columns`, and `read_dictionary` names strings to read as dictionaries.
+    `include_file_paths` names one more column, of each row's file.
 
     `decompress` is "auto", "host" or "device", which still leaves the host any codec that the device
     lacks. "host" is the safe choice for Zstd and Gzip files that may be damaged. `verify_checksums=True`
@@ -45,7 +57,12 @@ def read_parquet(
     2
     """
     with Call("read_parquet") as call:
-        dataset = open_dataset(source, SchemaOptions(coerce_int96_timestamp_unit))
+        dataset = open_dataset(
+            source,
+            SchemaOptions(
+                coerce_int96_timestamp_unit, schema, use_pandas_metadata, read_dictionary, include_file_paths
+            ),
+        )
         reader = Reader(dataset, columns, filters, decompress, verify_checksums)
         groups = reader.row_groups(row_groups)
         with reader.progress_bar(groups, progress) as advance:

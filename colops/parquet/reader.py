@@ -26,7 +26,7 @@ class Reader:
             raise TypeError(f"columns must be a list of names, such as [{columns!r}]")
         self._dataset, self._decompress, self._verify = dataset, decompress, verify_checksums
         self.filter = None if filters is None else Filter(dataset, filters)
-        self._names: list[Name] | None = None if columns is None else list(columns)
+        self._names: list[Name] | None = None if columns is None else dataset.names(columns)
         # Columns that only the filter needs are read after these, and dropped from the result.
         self._result_columns = len(dataset.schema if self._names is None else self._names)
         if self.filter:
@@ -56,8 +56,10 @@ class Reader:
             raise ValueError(f"max_bytes must be above 0, not {max_bytes}")
         batches: list[list[RowGroup]] = []
         used = 0
-        for group, size in _decoded_bytes(self.select([group for group in self.row_groups(chosen) if group.rows])):
-            used += size
+        groups = [group for group in self.row_groups(chosen) if group.rows]
+        sizes = dict(_decoded_bytes(self.select(groups)))
+        for group in groups:
+            used += (size := sizes[group])
             if used > max_bytes or not batches:
                 batches.append([])
                 used = size

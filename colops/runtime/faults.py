@@ -20,6 +20,7 @@ _WORDS: dict[str, tuple[type[ColopsError], str]] = {
     "WRONG_LIST_LENGTH": (DataError, "the list in {place} has {found} items, not {limit}"),
     "TOO_MANY_DIGITS": (DataError, "{found} in {place} is too large for the decimal type: it must be below {limit}"),
     "DECIMAL_OVERFLOW": (DataError, "the decimal in {place} does not fit in 64 bits"),
+    "VALUE_WOULD_CHANGE": (DataError, "a value would change in the conversion of {place}"),
     "LEVELS_END_EARLY": (ParquetError, "{place}: the levels end before the page's {limit} values do"),
     "LEVEL_TOO_HIGH": (ParquetError, "{place}: level {found} is above the column's maximum of {limit}"),
     "LEVELS_CONTRADICT": (ParquetError, "{place}: a level continues a list that has not begun"),
@@ -36,6 +37,11 @@ _WORDS: dict[str, tuple[type[ColopsError], str]] = {
         ParquetError,
         "{place}: an INT96 timestamp {found} days from 1970 does not fit the column's unit; "
         'pass a coarser coerce_int96_timestamp_unit, such as "us"',
+    ),
+    "INT96_ROUNDED": (
+        ParquetError,
+        "{place}: an INT96 timestamp is finer than the column's unit; "
+        "pass schema= with a finer one, or round it with coerce_int96_timestamp_unit",
     ),
     "BAD_COMPRESSED_DATA": (ParquetError, "{place}: the compressed data is damaged"),
     "WRONG_UNCOMPRESSED_SIZE": (ParquetError, "{place}: it decompresses to {found} bytes, not {limit}"),

@@ -30,6 +30,8 @@ struct Int96 {
     return -1e18 < error && error < 1e18;
   }
 
+  INLINE bool is_between_ticks(i64 ticks_per_day) const { return nanoseconds % (DAY_NANOSECONDS / ticks_per_day); }
+
  private:
   // Some writers give a time before 1970 as negative nanoseconds of the next day.
   INLINE void carry() {

@@ -77,8 +77,9 @@ struct TileWriter {
 };
 
 // A stored decimal is two's complement, highest byte first. Its bytes beyond the column's width only repeat the sign.
+// One of no bytes is zero.
 INLINE void write_decimal(u8* to, int width, StoredValue bytes) {
-  u32 sign = bytes[0] & 128 ? 255 : 0;
+  u32 sign = bytes.size && bytes[0] & 128 ? 255 : 0;
 #pragma unroll 1
   for (int word = 0; word < width; word += 4) {
     u32 value = 0;
@@ -184,6 +185,7 @@ struct PageDecoder {
       Int96 time(get(rank).at);
       i64 ticks;
       if (!time.to_ticks(ticks_per_day, ticks)) fail(report, INT96_OUT_OF_RANGE, page.place, time.days), ticks = 0;
+      if (chunk.refuses_rounding && time.is_between_ticks(ticks_per_day)) fail(report, INT96_ROUNDED, page.place);
       *(i64*)place = ticks;
     });
   }
@@ -193,7 +195,7 @@ struct PageDecoder {
     if (chunk.conversion == FROM_INT96) return write_int96(tile, get);
     tile.write_each([&](u8* place, int rank) {
       StoredValue bytes = get(rank);
-      if (chunk.conversion == FROM_BIG_ENDIAN && bytes.size) {
+      if (chunk.conversion == FROM_BIG_ENDIAN) {
         write_decimal(place, width, bytes);
       } else if (chunk.conversion == AS_BYTES && bytes.size == u32(width)) {
 #pragma unroll 1

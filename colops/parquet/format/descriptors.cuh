@@ -70,6 +70,7 @@ ABI struct Chunk {
   i32 conversion;
   i32 width;          // the bytes of a value in the output
   i64 ticks_per_day;  // for FROM_INT96, in the output's unit
+  i64 refuses_rounding;  // for FROM_INT96: a time between two ticks is an error
   i64 number;         // its index in the `PageTable`
   // These come from the page headers.
   i64 first_page;

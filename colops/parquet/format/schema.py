@@ -9,19 +9,18 @@ from __future__ import annotations
 import copy
 from collections import deque
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from ...errors import ParquetError
+from ...layout.cast_rules import GROUP_KINDS, LIST_KINDS, FieldNames, has_null_type
 from ...layout.types import Kind, fields_of, kind_of, storage_type, width_of
 from ...native import abi
 from .descriptors import Conversion, Physical
 from .footer import MAX_SCHEMA_DEPTH, Footer
 
-LIST_KINDS = (Kind.LIST, Kind.FIXED_LIST)
-
-_GROUP_KINDS = (Kind.STRUCT, *LIST_KINDS)
 # For extension and dictionary types the id does not give the width, so their conversions cannot be cached by it.
 _WRAPPER_TYPE_IDS = (pa.uuid().id, pa.dictionary(pa.int8(), pa.null()).id)
 _MAX_LIST_DEPTH = abi.constant("MAX_LIST_DEPTH")
@@ -41,6 +40,7 @@ class Leaf(NamedTuple):
     conversion: int
     width: int
     ticks_per_day: int
+    refuses_rounding: bool
     number: int  # among the file's leaves
     path: str
 
@@ -50,13 +50,17 @@ LEAF_FIELDS = Leaf._fields[: Leaf._fields.index("number")]
 
 
 class Node(NamedTuple):
-    """A field of the schema at any depth. A struct or a list has `children`, and anything else has a `leaf`."""
+    """A field of the schema at any depth. A struct or a list has `children`, and anything else has a `leaf`.
+
+    A field that the file does not store has neither, and its kind is NULL.
+    """
 
     field: pa.Field
     kind: Kind
     definition_level: int  # the lowest at which it is not null
     children: tuple[Node, ...]
     leaf: Leaf | None
+    cast_to: pa.DataType | None = None  # the type that its values are cast to once they are decoded
 
     def leaves(self) -> Iterator[Leaf]:
         if self.leaf:
@@ -94,18 +98,19 @@ class SchemaTree:
     def __init__(self, footer: Footer, int96_unit: str) -> None:
         parsed = footer.parsed_by_pyarrow(int96_unit)
         self._ticks_per_day = TICKS_PER_DAY[int96_unit]
-        self._file = footer.file.name
+        self.file = footer.file.name
         self._columns: dict[int, Node] = {}
         self._stored = parsed.schema
         self._conversions: dict[tuple[str, int, int], tuple[int, ...]] = {}  # a wide file has few distinct ones
         try:
             self.schema: pa.Schema = parsed.schema_arrow
-            self._fields = list(self.schema)
+            self.fields = list(self.schema)
             self._numbers: dict[str, list[int]] = {}  # of the columns with each name
             self._first_leaves = [0]  # the number of each column's first leaf
-            for number, field in enumerate(self._fields):
+            for number, field in enumerate(self.fields):
                 self._numbers.setdefault(field.name, []).append(number)
                 self._first_leaves.append(self._first_leaves[-1] + _count_leaves(field.type))
+            self.null_columns = {field.name for field in self.fields if has_null_type(field.type)}
         except (pa.ArrowException, OSError, ValueError, TypeError) as error:
             raise footer.error(f"the schema cannot be read: {error}") from error
         self.leaf_count = len(self._stored)
@@ -113,7 +118,15 @@ class SchemaTree:
             raise footer.error("the schema is damaged: its groups do not match its columns")
 
     def _error(self, message: str) -> ParquetError:
-        return ParquetError(f"{self._file}: {message}")
+        return ParquetError(f"{self.file}: {message}")
+
+    @cached_property
+    def names(self) -> FieldNames:
+        return FieldNames(self.schema.names)
+
+    @cached_property
+    def has_int96(self) -> bool:
+        return any(self._stored.column(number).physical_type == "INT96" for number in range(self.leaf_count))
 
     def equals(self, other: SchemaTree) -> bool:
         return bool(self.schema.equals(other.schema) and self._stored.equals(other._stored))
@@ -121,7 +134,7 @@ class SchemaTree:
     def column(self, number: int) -> Node:
         if number not in self._columns:
             leaves = iter(range(self._first_leaves[number], self._first_leaves[number + 1]))
-            self._columns[number] = self._node(self._fields[number], 0, 0, leaves)
+            self._columns[number] = self._node(self.fields[number], 0, 0, leaves)
         return self._columns[number]
 
     def find(self, name: str | Sequence[str]) -> Node | None:
@@ -133,7 +146,7 @@ class SchemaTree:
         node = self.column(numbers[0]) if numbers else None
         for part in path[1:]:
             if node and node.kind in LIST_KINDS:
-                raise self._error(f"{name!r} lies inside a list or a map; select {node.field.name!r} whole")
+                return None
             node = next((child for child in node.children if child.field.name == part), None) if node else None
         # A field taken out of its structs is null wherever one of them is.
         return (
@@ -146,8 +159,10 @@ class SchemaTree:
         size = width_of(type) if kind is Kind.FIXED else storage_type(type).list_size if kind is Kind.FIXED_LIST else 0
         if size > _LARGEST_FIXED_SIZE:
             raise self._error(f"{field.name!r} has a fixed size of {size:,}; the limit is {_LARGEST_FIXED_SIZE:,}")
-        if kind not in _GROUP_KINDS:
+        if kind not in GROUP_KINDS:
             return Node(field, kind, defined, (), self._leaf(next(leaves), type, defined, repetition))
+        if not _count_leaves(type):  # nothing says which rows of an empty group are null, and pyarrow gives nulls
+            return Node(field, Kind.NULL, 0, (), None, type)
         repeats = kind in LIST_KINDS
         children = (self._node(inner, defined + repeats, repetition + repeats, leaves) for inner in fields_of(type))
         return Node(field, kind, defined, tuple(children), None)
@@ -168,7 +183,9 @@ class SchemaTree:
             raise self._error(f"column {stored.path!r}: {error}") from None
         physical, physical_width, conversion, width = self._conversions[key]
         ticks = self._ticks_per_day
-        return Leaf(physical, physical_width, definition, repetition, conversion, width, ticks, number, stored.path)
+        return Leaf(
+            physical, physical_width, definition, repetition, conversion, width, ticks, False, number, stored.path
+        )
 
 
 _recent: deque[tuple[tuple[bytes, str], SchemaTree]] = deque(maxlen=8)
@@ -188,7 +205,7 @@ def schema_tree_of(footer: Footer, int96_unit: str) -> SchemaTree:
             _recent.appendleft((key, tree))
         return tree
     tree = copy.copy(tree)
-    tree._file = footer.file.name
+    tree.file = footer.file.name
     return tree
 
 
@@ -196,9 +213,7 @@ def _count_leaves(type: pa.DataType, depth: int = 2) -> int:
     """`depth` is the type's level in the file's schema, in which the root has 1."""
     if depth > MAX_SCHEMA_DEPTH:
         raise ValueError(f"it is nested deeper than the limit of {MAX_SCHEMA_DEPTH}")
-    if kind_of(type) not in _GROUP_KINDS:
+    if kind_of(type) not in GROUP_KINDS:
         return 1
-    if not storage_type(type).num_fields:
-        raise ValueError("it has a group with no columns")
     is_list = kind_of(type) in LIST_KINDS and not pa.types.is_map(storage_type(type))  # a map's field is a struct
     return sum(_count_leaves(field.type, depth + 1 + is_list) for field in fields_of(type))

@@ -16,8 +16,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...errors import ParquetError
+from ...kernels.casts.cast import cast_flat
 from ...kernels.heaps.dense import aligned_validity
 from ...kernels.heaps.heap import ListFit, addresses_from_codes, fixed_lists
+from ...layout.cast_rules import LIST_KINDS
 from ...layout.heap import Heap, merge_heaps, reserve_addresses
 from ...layout.storage import ColumnView, Storage, bitmap_bytes
 from ...layout.table_data import TableData
@@ -29,9 +31,10 @@ from ...runtime.sites import Places
 from ...runtime.transfers import upload
 from ..encodings.encoding_table import EncodingTrait, encodings_with
 from ..format.descriptors import copy_of, starts_of
-from ..format.schema import LIST_KINDS, Node
+from ..format.schema import Node
 from .header_faults import PageNames
 from .page_table import PageTable
+from .unstored import null_rows
 
 _ANCESTOR = abi.dtype("Ancestor")
 _DICTIONARY_ENCODINGS = encodings_with(EncodingTrait.USES_DICTIONARY)
@@ -48,6 +51,23 @@ class _ListNames:
     def __call__(self, row: int) -> str:
         group = bisect.bisect_right(self.starts, row) - 1
         return f"{self.pages.chunk(group * len(self.pages.columns) + self.leaf)}, row {row - self.starts[group]}"
+
+
+@dataclass(frozen=True, eq=False)
+class _CastNames:
+    """Puts a slot of a leaf in words, for a value that its cast would change."""
+
+    pages: PageNames
+    leaf: int
+    starts: NDArray[np.uint64]  # the first slot of each row group
+    node: Node
+
+    def __call__(self, slot: int) -> str:
+        group = int(np.searchsorted(self.starts, slot, "right")) - 1
+        return (
+            f"{self.pages.chunk(group * len(self.pages.columns) + self.leaf)}, from {self.node.field.type} to "
+            f'{self.node.cast_to}; pass schema= with a type that holds it, or schema="union"'
+        )
 
 
 class _Output:
@@ -187,11 +207,24 @@ class Outputs:
         return TableData.from_storages(call, self._page_table.rows, storages)
 
     def _storage(self, call: Call, output: _Output, heaps: Sequence[Heap]) -> Storage:
+        node = output.node
+        if node.cast_to is None:
+            return self._decoded(call, output, heaps)
+        if node.kind is Kind.NULL:
+            return null_rows(call, node.cast_to, output.length)
+        view = ColumnView(self._decoded(call, output, heaps))
+        names = _CastNames(self._page_table.names, output.first_leaf, output.starts, node)
+        call.name_places(Places(names, ParquetError))
+        return cast_flat(call, view, output.length, node.field.type, node.cast_to).storage
+
+    def _decoded(self, call: Call, output: _Output, heaps: Sequence[Heap]) -> Storage:
         node, length = output.node, output.length
         validity = output.validity if node.field.nullable else None
         if node.leaf and node.kind is not Kind.DICTIONARY:
             return Storage(length, output.width, output.values, validity, heaps[output.first_leaf])
-        children = tuple(self._storage(call, self._all[child], heaps) for child in output.children)
+        # A struct may have one child more than its type has fields, which was read only for its levels.
+        kept = output.children[: storage_type(node.field.type).num_fields]
+        children = tuple(self._storage(call, self._all[child], heaps) for child in kept)
         if node.kind is Kind.STRUCT:
             return Storage(length, validity=validity, children=children)
         if node.kind is Kind.DICTIONARY:

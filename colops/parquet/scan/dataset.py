@@ -1,97 +1,241 @@
-"""`Dataset`: one or many files seen as one table, with the first file's schema and Hive partitions."""
+"""`Dataset`: one or many files seen as one table, with one schema and with partition columns."""
 
 from __future__ import annotations
 
+import copy
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from ...errors import ParquetError
-from ...frame.table import no_such_column
+from ...frame.pandas_metadata import index_columns
 from ...native.threads import FETCH_THREADS, for_each
 from ..format.file import File
 from ..format.footer import Footer
-from ..format.schema import TICKS_PER_DAY, SchemaTree, schema_tree_of
+from ..format.schema import TICKS_PER_DAY, Node, SchemaTree, schema_tree_of
 from ..read.page_table import RowGroup
 from .files import FetchedFile
-from .hive import partition_columns
-
-# A column's name, a dotted path into structs, or such a path as a tuple.
-Name = str | tuple[str, ...]
+from .fitting.inference import union_of
+from .fitting.nodes import Misfit, StoredFields, field_in_structs, fit_node
+from .fitting.result_schema import Name as Name
+from .fitting.result_schema import Pruned, ResultSchema
+from .hive import FileValues
+from .table_log import TableLog
 
 
 class SchemaOptions(NamedTuple):
     """The arguments of a read that decide its schema."""
 
     int96_unit: str | None = None
+    schema: Any = None
+    use_pandas_metadata: bool = False
+    read_dictionary: Sequence[str] | None = None
+    include_file_paths: str | None = None
+
+    def checked(self) -> SchemaOptions:
+        if (unit := self.int96_unit) not in (None, *TICKS_PER_DAY):
+            raise ValueError(f'coerce_int96_timestamp_unit is "s", "ms", "us", "ns" or None, not {unit!r}')
+        if isinstance(self.schema, str) and self.schema != "union":
+            raise ValueError(f'schema is a pyarrow schema or "union", not {self.schema!r}')
+        if not isinstance(self.schema, pa.Schema | str | None):
+            raise TypeError(f'schema is a pyarrow schema or "union", not a {type(self.schema).__name__}')
+        if not isinstance(self.include_file_paths, str | None):
+            raise TypeError(f"include_file_paths is the name of a new column, not {self.include_file_paths!r}")
+        if self.read_dictionary is None:
+            return self
+        names = list(self.read_dictionary)
+        if isinstance(self.read_dictionary, str) or not all(isinstance(name, str) for name in names):
+            raise TypeError(f"read_dictionary must be a list of names, not {self.read_dictionary!r}")
+        return self._replace(read_dictionary=names)
 
 
 class Dataset:
-    """Only the first footer is read at once, and the others when they are needed.
+    """Footers are read when they are needed. With a log or a given schema, there may be no files.
 
-    Pass `partitions` if the files are part of a larger data set. Each array has a row for each of these files.
+    `partitions` has the columns by which whole files may be skipped. Each array has a row for each file.
     """
 
-    def __init__(
-        self, files: list[File], options: SchemaOptions, partitions: dict[str, pa.Array] | None = None
-    ) -> None:
-        if (unit := options.int96_unit) not in (None, *TICKS_PER_DAY):
-            raise ValueError(f'coerce_int96_timestamp_unit is "s", "ms", "us", "ns" or None, not {unit!r}')
-        self.files, self.options = files, options
+    def __init__(self, files: list[File], options: SchemaOptions, log: TableLog | None = None) -> None:
+        self.files, self.options, self.log = files, options.checked(), log
+        self.name = log.name if log else files[0].name if files else "the data set"
+        self._forget_footers()
+        if log and options.schema is not None:
+            raise ValueError(f"{log.name}: its log gives the schema, so schema= cannot be used")
+        self.follows_first_file = not log and options.schema is None
+        self.has_given_schema = is_given = bool(log) or isinstance(options.schema, pa.Schema)
+        schema = log.schema if log else options.schema if is_given else self.first_tree.schema
+        if isinstance(options.schema, str):
+            schema = pa.schema(union_of(self._distinct_trees()), schema.metadata)
+        self.file_values = FileValues(files, log)
+        schema = self.file_values.add_columns(schema, is_given, self._is_stored_in, options.include_file_paths)
+        nulls = self.first_tree.null_columns if self.follows_first_file else set()
+        dictionaries = () if isinstance(options.schema, pa.Schema) else self.options.read_dictionary or ()
+        self._result = ResultSchema(self.name, schema, log and log.stored_schema, dictionaries, nulls)
+
+    def _forget_footers(self) -> None:
         self._footers: dict[int, Footer] = {}
         self._trees: dict[bytes, SchemaTree] = {}
+        self._alike: dict[bytes, list[SchemaTree]] = {}
         self._metadata: dict[bytes, Any] = {}
-        self.first_tree = self.tree(self.footer(0))
-        stored = self.first_tree.schema
-        self.partitions = partition_columns(files, stored.names) if partitions is None else partitions
-        self.schema = stored
-        for name, values in self.partitions.items():
-            self.schema = self.schema.append(pa.field(name, values.type))
+        self._stored_fields: dict[SchemaTree, StoredFields] = {}
+
+    def subset(self, numbers: Sequence[int]) -> Dataset:
+        """Those files alone, with the columns that have been asked for so far. They must begin with the first file.
+
+        The result has no footers, and pickles.
+        """
+        part = copy.copy(self)
+        part.files, part.log = [self.files[number] for number in numbers], self.log and self.log.subset(numbers)
+        part.file_values = self.file_values.subset(numbers)
+        part._forget_footers()
+        vars(part).pop("first_tree", None)
+        return part
+
+    @property
+    def partitions(self) -> dict[str, pa.Array]:
+        return self.file_values.partitions
+
+    @cached_property
+    def schema(self) -> pa.Schema:
+        return self._result.settled(self._other_trees)
+
+    @property
+    def schema_metadata(self) -> Any:
+        """That of `schema`, for which other files may have to be read."""
+        return self._result.declared.metadata
+
+    # Footers and their schemas
 
     def footer(self, number: int) -> Footer:
         if number not in self._footers:
             self._footers[number] = Footer(self.files[number])
         return self._footers[number]
 
+    @cached_property
+    def first_tree(self) -> SchemaTree:
+        return self.tree(self.footer(0))
+
     def tree(self, footer: Footer) -> SchemaTree:
-        """Returns a file's schema tree. Files with the first one's schema share its tree, and so are read together."""
+        """Returns a file's schema tree. Files with one schema share a tree, and so are read together."""
         if (tree := self._trees.get(footer.schema_part)) is None:
             tree = schema_tree_of(footer, self.options.int96_unit or "ns")
             self._metadata[footer.schema_part] = tree.schema.metadata
-            tree = next((other for other in list(self._trees.values())[:1] if other.equals(tree)), tree)
-            self._trees[footer.schema_part] = tree
+            tree = self._trees[footer.schema_part] = self._shared(tree)
         if footer.rows and footer.chunks.shape[1] != tree.leaf_count:
             raise footer.error(
                 f"its row groups have {footer.chunks.shape[1]} columns, but its schema has {tree.leaf_count}"
             )
         return tree
 
+    def _shared(self, tree: SchemaTree) -> SchemaTree:
+        first = next(iter(self._trees.values()), tree)
+        if first is tree or (not self.log and first.equals(tree)):
+            return first
+        alike = self._alike.setdefault(tree.schema.remove_metadata().serialize().to_pybytes(), [])
+        if (equal := next((other for other in alike if other.equals(tree)), tree)) is tree:
+            alike.append(tree)
+        return equal
+
     def metadata(self, footer: Footer) -> Any:
-        """The metadata of a file's own schema. The tree that it shares has the first file's."""
+        """The metadata of a file's own schema. The tree that it shares has another file's."""
         self.tree(footer)
         return self._metadata[footer.schema_part]
+
+    def _trees_of(self, numbers: Sequence[int]) -> Iterator[SchemaTree]:
+        """Fetches footers some at a time, since the caller may stop early."""
+        for start in range(0, len(numbers), FETCH_THREADS):
+            self._fetch_footers(window := numbers[start : start + FETCH_THREADS])
+            yield from (self.tree(self.footer(number)) for number in window)
+
+    def _distinct_trees(self) -> Iterator[SchemaTree]:
+        seen = set()
+        for tree in self._trees_of(range(len(self.files))):
+            if tree not in seen:
+                seen.add(tree)
+                yield tree
+
+    def _other_trees(self) -> Iterable[SchemaTree]:
+        return self._distinct_trees() if self.follows_first_file else ()
+
+    def _is_stored_in(self, name: str, numbers: Sequence[int]) -> bool:
+        return any(tree.names.matching(name) for tree in self._trees_of(numbers))
+
+    def _fetch_footers(self, files: Sequence[int]) -> None:
+        if remote := [number for number in files if isinstance(self.files[number], FetchedFile)]:
+            for_each(self.footer, remote, FETCH_THREADS)
 
     def row_groups(self, chosen: Iterable[int] | None = None, files: Sequence[int] | None = None) -> list[RowGroup]:
         """Returns the `chosen` row groups, which are numbered across all files, or else all those of `files`."""
         files = range(len(self.files)) if files is None or chosen is not None else files
-        if remote := [number for number in files if isinstance(self.files[number], FetchedFile)]:
-            for_each(self.footer, remote, FETCH_THREADS)
+        self._fetch_footers(files)
         groups = [RowGroup(self.footer(f), number, f) for f in files for number in range(len(self.footer(f).rows))]
         if chosen is None:
             return groups
         numbers = [operator.index(number) for number in chosen]
         for number in numbers:
             if not 0 <= number < len(groups):
-                raise IndexError(f"{self.files[0].name}: there is no row group {number} among {len(groups)}")
+                raise IndexError(f"{self.name}: there is no row group {number} among {len(groups)}")
         return [groups[number] for number in numbers]
 
+    # Columns
+
+    def names(self, columns: Iterable[Any]) -> list[Name]:
+        """What to read for the argument `columns`."""
+        names, options = self._result.names(columns, self._other_trees), self.options
+        more = index_columns(self._result.declared) if options.use_pandas_metadata else []
+        more += [] if options.include_file_paths is None else [options.include_file_paths]
+        return names + [name for name in more if name not in names]
+
+    def first_node(self, name: Name, number: int | None = None) -> Node | None:
+        """The first file's node, if the result has it just as it is. `number` is the column's place, if known."""
+        if not self.follows_first_file or isinstance(name, Pruned):
+            return None
+        if (unsettled := self._result.unsettled) and (name in unsettled or name not in self.first_tree.names):
+            return None
+        if number is None:
+            return self.first_tree.find(name)
+        return self.first_tree.column(number) if number < len(self.first_tree.fields) else None
+
     def field(self, name: Name) -> pa.Field:
-        if name in self.partitions:
-            return self.schema.field(name)
-        if not isinstance(name, (str, tuple)):
+        if not isinstance(name, (str, tuple, Pruned)):
             raise TypeError(f"columns are chosen by name, not by {name!r}")
-        if node := self.first_tree.find(name):
+        if node := self.first_node(name):
             return node.field
-        raise ParquetError(f"{self.files[0].name}: {no_such_column(name, self.schema.names)}")  # type: ignore[arg-type]
+        *above, field = (step.field for step in self._result.steps(name, self._other_trees))
+        return field.with_nullable(True) if any(outer.nullable for outer in above) else field
+
+    def stored_node(self, name: Name, footer: Footer) -> Node | None:
+        """A file's own node for a column, with the type that it has there. None if the file does not give it."""
+        if name in self.file_values.constant:
+            return None
+        tree = self.tree(footer)
+        if self.follows_first_file and tree is self.first_tree and (node := self.first_node(name)):
+            return node
+        if tree not in self._stored_fields:
+            self._stored_fields[tree] = StoredFields(tree.fields)
+        column, *steps = self._result.steps(name, self._other_trees)
+        try:
+            number = self._stored_fields[tree].find(column)
+            return None if number is None else field_in_structs(tree.column(number), steps)
+        except Misfit as misfit:
+            raise footer.error(f"column {column.field.name!r} {misfit}") from None
+
+    def fitted_node(self, name: Name, footer: Footer) -> Node | None:
+        """A node that decodes to the column's type. None if the file does not give it, or gives only nulls."""
+        node = self.stored_node(name, footer)
+        if node is None or pa.types.is_null(node.field.type):
+            return None
+        wanted = self._result.steps(name, self._other_trees)[-1]
+        any_zone = not self.follows_first_file or self.first_tree.has_int96
+        try:
+            return fit_node(node, wanted, any_zone=any_zone, rounds_int96=self.options.int96_unit is not None)
+        except Misfit as misfit:
+            if name in self.partitions:  # its type was made for the folders' texts, which then serve
+                return None
+            is_first = self.follows_first_file and self.first_node(name)
+            where = f"in {self.name}" if is_first else "in the schema"
+            raise footer.error(
+                f"column {wanted.field.name!r} {misfit} {where}; leave it out with columns= or schema="
+            ) from None

@@ -1,28 +1,130 @@
 """Hive partitions: columns whose values are in the names of a file's folders, as in `year=2024/part-0.parquet`."""
 
+from __future__ import annotations
+
 import contextlib
-from collections.abc import Sequence
+import copy
+import re
+from collections.abc import Callable, Sequence
 from urllib.parse import unquote
 
 import pyarrow as pa
+from pyarrow import types
 
+from ...errors import ParquetError
+from ...frame.pandas_metadata import metadata_without, pandas_dtypes
+from ...layout.cast_rules import plain_type
 from ..format.file import File
+from .table_log import TableLog
 
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+# pandas cannot make these dtypes from a dictionary.
+_EXTENSION_DTYPE = re.compile(r"(U?Int|Float)\d+|boolean|period\[.*|interval\[.*|.*\[pyarrow\]")
 
 
-def partition_columns(files: Sequence[File], stored_names: Sequence[str]) -> dict[str, pa.Array]:
-    """Makes a dictionary array, with a row for each file, for each key that is not the name of a stored column.
+class FileValues:
+    """The columns that have one value for a whole file: from its folders, from a table's log, or its path."""
 
-    As in pyarrow, its values are int32 if they all can be, and otherwise strings.
+    def __init__(self, files: Sequence[File], log: TableLog | None) -> None:
+        self._files = files
+        self._texts = {} if log else _folder_texts(files)
+        self._values = dict(log.partitions) if log else {}  # each array has a row for each file
+        self.constant = set(log.constant) if log else set()  # these are never taken from a file's own columns
+        self.partitions = {name: self._values[name] for name in self.constant}  # files may be skipped by these
+
+    def add_columns(
+        self, schema: pa.Schema, is_given: bool, is_stored_in: Callable[[str, list[int]], bool], path_column: str | None
+    ) -> pa.Schema:
+        """Types the folders' keys by a given schema, or else adds them to it. `is_stored_in` asks about some files."""
+        files = self._files
+        for key, texts in self._texts.items():
+            if bool(numbers := schema.get_all_field_indices(key)) != is_given:
+                continue
+            values = _typed_values(texts, files, schema[numbers[0]]) if is_given else _inferred_values(texts, files)
+            self._values[key] = values
+            if len(texts) == len(files) or not is_stored_in(key, [n for n in range(len(files)) if n not in texts]):
+                self.partitions[key] = values
+            schema = schema if is_given else schema.append(pa.field(key, values.type))
+        if self._values and not is_given:
+            dtypes = pandas_dtypes(schema)
+            if lost := [key for key in self._values if _EXTENSION_DTYPE.fullmatch(dtypes.get(key, ""))]:
+                schema = schema.with_metadata(metadata_without(schema, lost))
+        return schema if path_column is None else self._add_paths(schema, path_column)
+
+    def _add_paths(self, schema: pa.Schema, name: str) -> pa.Schema:
+        if name in schema.names:
+            raise ValueError(f"include_file_paths needs a new name, but there is a column {name!r}")
+        paths = pa.array([file.name.encode(errors="replace") for file in self._files], pa.string()).dictionary_encode()
+        self._values[name] = self.partitions[name] = paths
+        self.constant.add(name)
+        return schema.append(pa.field(name, paths.type))
+
+    def subset(self, numbers: Sequence[int]) -> FileValues:
+        part, rows = copy.copy(self), pa.array(numbers, pa.int64())
+        part._files = [self._files[number] for number in numbers]
+        part._texts = _folder_texts(part._files) if self._texts else {}
+        part._values = {name: values.take(rows) for name, values in self._values.items()}
+        part.partitions = {name: part._values[name] for name in self.partitions}
+        return part
+
+    def has_no_nulls(self, name: object) -> bool:
+        return name in self._values and not self._values[name].null_count
+
+    def values(self, name: object, field: pa.Field, numbers: Sequence[int]) -> pa.Array | None:
+        """A column's value for each of those files, which do not store it. None if nothing gives one."""
+        if name in self._values:
+            values = self._values[name].take(pa.array(numbers, pa.int64()))
+            return values if values.type == field.type else _as_type(values, field.type)
+        if name not in self._texts or types.is_null(field.type):
+            return None
+        texts = dict(enumerate(map(self._texts[name].get, numbers)))
+        return _typed_values(texts, [self._files[number] for number in numbers], field)
+
+
+def _folder_texts(files: Sequence[File]) -> dict[str, dict[int, str | None]]:
+    """For each key, the text or the null of each file that lies under it. Of two equal keys the outer one wins."""
+    texts: dict[str, dict[int, str | None]] = {}
+    for number, file in enumerate(files):
+        for key, _, text in (map(unquote, folder.partition("=")) for folder in file.folders if "=" in folder):
+            texts.setdefault(key, {}).setdefault(number, None if text == _NULL_PARTITION else text)
+    return texts
+
+
+def _inferred_values(texts: dict[int, str | None], files: Sequence[File]) -> pa.Array:
+    """A dictionary array with a row for each file. As in pyarrow, it is of int32 if the texts are such numbers.
+
+    But it stays of strings if two texts give one number, as `042` and `42` do.
     """
-    pairs_of = [[folder.split("=", 1) for folder in file.folders if "=" in folder] for file in files]
-    found = [{unquote(key): unquote(value) for key, value in pairs} for pairs in pairs_of]
-    columns = {}
-    for key in dict.fromkeys(key for pairs in found for key in pairs if key not in stored_names):
-        texts = [pairs.get(key, _NULL_PARTITION) for pairs in found]
-        values = pa.array([None if text == _NULL_PARTITION else text for text in texts], pa.string())
-        with contextlib.suppress(pa.ArrowInvalid):
-            values = values.cast(pa.int32())
-        columns[key] = values.dictionary_encode()
-    return columns
+    values = pa.array(map(texts.get, range(len(files))), pa.string()).dictionary_encode()
+    with contextlib.suppress(pa.ArrowInvalid):
+        numbers = values.dictionary.cast(pa.int32())
+        if len(numbers.unique()) == len(numbers):
+            return pa.DictionaryArray.from_arrays(values.indices, numbers)
+    return values
+
+
+def _typed_values(texts: dict[int, str | None], files: Sequence[File], field: pa.Field) -> pa.Array:
+    """An array of the field's type with a row for each file."""
+    parsed: dict[str | None, pa.Array] = {None: pa.nulls(1, plain_type(field.type))}
+    for number, text in texts.items():
+        try:
+            if text not in parsed:
+                parsed[text] = _parse(text, plain_type(field.type))
+        except pa.ArrowException:
+            message = f"{text!r}, its folder's value for {field.name!r}, is not a {plain_type(field.type)}"
+            raise ParquetError(f"{files[number].name}: {message}") from None
+    values = pa.concat_arrays([parsed[texts.get(number)] for number in range(len(files))] or [parsed[None][:0]])
+    return _as_type(values, field.type)
+
+
+def _as_type(values: pa.Array, type: pa.DataType) -> pa.Array:
+    return (values.dictionary_encode() if types.is_dictionary(type) else values).cast(type)
+
+
+def _parse(text: str | None, type: pa.DataType) -> pa.Array:
+    if types.is_time(type):  # pyarrow parses no bare time
+        return pa.array([f"1970-01-01 {text}"]).cast(pa.timestamp(type.unit)).cast(type)
+    if types.is_timestamp(type) and type.tz:
+        with contextlib.suppress(pa.ArrowInvalid):  # Spark and DuckDB leave out the offset, and mean UTC
+            return pa.array([text]).cast(pa.timestamp(type.unit)).cast(type)
+    return pa.array([text]).cast(type)

@@ -14,6 +14,8 @@ def with_row_labels(schema: pa.Schema, dataset: Dataset, groups: Sequence[RowGro
     """`schema` has the first file's metadata. The rows keep their labels only if these form one range."""
     if (unlabelled := without_range_index(schema)) is schema:
         return schema
+    if not dataset.files:
+        return unlabelled
     ranges, parts = list(_row_ranges(groups)), []
     if ranges == [(dataset.footer(0), 0, dataset.footer(0).first_rows[-1])]:
         return schema

@@ -10,9 +10,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-# Keys in the metadata of the fields of `TableLog.stored_schema`, at any depth.
-FIELD_ID = b"PARQUET:field_id"  # if present, the field is matched by this id in files that have ids
-OTHER_NAMES = b"colops:names"  # a JSON list: all the names that the field may have in a file without ids
+from .fitting.wanted import FIELD_ID as FIELD_ID
+from .fitting.wanted import OTHER_NAMES as OTHER_NAMES
 
 
 class ColumnStatistics(NamedTuple):

@@ -161,6 +161,6 @@ def test_a_glob_skips_what_a_directory_does(tmp_path):
 
 def test_a_schema_seen_before_names_the_file_at_hand(tmp_path):
     for name in ("first.parquet", "second.parquet"):
-        pq.write_table(pa.table({"a": [[{"b": 1}]]}), tmp_path / name)
-        with pytest.raises(colops.ParquetError, match=f"{name}: 'a.b' lies inside a list"):
-            colops.read_parquet(tmp_path / name, columns=["a.b"])
+        pq.write_table(pa.table([[1], [2]], ["a", "a"]), tmp_path / name)
+        with pytest.raises(colops.ParquetError, match=f"{name}: 2 columns are called 'a'"):
+            colops.read_parquet(tmp_path / name, columns=["a"])

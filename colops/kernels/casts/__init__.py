@@ -1,0 +1,1 @@
+"""Conversions between types, which never change a value."""

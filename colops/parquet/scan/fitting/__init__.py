@@ -1,0 +1,1 @@
+"""Fits the files of a data set to one schema."""
