@@ -9,6 +9,7 @@ nav:
   - from-other-libraries.md
   - waits-and-errors.md
   - parquet.md
+  - data-sets.md
   - memory.md
   - interop.md
   - benchmarks.md
