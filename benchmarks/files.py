@@ -5,6 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -70,12 +71,85 @@ def _grid(path: Path, rows: int = 500, groups: int = 100, columns: int = 100) ->
     pq.write_table(pa.table({f"c{number}": values for number in range(columns)}), path, row_group_size=rows)
 
 
+def _start_of_lineitem(path: Path, rows: int = 10_000_000, **options: Any) -> None:
+    pq.write_table(_lineitem()[: scaled(rows)], path, **options)
+
+
+@cache
+def _texts() -> pa.Table:
+    """Texts of 50 to 700 words, from a vocabulary in which the nth word is n times as rare as the first."""
+    random, rows = np.random.default_rng(0), scaled(300_000)
+    letters = random.choice(np.frombuffer(b"eeeetttaaooiinnsshhrrddllcumwfgypbvk", "S1"), (50_000, 10))
+    words = pa.array(
+        [b"".join(word[:size]).decode() for word, size in zip(letters, random.integers(2, 11, 50_000), strict=True)]
+    )
+    offsets = np.append(0, np.cumsum(random.integers(50, 701, rows))).astype(np.int32)
+    ranks = (len(words) ** random.random(offsets[-1], np.float32)).astype(np.int32) - 1
+    return pa.table({"text": pc.binary_join(pa.ListArray.from_arrays(offsets, words.take(ranks)), " ")})
+
+
+def _write_texts(path: Path, compression: str) -> None:
+    pq.write_table(_texts(), path, compression=compression, use_dictionary=False, row_group_size=10_000)
+
+
+def _delta(path: Path) -> None:
+    by_type = {pa.string(): "DELTA_BYTE_ARRAY", pa.float64(): "BYTE_STREAM_SPLIT"}
+    encodings = {field.name: by_type.get(field.type, "DELTA_BINARY_PACKED") for field in _lineitem().schema}
+    _start_of_lineitem(path, use_dictionary=False, column_encoding=encodings, data_page_version="2.0")
+
+
+def _booleans(path: Path) -> None:
+    random, rows = np.random.default_rng(0), scaled(20_000_000)
+    columns = [
+        pa.array(random.random(rows, np.float32) < 0.5, mask=random.random(rows, np.float32) < 0.1) for _ in range(8)
+    ]
+    pq.write_table(pa.table(columns, [f"c{number}" for number in range(8)]), path)
+
+
+def _lists(lengths: Any, make_items: Callable[[int], Any]) -> pa.Table:
+    offsets = np.append(0, np.cumsum(lengths)).astype(np.int32)
+    return pa.table({"items": pa.ListArray.from_arrays(offsets, make_items(int(offsets[-1])))})
+
+
+def _lists_of_structs(path: Path) -> None:
+    random, tags = np.random.default_rng(0), pa.array([f"tag {number}" for number in range(1000)])
+
+    def structs(count: int) -> pa.Array:
+        ids = pa.array(random.integers(0, 10**6, count), mask=random.random(count) < 0.1)
+        fields = [ids, tags.take(random.integers(0, len(tags), count)), random.random(count)]
+        return pa.StructArray.from_arrays(fields, ["id", "tag", "score"])
+
+    pq.write_table(_lists(random.integers(0, 8, scaled(4_000_000)), structs), path)
+
+
+def _tokens(path: Path) -> None:
+    random = np.random.default_rng(0)
+    lengths = random.integers(16, 1024, scaled(400_000))
+    pq.write_table(_lists(lengths, lambda count: random.integers(0, 2**14, count, np.int32)), path)
+
+
+def _many_files(path: Path, rows: int = 5000) -> None:
+    path.mkdir(exist_ok=True)
+    for start in range(0, scaled(10_000_000), rows):
+        pq.write_table(_lineitem()[start : start + rows], path / f"{start // rows:04}.parquet")
+
+
 MAKERS: dict[str, Callable[[Path], None]] = {
     "snappy": lambda path: pq.write_table(_lineitem(), path),
     "uncompressed": lambda path: pq.write_table(_lineitem(), path, compression="none"),
     "zstd": lambda path: pq.write_table(_lineitem(), path, compression="zstd"),
     "zstd_large_pages": _zstd_large_pages,
     "10k_rows": lambda path: pq.write_table(_lineitem()[:10_000], path),
+    "zstd_300k_rows": partial(_start_of_lineitem, rows=300_000, compression="zstd"),
+    "zstd_10k_rows": partial(_start_of_lineitem, rows=10_000, compression="zstd"),
+    "zstd_texts": partial(_write_texts, compression="zstd"),
+    "snappy_texts": partial(_write_texts, compression="snappy"),
+    "gzip": partial(_start_of_lineitem, compression="gzip", compression_level=6),
+    "delta": _delta,
+    "booleans": _booleans,
+    "lists_of_structs": _lists_of_structs,
+    "tokens": _tokens,
+    "2000_files": _many_files,
     "nulls": _nulls,
     "embeddings": _embeddings,
     "giant_pages": _giant_pages,
@@ -99,5 +173,5 @@ def file(name: str) -> Path:
 
 if __name__ == "__main__":
     _lineitem()
-    with ThreadPoolExecutor() as pool:
+    with ThreadPoolExecutor(len(MAKERS)) as pool:
         print(*pool.map(file, sys.argv[1:] or MAKERS), sep="\n")

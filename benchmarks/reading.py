@@ -17,9 +17,10 @@ from .harness import CASES, Case, array_module, on_gpu, pylibcudf
 
 def cudf_read(path: Path, columns: list[str] | None = None) -> Any:
     plc = pylibcudf()
+    paths = sorted(map(str, path.iterdir())) if path.is_dir() else [str(path)]
 
     def read(**stream: Any) -> Any:
-        options = plc.io.parquet.ParquetReaderOptions.builder(plc.io.SourceInfo([str(path)])).build()
+        options = plc.io.parquet.ParquetReaderOptions.builder(plc.io.SourceInfo(paths)).build()
         if columns:
             options.set_column_names(columns)
         return plc.io.parquet.read_parquet(options, **stream)

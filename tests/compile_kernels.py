@@ -20,7 +20,7 @@ def compile_file(path, architecture):
 
 
 if __name__ == "__main__":
-    paths = sorted({path for path, _ in sources.kernels().values()})
+    paths = sorted({kernel.path for kernel in sources.kernels().values() if kernel.path.suffix == ".cu"})
     with ThreadPoolExecutor() as pool:
         jobs = [pool.submit(compile_file, path, architecture) for path in paths for architecture in ("sm_75", "sm_90")]
     complaints = [job.result() for job in jobs if job.result()]

@@ -52,7 +52,6 @@ def pytest_configure(config):
         import_module("simulator").install()
     if config.getoption("--exact-loads"):
         sources.NVRTC_FLAGS += ("-DEXACT_LOADS=true", "-lineinfo")
-        sys.modules["nvidia.libnvcomp"] = None  # initcheck reports on its kernels too, which we cannot rebuild
         fill_shared_words_first()
     if config.getoption("--no-pool"):
         import cupy

@@ -101,13 +101,16 @@ def dictionary_page(body, count):
     return thrift(sizes | PageHeader(dictionary_page_header=inner)) + body
 
 
-def file_of(pages, rows, values=None, physical=INT32, repetition=REQUIRED, codec=0, statistics=None, element=None):
+def file_of(
+    pages, rows, values=None, physical=INT32, repetition=REQUIRED, codec=0, statistics=None, element=None, declared=None
+):
     """One column called "a", in one row group. `element` has more fields for its SchemaElement."""
     body = b"".join(pages)
     size, values = Long(len(body)), Long(rows if values is None else values)
     start = Long(len(b"PAR1"))
     meta = ColumnMetaData(type=physical, encodings=[PLAIN], path_in_schema=["a"], codec=codec, num_values=values)
-    meta |= ColumnMetaData(total_uncompressed_size=size, total_compressed_size=size, data_page_offset=start)
+    meta |= ColumnMetaData(total_uncompressed_size=Long(declared or size), total_compressed_size=size)
+    meta |= ColumnMetaData(data_page_offset=start)
     meta |= ColumnMetaData(statistics=statistics) if statistics else {}
     group = RowGroup(
         columns=[ColumnChunk(file_offset=start, meta_data=meta)], total_byte_size=size, num_rows=Long(rows)

@@ -65,11 +65,11 @@ def builder(name: str) -> Callable[..., bytes]:
 
 
 class Kernel:
-    """Names a `KERNEL` of the sources. Devices compile or look it up on first launch."""
+    """Names a `KERNEL` or a `BLOCK_KERNEL` of the sources. Devices compile or look it up on first launch."""
 
-    __slots__ = ("name", "path", "arguments", "is_heavy")
+    __slots__ = ("name", "path", "arguments", "block_threads", "is_heavy")
 
     def __init__(self, name: str, *, is_heavy: bool = False) -> None:
         self.name = name
         self.is_heavy = is_heavy  # on `cpu`, even one warp's work is worth waking a thread for
-        self.path, self.arguments = sources.kernels()[name]  # its file, and the name of its argument struct
+        self.path, self.arguments, self.block_threads = sources.kernels()[name]

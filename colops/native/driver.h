@@ -24,9 +24,11 @@ EXPORT i64 colops_set_driver(const Driver* functions) {
   return 0;
 }
 
-EXPORT i64 colops_launch(void* kernel, const void* args, i64 warps, void* stream) {
-  const void* parameters[] = {args, &warps};
-  u32 blocks = divide_up(warps, i64(WARPS_PER_BLOCK)), threads = 32 * WARPS_PER_BLOCK;
+// `count` is a number of warps, or of thread blocks if `block_threads` is not 0.
+EXPORT i64 colops_launch(void* kernel, const void* args, i64 count, i64 block_threads, void* stream) {
+  const void* parameters[] = {args, &count};
+  u32 blocks = block_threads ? count : divide_up(count, i64(WARPS_PER_BLOCK));
+  u32 threads = block_threads ? block_threads : 32 * WARPS_PER_BLOCK;
   return call_driver(driver.cuLaunchKernel, kernel, blocks, 1u, 1u, threads, 1u, 1u, 0u, stream, parameters,
                      nullptr);
 }

@@ -16,6 +16,7 @@
 #include <new>
 #include <system_error>
 #include <thread>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -35,7 +36,9 @@ namespace colops {
 #include "../parquet/encodings/levels.cu"
 #include "../parquet/read/load.h"
 #include "../parquet/codecs/lz4.cu"
-#include "../parquet/codecs/nvcomp.cu"
+#include "../parquet/codecs/gzip.cu"
+#include "../parquet/codecs/zstd/stages.cu"
+#include "../parquet/codecs/zstd/whole_page.h"
 #include "../parquet/encodings/plain.cu"
 #include "../parquet/encodings/rle.cu"
 #include "../parquet/codecs/snappy.cu"

@@ -30,6 +30,12 @@ INLINE u128 load(const u128* from) {
 // The same, for data that should not push other data out of the cache.
 template <class T> INLINE T load_once(const T* from) { return __ldcs(from); }
 template <class T> INLINE void store(T* to, T value) { *to = value; }
+// A plain load, from what is known to be device memory and not scratch.
+INLINE u32 load_global(const u8* from) {
+  u32 byte;
+  asm volatile("ld.global.u8 %0, [%1];" : "=r"(byte) : "l"(from));
+  return byte;
+}
 
 // Touches only the aligned words that hold a wanted byte, and so never leaves an allocation.
 INLINE u32 load_unaligned32(const u8* from) {
@@ -45,7 +51,7 @@ INLINE u64 load_unaligned64(const u8* from) {
   return shift ? word[0] >> shift | word[1] << (64 - shift) : word[0];
 }
 
-// Starts a copy from device memory into a warp's scratch. It has ended after `await_fetches`.
+// Starts a copy from device memory into a warp's scratch. For this lane it has ended after `await_own_fetches`.
 template <class T> INLINE void fetch(T* scratch, const T* from) {
 #if __CUDA_ARCH__ >= 800
   u32 to = __cvta_generic_to_shared(scratch);
@@ -56,11 +62,10 @@ template <class T> INLINE void fetch(T* scratch, const T* from) {
 #endif
     *scratch = load(from);
 }
-INLINE void await_fetches() {
+INLINE void await_own_fetches() {
 #if __CUDA_ARCH__ >= 800
   asm volatile("cp.async.wait_all;" ::: "memory");
 #endif
-  sync();
 }
 
 // CuPy compiles with denormals flushed to zero. Written out, these keep them, as NumPy does.
@@ -77,6 +82,13 @@ INLINE float narrow(double value) {
 
 INLINE int count_ones(u32 word) { return __popc(word); }
 INLINE int lowest_one(u32 word) { return __ffs(word) - 1; }
+INLINE int highest_one(u32 word) { return 31 - __clz(word); }
+INLINE u32 reverse_bytes(u32 word) { return __byte_perm(word, 0, 0x0123); }
+INLINE u32 reverse_bits(u32 word) { return __brev(word); }
+// Shifts `high` up by 0 to 31 bits, and fills in with the highest bits of `low`.
+INLINE u32 shift_in(u32 high, u32 low, u32 bits) { return __funnelshift_l(low, high, bits); }
+// The same the other way: shifts `low` down by `bits` % 32, and fills in with the lowest bits of `high`.
+INLINE u32 shift_out(u32 high, u32 low, u32 bits) { return __funnelshift_r(low, high, bits); }
 INLINE void fence() { __threadfence(); }
 template <class T> INLINE T atomic_read(const T* at) { return *(const volatile T*)at; }
 template <class T> INLINE T atomic_swap_if(T* at, T expected, T value) { return atomicCAS(at, expected, value); }
@@ -94,11 +106,12 @@ template <class T> INLINE T load(const T* from) {
 }
 template <class T> INLINE T load_once(const T* from) { return load(from); }
 template <class T> INLINE void store(T* to, T value) { memcpy((void*)to, &value, sizeof(T)); }
+INLINE u32 load_global(const u8* from) { return *from; }
 INLINE u32 load_unaligned32(const u8* from) { return load((const u32*)from); }
 INLINE u64 load_unaligned64(const u8* from) { return load((const u64*)from); }
 
 template <class T> INLINE void fetch(T* scratch, const T* from) { *scratch = load(from); }
-INLINE void await_fetches() { sync(); }
+INLINE void await_own_fetches() {}
 
 INLINE double widen(float value) { return value; }
 INLINE float narrow(double value) { return value; }
@@ -109,6 +122,15 @@ INLINE int count_ones(u32 word) {
   return ((word + (word >> 4)) & 0x0f0f0f0f) * 0x01010101 >> 24;
 }
 INLINE int lowest_one(u32 word) { return __builtin_ffs(word) - 1; }
+INLINE int highest_one(u32 word) { return 31 - __builtin_clz(word); }
+INLINE u32 reverse_bytes(u32 word) { return __builtin_bswap32(word); }
+INLINE u32 reverse_bits(u32 word) {
+  word = (word & 0x55555555) << 1 | (word >> 1 & 0x55555555);
+  word = (word & 0x33333333) << 2 | (word >> 2 & 0x33333333);
+  return reverse_bytes((word & 0x0f0f0f0f) << 4 | (word >> 4 & 0x0f0f0f0f));
+}
+INLINE u32 shift_in(u32 high, u32 low, u32 bits) { return (u64(high) << 32 | low) << bits >> 32; }
+INLINE u32 shift_out(u32 high, u32 low, u32 bits) { return (u64(high) << 32 | low) >> bits % 32; }
 INLINE void fence() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
 template <class T> INLINE T atomic_read(const T* at) { return __atomic_load_n(at, __ATOMIC_RELAXED); }
 template <class T> INLINE T atomic_swap_if(T* at, T expected, T value) {
@@ -124,6 +146,8 @@ INLINE void atomic_and(u32* at, u32 value) { __atomic_fetch_and(at, value, __ATO
 INLINE void atomic_or(u32* at, u32 value) { __atomic_fetch_or(at, value, __ATOMIC_RELAXED); }
 
 #endif
+
+INLINE void await_fetches() { await_own_fetches(), sync(); }
 
 // Copies [from, end) into scratch in aligned units, so `from` lands at byte `from % 16` of the window.
 INLINE void fetch_window(u128* window, const u8* from, const u8* end) {
@@ -183,12 +207,15 @@ template <class F> INLINE void with_unit(int width, F f) {
 // The widest unit that divides a size, or several sizes and addresses ORed together.
 INLINE int unit_of(u64 size) { return 1 << lowest_one(u32(size) | 16); }
 
-// The whole warp copies n bytes between ranges that do not overlap, whatever their alignment.
-INLINE void copy_bytes(u8* to, const u8* from, i64 n) {
-  if (LANES == 1) return void(memcpy(to, from, n));
+// One thread's share when THREADS of them copy n bytes between ranges that do not overlap, whatever their alignment.
+template <int THREADS> INLINE void copy_share(int thread, u8* to, const u8* from, i64 n) {
+  if (THREADS == 1) return void(memcpy(to, from, n));
   i64 head = lesser(n, i64(-u64(to) % 8)), words = (n - head) / 8, tail = head + words * 8;
-  each(head, [&](i64 k) { to[k] = from[k]; });
+  if (thread < head) to[thread] = from[thread];
 #pragma unroll 4
-  for (i64 k = lane(); k < words; k += LANES) ((u64*)(to + head))[k] = load_unaligned64(from + head + k * 8);
-  each(n - tail, [&](i64 k) { to[tail + k] = from[tail + k]; });
+  for (i64 k = thread; k < words; k += THREADS) ((u64*)(to + head))[k] = load_unaligned64(from + head + k * 8);
+  if (thread < n - tail) to[tail + thread] = from[tail + thread];
 }
+
+// The same, by the whole warp.
+INLINE void copy_bytes(u8* to, const u8* from, i64 n) { copy_share<LANES>(lane(), to, from, n); }

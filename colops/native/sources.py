@@ -19,7 +19,7 @@ _STRUCT = re.compile(r"^ABI struct (\w+) \{(.*?)\};", re.M | re.S)
 _FIELD = re.compile(r"(?:const )?(\w+)(\*?) (\w+)(?:\[(\w+)\])?")
 _ENUM = re.compile(r"^ABI enum (\w+) \{(.*?)\};", re.M | re.S)
 _CONSTANT = re.compile(r"^ABI constexpr \w+ (\w+) = (\d+);", re.M)
-_KERNEL = re.compile(r"^KERNEL\((\w+), (\w+)\)", re.M)
+_KERNEL = re.compile(r"^(?:BLOCK_)?KERNEL\((\w+), (\w+)(?:, (\w+))?\)", re.M)
 _INCLUDE = re.compile(r'^#include "(.+)"$', re.M)
 
 
@@ -27,6 +27,12 @@ class Field(NamedTuple):
     name: str
     offset: int
     code: str  # in the struct module's terms; nested structs and arrays are bytes
+
+
+class KernelSource(NamedTuple):
+    path: Path
+    arguments: str  # the name of its struct
+    block_threads: int  # 0 unless it is a BLOCK_KERNEL
 
 
 class Layout(NamedTuple):
@@ -71,9 +77,12 @@ def enums() -> dict[str, dict[str, int]]:
 
 
 @cache
-def kernels() -> dict[str, tuple[Path, str]]:
-    """Each kernel's file and argument struct."""
-    return {name: (path, args) for path, text in texts().items() for name, args in _KERNEL.findall(text)}
+def kernels() -> dict[str, KernelSource]:
+    return {
+        name: KernelSource(path, arguments, int(constants().get(threads, threads or 0)))
+        for path, text in texts().items()
+        for name, arguments, threads in _KERNEL.findall(text)
+    }
 
 
 @cache

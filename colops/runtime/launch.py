@@ -22,6 +22,7 @@ class Launcher(Protocol):
 def launcher(name: str, *, is_heavy: bool = False) -> Launcher:
     """Returns `launch(call, warps, **fields)` for the `KERNEL` of that name. Call this once, at import.
 
+    For a `BLOCK_KERNEL`, `warps` counts thread blocks.
     The keywords are the fields of the kernel's argument struct, and those left out are zero. A field called
     `report` is taken from the call. The function is generated, so that the names cost nothing at each launch.
     """

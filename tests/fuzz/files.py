@@ -1,7 +1,6 @@
 """Damages whole files, and reads each on the current device under a cap on time and, on `cpu`, on memory.
 
-Each must give a `ParquetError` that says where, or a sound table, and the next read must work. nvCOMP is
-turned off, because it is not safe on damaged input.
+Each must give a `ParquetError` that says where, or a sound table, and the next read must work.
 """
 
 import argparse
@@ -22,7 +21,6 @@ from helpers import random_table, to_parquet
 from parquet_bytes import varint
 
 import colops
-from colops.parquet.codecs import nvcomp
 
 SECONDS, SPARE_BYTES = 20, 2**31
 TYPES = [
@@ -92,7 +90,6 @@ def main():
     parser.add_argument("--runs", type=int, default=2000)
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
-    nvcomp.reads = lambda codec: False
     files, counts, device = list(good_files()), collections.Counter(), colops.current_context().device
     expected = colops.read_parquet(files[0]).to_arrow().to_pydict()
     if device == "cpu" and "libasan" not in Path("/proc/self/maps").read_text():  # both reserve vast address ranges

@@ -86,8 +86,10 @@ class Read {
   Read(const Settings& settings, const Buffer& stored, bool splits) : splits(splits), junk(splits ? 0xa5 : 0x3c) {
     describe(settings, stored);
     DecompressLimits limits = {};
-    limits.largest_for_one_warp = splits ? 0 : MOST_BYTES;
-    for (const CodecInfo& row : CODECS) limits.largest_on_device[row.codec] = row.kernel ? MOST_BYTES : 0;
+    for (const CodecInfo& row : CODECS) {
+      limits.largest_on_device[row.codec] = row.kernel ? MOST_BYTES : 0;
+      limits.largest_for_one_warp[row.codec] = splits && (row.codec == SNAPPY || row.codec == ZSTD) ? 0 : MOST_BYTES;
+    }
     HeaderProblem problem = {};
     colops_read_page_headers(&chunk, 1, &limits, 1, &problem);
     pages = table<Page>(0);
@@ -143,11 +145,15 @@ class Read {
     std::vector<DecompressJob> jobs = table<DecompressJob>(1);
     if (jobs.empty()) return;
     DecompressArgs args = {report, jobs.data(), i64(jobs.size())};
-    const CodecInfo& codec = CODECS[chunk.codec];
-    if (!(codec.traits & SPLITS_INTO_BLOCKS)) return launch(kernel_named(codec.kernel), &args, args.count);
+    if (!jobs[0].workspace) return launch(kernel_named(CODECS[chunk.codec].kernel), &args, args.count);
+    if (chunk.codec == ZSTD) {
+      colops_find_zstd_blocks(&args, 0, args.count);
+      colops_decode_zstd_blocks(&args, 0, 2 * divide_up(jobs.back().blocks_end, ZSTD_BLOCKS_PER_WARP));
+      return colops_copy_zstd_blocks(&args, 0, args.count);
+    }
     colops_speculate_snappy(&args, 0, jobs.back().speculation_warps_end);
     colops_link_snappy(&args, 0, args.count);
-    colops_decompress_snappy(&args, 0, jobs.back().block_warps_end);
+    colops_decompress_snappy(&args, 0, jobs.back().blocks_end);
     colops_retry_snappy(&args, 0, args.count);
   }
 
@@ -288,6 +294,8 @@ extern "C" int LLVMFuzzerTestOneInput(const u8* data, size_t size) {
   data += sizeof(settings), size -= sizeof(settings);
   settings.levels %= MOST_LEVELS + 1;
   if (target == "snappy") settings.codec = SNAPPY;
+  else if (target == "zstd") settings.codec = ZSTD;
+  else if (target == "gzip") settings.codec = GZIP;
   else if (target == "lz4") settings.codec = settings.codec % 2 ? LZ4_RAW : LZ4;
   else if (target != "headers") settings.codec = UNCOMPRESSED;
   Encoding encoding = PLAIN;

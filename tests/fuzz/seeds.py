@@ -5,6 +5,7 @@ import struct
 from random import Random
 
 import pyarrow as pa
+from compressed_pages import KINDS, content
 from helpers import ALL_TYPES, random_array, random_table, to_parquet
 
 import colops
@@ -33,6 +34,8 @@ PAGE_TARGETS = {
     "byte_stream_split": ("BYTE_STREAM_SPLIT", "none", [3, 4, 8, 10, 11]),
     "snappy": ("PLAIN", "snappy", [4, 9]),
     "lz4": ("PLAIN", "lz4", [4, 9]),
+    "zstd": ("PLAIN", "zstd", [4, 9]),
+    "gzip": ("PLAIN", "gzip", [4, 9]),
 }
 TARGETS = ["footer", "headers", *PAGE_TARGETS, "unpack"]
 
@@ -84,6 +87,8 @@ def _page_seeds(random, target):
     long = [(9, [b"ab"[: row % 3] for row in range(2048)])] if target == "plain" else []
     long += [(3, [row // 9 % 3 for row in range(2048)])] if target == "dictionary" else []
     long += [(9, [bytes([row]) * 70_000 for row in range(2)])] if codec != "none" else []
+    # These make the compressors describe their own codes.
+    long += [(9, [content(random, kind, 1500)]) for kind in KINDS] if codec in ("zstd", "gzip") else []
     for number, values in long:
         settings, _, bodies = _written(pa.array(values, TYPES[number]), number, 1, encoding, codec)
         yield settings + bodies

@@ -1,4 +1,4 @@
-"""Damaged files. None is given to nvCOMP, which is not safe on them."""
+"""Damaged files."""
 
 import base64
 import contextlib

@@ -17,7 +17,7 @@ def install():
     """Call this before colops looks for its devices."""
     sys.modules.update({"cupy": cupy, "cupy.cuda": cuda, "cupy.cuda.runtime": runtime})
     # These would take host memory for a GPU's. Importing them now fails, so their tests skip.
-    sys.modules.update(dict.fromkeys(("nvidia.libnvcomp", "torch", "cudf", "pylibcudf", "rmm")))
+    sys.modules.update(dict.fromkeys(("torch", "cudf", "pylibcudf", "rmm")))
 
     class Library(ctypes.CDLL):
         def __new__(cls, name=None, *arguments, **options):

@@ -1,1 +1,1 @@
-"""Decompression: the table of codecs, our kernels for Snappy and LZ4, and the calls to nvCOMP and pyarrow."""
+"""Decompression: a table of the codecs, and the kernels of each."""

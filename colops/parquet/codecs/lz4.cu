@@ -60,9 +60,9 @@ template <class F> INLINE bool decompress_hadoop_frames(const u8* from, i64 size
 
 KERNEL(decompress_lz4, DecompressArgs) {
   WARP_SCRATCH(Lz77Scratch, scratch);
-  decompress_page(args.report, args.jobs[warp], [&](const u8* from, i64 size, u8* to, i64 capacity) -> i64 {
+  decompress_page(args.report, args.jobs[warp], OneWarp(), [&](const u8* from, i64 size, u8* to, i64 capacity) -> i64 {
     auto block = [&](const u8* at, i64 stored, i64 made, i64 room) {
-      return Lz77Decoder<Lz4>{scratch, at, at + stored, to + made, u32(room)}.run();
+      return Lz77Decoder<Lz4>{{scratch, to + made, u32(room)}, at, at + stored}.run();
     };
     bool is_framed = args.jobs[warp].codec == LZ4 && decompress_hadoop_frames(from, size, capacity, block);
     return is_framed ? capacity : block(from, size, 0, capacity);

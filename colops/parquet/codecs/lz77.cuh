@@ -1,4 +1,5 @@
-// The LZ77 decoder that Snappy and LZ4 share. The input is a stream of *sequences*. Each has some literal bytes and
+// The LZ77 decoder that Snappy and LZ4 share, and whose `Lz77Output` Deflate uses too.
+// The input is a stream of *sequences*. Each has some literal bytes and
 // then a *match*, which is a copy of earlier output. Every size and offset is checked.
 //
 // A `Format` says only how to parse one sequence. Its `parse` takes any sequence. Its `parse_common` may decline rare
@@ -26,15 +27,72 @@ struct Lz77Scratch {
   // and what to add to a position in the output to find its literal in the input.
   u32 ends[32];
   u32 match_starts[32], offsets[32], literal_shifts[32];
-  u32 consumed;                 // the input bytes of all those sequences
   u8 links[TILE], bytes[TILE];  // for each byte of an output tile: which byte of the tile it copies, and its value
 };
 
-template <class Format> struct Lz77Decoder {
+// Lets 32 lanes make the output of up to 32 sequences, which the caller has checked.
+struct Lz77Output {
   Lz77Scratch& scratch;
-  const u8 *in, *in_end;
   u8* out;
   u32 capacity, done = 0;
+
+  // One lane calls this for sequence k. Its literals end where its match starts.
+  INLINE void note_sequence(int k, u32 match_start, u32 match_size, u32 offset, u32 literal_shift) {
+    scratch.ends[k] = match_start + match_size;
+    scratch.match_starts[k] = match_start;
+    scratch.offsets[k] = offset;
+    scratch.literal_shifts[k] = literal_shift;
+  }
+
+  // Writes the n noted sequences, which end at `end` in the output and have their literals in `input`.
+  INLINE void make_sequences(int n, const u8* input, u32 end) {
+    each(32 - n, [&](int k) { scratch.ends[n + k] = ~0u; });
+    sync();
+    for (; done < end; done += lesser(end - done, u32(TILE))) make_tile(input, lesser(end - done, u32(TILE)));
+  }
+
+  // Writes the next n bytes of output. A byte is *linked* if it copies another byte of this same tile.
+  INLINE void make_tile(const u8* input, int n) {
+    Tile<u32> link, byte;
+    Tile<const u8*> source;
+    bool linked = false;
+    each_slot([&](Slot slot) {
+      u32 at = done + lesser(slot.k, n - 1), owner = 0;
+#pragma unroll
+      for (int step = 16; step; step /= 2) owner += scratch.ends[owner + step - 1] <= at ? step : 0;
+      u32 from = at - scratch.offsets[owner];
+      bool is_literal = at < scratch.match_starts[owner], is_linked = !is_literal && from >= done;
+      const u8* literal = input + (at + scratch.literal_shifts[owner]);
+      source[slot] = is_literal ? literal : is_linked ? input : out + from;
+      link[slot] = is_linked ? from - done : slot.k;
+      linked |= is_linked;
+    });
+    // No branch lies between these loads, so they are in flight together, and while the links are resolved.
+    each_slot([&](Slot slot) { byte[slot] = *source[slot]; });
+    if (vote(32, [&](int) { return linked; })) {
+      do {
+        each_slot([&](Slot slot) { scratch.links[slot.k] = link[slot]; });
+        sync();
+        linked = false;
+        each_slot([&](Slot slot) {
+          u32 further = scratch.links[link[slot]];
+          linked |= further != link[slot], link[slot] = further;
+        });
+        sync();
+      } while (vote(32, [&](int) { return linked; }));
+      each_slot([&](Slot slot) { scratch.bytes[slot.k] = byte[slot]; });
+      sync();
+      each_slot([&](Slot slot) { byte[slot] = scratch.bytes[link[slot]]; });
+    }
+    each_slot([&](Slot slot) {
+      if (slot.k < n) out[done + slot.k] = byte[slot];
+    });
+    sync();
+  }
+};
+
+template <class Format> struct Lz77Decoder : Lz77Output {
+  const u8 *in, *in_end;
   const u8 *window_start = nullptr, *window_end = nullptr;
 
   // Returns the size of the output, or -1 if the input is damaged.
@@ -114,19 +172,13 @@ template <class Format> struct Lz77Decoder {
     bool good = true;
     u32 end = scan(
         n, done, [&](int) { return own.literal_size + own.match_size; },
-        [&](int k, u32 before, u32 size) {
+        [&](int k, u32 before, u32) {
           good = fits(own, before);
-          scratch.ends[k] = before + size;
-          scratch.match_starts[k] = before + own.literal_size;
-          scratch.offsets[k] = own.offset;
-          scratch.literal_shifts[k] = start + own.literal_start - before;
-          if (k == n - 1) scratch.consumed = start + own.size;
+          note_sequence(k, before + own.literal_size, own.match_size, own.offset, start + own.literal_start - before);
         });
-    each(32 - n, [&](int k) { scratch.ends[n + k] = ~0u; });
     if (vote(n, [&](int) { return !good; })) return -1;
-    sync();
-    in += scratch.consumed;
-    for (; done < end; done += lesser(end - done, u32(TILE))) make_tile(bytes, lesser(end - done, u32(TILE)));
+    in += from_lane(start + own.size, n - 1);
+    make_sequences(n, bytes, end);
     return n;
   }
 
@@ -154,44 +206,5 @@ template <class Format> struct Lz77Decoder {
       if (round < 4) each_slot([&](Slot slot) { jump[slot] = jumps[jump[slot]]; });
     }
     return start;
-  }
-
-  // Writes the next n bytes of output. A byte is *linked* if it copies another byte of this same tile.
-  INLINE void make_tile(const u8* input, int n) {
-    Tile<u32> link, byte;
-    Tile<const u8*> source;
-    bool linked = false;
-    each_slot([&](Slot slot) {
-      u32 at = done + lesser(slot.k, n - 1), owner = 0;
-#pragma unroll
-      for (int step = 16; step; step /= 2) owner += scratch.ends[owner + step - 1] <= at ? step : 0;
-      u32 from = at - scratch.offsets[owner];
-      bool is_literal = at < scratch.match_starts[owner], is_linked = !is_literal && from >= done;
-      const u8* literal = input + (at + scratch.literal_shifts[owner]);
-      source[slot] = is_literal ? literal : is_linked ? input : out + from;
-      link[slot] = is_linked ? from - done : slot.k;
-      linked |= is_linked;
-    });
-    // No branch lies between these loads, so they are in flight together, and while the links are resolved.
-    each_slot([&](Slot slot) { byte[slot] = *source[slot]; });
-    if (vote(32, [&](int) { return linked; })) {
-      do {
-        each_slot([&](Slot slot) { scratch.links[slot.k] = link[slot]; });
-        sync();
-        linked = false;
-        each_slot([&](Slot slot) {
-          u32 further = scratch.links[link[slot]];
-          linked |= further != link[slot], link[slot] = further;
-        });
-        sync();
-      } while (vote(32, [&](int) { return linked; }));
-      each_slot([&](Slot slot) { scratch.bytes[slot.k] = byte[slot]; });
-      sync();
-      each_slot([&](Slot slot) { byte[slot] = scratch.bytes[link[slot]]; });
-    }
-    each_slot([&](Slot slot) {
-      if (slot.k < n) out[done + slot.k] = byte[slot];
-    });
-    sync();
   }
 };

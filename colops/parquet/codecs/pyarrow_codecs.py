@@ -37,10 +37,6 @@ def decompress_pages(codec: CodecInfo, jobs: NDArray[Any], describe: Callable[[i
 
 def _decompress(codec: CodecInfo, compressed: pa.Buffer, target: int, size: int) -> int:
     """Writes at most `size` bytes. Returns how many the data gives, or `size + 1` if it gives more."""
-    if codec.pyarrow_checks_size:
-        decompressed = pa.decompress(compressed, size, codec.pyarrow_name)
-        ctypes.memmove(target, decompressed.address, size)
-        return size
     # A stream is slower than the one-shot call, but it says how much it made.
     with pa.CompressedInputStream(pa.BufferReader(compressed), codec.pyarrow_name) as stream:
         return int(stream.readinto((ctypes.c_char * size).from_address(target))) + len(stream.read(1))

@@ -3,7 +3,7 @@
 //
 // Writers compress each 64 KiB block of a page by itself, so a warp can own one block. `speculate_snappy` and
 // `link_snappy` find where the blocks begin (see chain.cuh), and `decompress_snappy` decodes them. A warp owns the
-// whole of a page that has no `sections`.
+// whole of a page that has no workspace.
 //
 // The format does not promise that blocks are independent. So if any block fails, `retry_snappy` gives the whole page
 // to one warp, which also reports the error if the page is really damaged.
@@ -87,28 +87,15 @@ struct SnappyPage : Chain<Snappy> {
     u64 number;
     data = job.source + job.prefix;
     declared = read_varint(data, end, number) && number <= 0xffffffff ? i64(number) : -1;
-    size = end - data, sections = job.sections;
+    size = end - data, sections = (ChainSection*)job.workspace;
   }
 };
 
-// Finds the job that a warp belongs to, and makes `warp` count from that job's first warp. through(job) is the number
-// of warps of that job and all before it.
-template <class Through> INLINE DecompressJob& job_of(const DecompressArgs& args, i64& warp, Through through) {
-  int low = 0;
-  for (int high = args.count - 1; low < high;) {
-    int middle = (low + high) / 2;
-    if (through(args.jobs[middle]) <= warp) low = middle + 1;
-    else high = middle;
-  }
-  if (low) warp -= through(args.jobs[low - 1]);
-  return args.jobs[low];
-}
-
 INLINE void decompress_whole(const Report& report, const DecompressJob& job, Lz77Scratch& scratch) {
   SnappyPage page(job);
-  decompress_page(report, job, [&](const u8*, i64, u8* to, i64 capacity) {
+  decompress_page(report, job, OneWarp(), [&](const u8*, i64, u8* to, i64 capacity) {
     if (page.declared != capacity) return page.declared;
-    return Lz77Decoder<Snappy>{scratch, page.data, page.data + page.size, to, u32(capacity)}.run();
+    return Lz77Decoder<Snappy>{{scratch, to, u32(capacity)}, page.data, page.data + page.size}.run();
   });
 }
 
@@ -125,7 +112,7 @@ INLINE bool decompress_block(const DecompressJob& job, u32 number, Lz77Scratch& 
     return false;
   u32 size = last.weight - first.weight;
   const u8 *begin = page.data + first.size, *end = page.data + last.size;
-  return Lz77Decoder<Snappy>{scratch, begin, end, job.target + job.prefix + first.weight, size}.run() == size;
+  return Lz77Decoder<Snappy>{{scratch, job.target + job.prefix + first.weight, size}, begin, end}.run() == size;
 }
 
 KERNEL(speculate_snappy, DecompressArgs) {
@@ -135,17 +122,17 @@ KERNEL(speculate_snappy, DecompressArgs) {
 
 KERNEL(link_snappy, DecompressArgs) {
   WARP_SCRATCH(LinkScratch, scratch);
-  if (args.jobs[warp].sections) SnappyPage(args.jobs[warp]).link(scratch);
+  if (args.jobs[warp].workspace) SnappyPage(args.jobs[warp]).link(scratch);
 }
 
 KERNEL(decompress_snappy, DecompressArgs) {
   WARP_SCRATCH(Lz77Scratch, scratch);
-  DecompressJob& job = job_of(args, warp, [](const DecompressJob& job) { return job.block_warps_end; });
-  if (!job.sections) decompress_whole(args.report, job, scratch);
-  else if (!decompress_block(job, warp, scratch)) once([&] { job.must_retry = true; });
+  DecompressJob& job = job_of(args, warp, [](const DecompressJob& job) { return job.blocks_end; });
+  if (!job.workspace) decompress_whole(args.report, job, scratch);
+  else if (!decompress_block(job, warp, scratch)) once([&] { job.has_failed = true; });
 }
 
 KERNEL(retry_snappy, DecompressArgs) {
   WARP_SCRATCH(Lz77Scratch, scratch);
-  if (args.jobs[warp].must_retry) decompress_whole(args.report, args.jobs[warp], scratch);
+  if (args.jobs[warp].has_failed) decompress_whole(args.report, args.jobs[warp], scratch);
 }

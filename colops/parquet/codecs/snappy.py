@@ -19,8 +19,7 @@ _launch_retry = launcher("retry_snappy", is_heavy=True)
 def launch(call: Call, jobs: NDArray[Any], address: int) -> None:
     """`address` is where the call's device has a copy of `jobs`."""
     count = len(jobs)
-    # A batch's jobs are sorted by codec and Snappy's come first, so these running totals count only Snappy's warps.
-    speculation_warps, block_warps = int(jobs["speculation_warps_end"][-1]), int(jobs["block_warps_end"][-1])
+    speculation_warps, block_warps = int(jobs["speculation_warps_end"][-1]), int(jobs["blocks_end"][-1])
     page_warps = count if speculation_warps else 0  # if no page is shared, there is nothing to link or to retry
     _launch_speculate(call, speculation_warps, jobs=address, count=count)
     _launch_link(call, page_warps, jobs=address, count=count)

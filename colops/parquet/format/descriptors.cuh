@@ -76,10 +76,10 @@ ABI struct Chunk {
   i64 first_page;
   i64 pages;
   i64 dictionary_size;     // in entries
-  i64 longest_job;         // the most bytes that one warp decompresses
+  i64 longest_job;         // its largest page that one warp decompresses
   i64 heap_bytes;          // for pages that stay on the device, because string views point into them
   i64 uploaded_bytes;      // scratch for everything else that is copied to the device
-  i64 decompressed_bytes;  // scratch for the other pages that the device decompresses, and for their `ChainSection`s
+  i64 decompressed_bytes;  // scratch for the other pages that the device decompresses, and for their workspaces
   i64 host_bytes;          // host memory for the pages that the host decompresses, before and after
   i64 encodings;           // a bit for each encoding that its data pages use
   // These say where the output goes.
@@ -106,6 +106,8 @@ ABI struct Page {
   i32 decompression;
   i32 has_checksum;
   u32 checksum;
+  i64 workspace_bytes;  // what its decompression needs, if it is ON_DEVICE_IN_BLOCKS
+  i64 blocks;
   i64 place;  // for errors: the chunk's number in the high 32 bits, and the page's within the chunk in the low
   // These are set by read/load.h and read/decode.h.
   const u8* data;          // its uncompressed body on the device

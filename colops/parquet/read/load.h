@@ -15,17 +15,17 @@ inline u8* carve(u8*& next, i64 size) {
   return start;
 }
 
-// Sorts jobs by codec, and numbers Snappy's warps. A launch lasts as long as its longest job, so that starts first.
+// Sorts jobs by codec, and numbers their blocks. A launch lasts as long as its longest job, so that starts first.
 inline void order_jobs(std::vector<DecompressJob>& jobs) {
-  std::sort(jobs.begin(), jobs.end(), [](const DecompressJob& a, const DecompressJob& b) {
-    return a.codec != b.codec ? a.codec < b.codec : a.target_size > b.target_size;
-  });
-  i32 speculating = 0, decompressing = 0;
-  for (DecompressJob& job : jobs) {
-    speculating += job.sections ? speculation_warps(job.source_size) : 0;
-    decompressing += job.sections ? divide_up<i64>(job.target_size - job.prefix, SNAPPY_BLOCK_BYTES) : 1;
-    job.speculation_warps_end = speculating;
-    job.block_warps_end = decompressing;
+  auto rank = [](const DecompressJob& job) { return std::tuple(job.codec, !job.workspace, -job.target_size); };
+  std::sort(jobs.begin(), jobs.end(), [&](const auto& a, const auto& b) { return rank(a) < rank(b); });
+  for (size_t at = 0; at < jobs.size(); at++) {
+    DecompressJob& job = jobs[at];
+    job.blocks_end = job.blocks;
+    job.speculation_warps_end = job.workspace ? speculation_warps(job.source_size) : 0;
+    if (!at || jobs[at - 1].codec != job.codec) continue;
+    job.blocks_end += jobs[at - 1].blocks_end;
+    job.speculation_warps_end += jobs[at - 1].speculation_warps_end;
   }
 }
 
@@ -76,6 +76,7 @@ class LoadPlan {
     job.prefix = level_bytes(page);
     job.codec = chunk.codec;
     job.place = page.place;
+    job.blocks = 1;
     return job;
   }
 
@@ -84,8 +85,10 @@ class LoadPlan {
     job.source = carve(uploaded, page.stored_size);
     job.target = data;
     if (page.decompression == ON_DEVICE_IN_BLOCKS) {
-      u8* room = carve(decompressed, section_table_bytes(page.stored_size) + alignof(ChainSection));
-      job.sections = (ChainSection*)(room + -u64(room) % alignof(ChainSection));
+      u8* room = carve(decompressed, page.workspace_bytes + WORKSPACE_ALIGNMENT);
+      job.workspace = room + -u64(room) % WORKSPACE_ALIGNMENT;
+      job.workspace_bytes = page.workspace_bytes;
+      job.blocks = page.blocks;
     }
     uploads.push_back({chunk.file, page.source, u64(job.source), page.stored_size});
     device_jobs.push_back(job);

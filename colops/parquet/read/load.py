@@ -14,8 +14,7 @@ from ...native.threads import in_background
 from ...runtime.call import Call
 from ...runtime.devices.cpu import CPU
 from ...runtime.devices.device import IN_MEMORY, PIECE
-from ...runtime.memory.allocation import Buffer
-from ..codecs.decompress import DECOMPRESS_JOB, decompress_on_host, prepare_on_device
+from ..codecs.decompress import DECOMPRESS_JOB, decompress_on_device, decompress_on_host
 from ..format.descriptors import PAGE_PADDING, scratch_bytes
 from .batches import Batch
 from .page_table import PageTable
@@ -52,30 +51,29 @@ class BatchLoad:
     def __init__(self, call: Call, page_table: PageTable, batch: Batch) -> None:
         self.call, self.batch = call, batch
         self._page_table = page_table
-        self._sent_arrays: list[NDArray[Any]] = []  # these must live until the upload has read them
-        self._sent_pieces: list[bytes] = []
         self._under_way = ExitStack()  # the open files, and the work of other threads
 
     def start(self, strings: StringHeaps) -> None:
         call, page_table, chunks = self.call, self._page_table, self.batch.chunks
         self.scratch = call.memory.allocate(int(scratch_bytes(chunks).sum()) + PAGE_PADDING)
-        host = np.empty(int(chunks["host_bytes"].sum()), np.uint8)
+        host = np.empty(int(chunks["host_bytes"].sum()) + PAGE_PADDING, np.uint8)
         page_table.open(chunks, self._under_way)
         targets = (strings.cursors, len(strings.heaps), call.memory.use(self.scratch), host.ctypes.data)
         arguments = (chunks.ctypes.data, len(chunks), page_table.pages.ctypes.data, *targets)
-        uploads, device_jobs, *host_tables = library.tables(_plan_load, arguments, *_LOAD_TABLES)
-        self._launches = prepare_on_device(call, device_jobs, self._send, page_table.names)
+        uploads, self._jobs, *host_tables = library.tables(_plan_load, arguments, *_LOAD_TABLES)
         if host_tables:
             self._under_way.enter_context(self._decompressing_on_host(host, *host_tables))
-        pieces = np.frombuffer(b"".join([uploads.data, *self._sent_pieces]), PIECE)
+        # The padding keeps the upload from joining this range and the next allocation's into one copy.
+        self._jobs_on_device = call.memory.allocate(self._jobs.nbytes + PAGE_PADDING)
+        address = call.memory.use(self._jobs_on_device)
+        jobs = _build_piece(file=IN_MEMORY, host=self._jobs.ctypes.data, device=address, size=self._jobs.nbytes)
+        pieces = np.frombuffer(uploads.tobytes() + jobs, PIECE)
         self._under_way.enter_context(call.stream.uploading(pieces))
 
     def finish(self) -> None:
         """Waits until the other threads have queued all copies, and then queues the device's decompression."""
         self._under_way.close()
-        self._sent_arrays.clear()
-        while self._launches:
-            self._launches.pop()()
+        decompress_on_device(self.call, self._jobs, self.call.memory.use(self._jobs_on_device))
 
     def cancel(self, error: BaseException) -> None:
         self._under_way.__exit__(type(error), error, error.__traceback__)
@@ -94,15 +92,3 @@ class BatchLoad:
         with in_background(decompress):
             yield
         self.call.stream.upload(uploads)
-
-    def _send(self, *arrays: NDArray[Any]) -> Buffer:
-        """Adds host arrays to the upload of the pages. Returns the buffer in which they will lie end to end."""
-        # The padding keeps the upload from joining this range and the next allocation's into one copy.
-        buffer = self.call.memory.allocate(sum(array.nbytes for array in arrays) + PAGE_PADDING)
-        address = self.call.memory.use(buffer)
-        for array in arrays:
-            piece = _build_piece(file=IN_MEMORY, host=array.ctypes.data, device=address, size=array.nbytes)
-            self._sent_arrays.append(array)
-            self._sent_pieces.append(piece)
-            address += array.nbytes
-        return buffer

@@ -4,7 +4,7 @@
 #include "../../native/results.h"
 #include "../../native/transfer.h"
 #include "../codecs/codec_table.h"
-#include "../codecs/job.cuh"
+#include "../codecs/zstd/workspace.cuh"
 #include "../encodings/encoding_table.h"
 #include "../format/chain.cuh"
 #include "../format/page_header.h"
@@ -71,11 +71,14 @@ class ChunkHeaderReader {
   }
 
  private:
+  static constexpr i64 SHORT_READ = 256;
+
   Chunk* chunk;
   const DecompressLimits& limits;
   FileReader& reader;
   std::vector<u8>& buffer;
   std::vector<Page>& pages;
+  u64 buffer_start = 0;
   u64 at;          // where the next header begins
   i64 levels = 0;  // in the data pages so far
   i64 page_number = 0;
@@ -88,17 +91,18 @@ class ChunkHeaderReader {
     return false;
   }
 
-  bool read(u64 source, u8* target, i64 size) {
-    i64 error = reader.read(chunk->file, source, target, size);
+  // Reads at most `size` bytes of the chunk.
+  bool fill_buffer(u64 source, i64 size) {
+    buffer.resize(lesser(size, i64(chunk->limit - source)));
+    i64 error = reader.read(chunk->file, buffer_start = source, buffer.data(), buffer.size());
     return !error || fail(READ_FAILED, error);
   }
 
   // A header does not say how long it is, and statistics can make it very long. So this reads more until it parses.
   bool read_header(PageHeader& header) {
-    for (i64 guess = 256;; guess *= 8) {
-      i64 size = lesser(guess, i64(chunk->limit - at));
-      buffer.resize(size);
-      if (!read(at, buffer.data(), size)) return false;
+    for (i64 guess = SHORT_READ;; guess *= 8) {
+      if (!fill_buffer(at, guess)) return false;
+      i64 size = buffer.size();
       Thrift in(buffer.data(), size);
       header = {};
       header.parse(in);
@@ -201,25 +205,29 @@ class ChunkHeaderReader {
     const CodecInfo& codec = CODECS[chunk->codec];
     if (size > stored * codec.greatest_ratio || (size > TRUSTED_BYTES && size > chunk->declared_bytes))
       return fail(IMPOSSIBLE_SIZE, page.size, page.stored_size);
-    if (size > limits.largest_on_device[chunk->codec] || !suits_nvcomp(codec, page.source + prefix, stored, size))
-      page.decompression = ON_HOST;
-    else if (codec.traits & SPLITS_INTO_BLOCKS && size > limits.largest_for_one_warp)
-      page.decompression = ON_DEVICE_IN_BLOCKS;
-    else
-      page.decompression = ON_DEVICE;
-    return true;
+    if (size > limits.largest_on_device[chunk->codec]) page.decompression = ON_HOST;
+    else if (size <= limits.largest_for_one_warp[chunk->codec]) page.decompression = ON_DEVICE;
+    else split_into_blocks(page, page.source + prefix, stored, size);
+    return !problem.fault;
   }
 
-  // Makes the check that the codec's traits ask for, if any. A page that does not pass goes to the host.
-  bool suits_nvcomp(const CodecInfo& codec, u64 source, i64 stored, i64 size) {
-    constexpr u32 ZSTD_MAGIC = 0xfd2fb528;
-    auto has_word = [&](i64 offset, u32 expected) {
-      u32 word = 0;
-      return stored >= 4 && read(source + offset, (u8*)&word, 4) && word == expected;
-    };
-    if (codec.traits & NVCOMP_NEEDS_SIZE_AT_END) return has_word(stored - 4, size);
-    if (codec.traits & NVCOMP_NEEDS_ZSTD_MAGIC) return has_word(0, ZSTD_MAGIC);
-    return true;
+  void split_into_blocks(Page& page, u64 source, i64 stored, i64 size) {
+    page.decompression = ON_DEVICE_IN_BLOCKS;
+    if (chunk->codec == SNAPPY) {
+      page.blocks = divide_up<i64>(size, SNAPPY_BLOCK_BYTES);
+      page.workspace_bytes = section_table_bytes(page.stored_size);
+      return;
+    }
+    // Only the headers of Zstd's blocks say how much room they need. If they are damaged, the kernels will report it.
+    auto read_number = [&](u32 offset, int bytes) { return number_at(source + offset, bytes); };
+    for (ZstdWalk walk(read_number, stored, size); walk.next(); page.blocks++)
+      page.workspace_bytes += zstd_workspace_bytes(walk.block);
+  }
+
+  // A little-endian number within the chunk. It is often among the bytes that were read last.
+  u64 number_at(u64 source, int bytes) {
+    if (source < buffer_start || source + bytes > buffer_start + buffer.size()) fill_buffer(source, SHORT_READ);
+    return load_bytes(buffer.data() + (source - buffer_start), bytes);
   }
 
   // Also adds to the chunk's sizes all the memory that `plan_load` will take for the page.
@@ -230,9 +238,9 @@ class ChunkHeaderReader {
     else chunk->uploaded_bytes += page.size;
     if (on_device) {
       chunk->uploaded_bytes += page.stored_size;
-      chunk->longest_job = greater<i64>(chunk->longest_job, in_blocks ? SNAPPY_BLOCK_BYTES : page.size);
+      chunk->longest_job = greater<i64>(chunk->longest_job, in_blocks ? 0 : page.size);
     }
-    if (in_blocks) chunk->decompressed_bytes += section_table_bytes(page.stored_size) + alignof(ChainSection);
+    if (in_blocks) chunk->decompressed_bytes += page.workspace_bytes + WORKSPACE_ALIGNMENT;
     if (page.decompression == ON_HOST) chunk->host_bytes += i64(page.stored_size) + page.size;
     pages.push_back(page);
   }

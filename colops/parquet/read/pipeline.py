@@ -78,10 +78,7 @@ class _PrivateStreams:
 
         If there are several batches, `while_uploading` is called once, while other threads upload the first ones.
         """
-        # A batch of dictionaries comes first, and has a stream to itself. The rest take the other streams in turn.
-        alone = sum(batch.has_only_dictionaries for batch in self._batches)
-        calls = itertools.chain(self._others[:alone], itertools.cycle(self._others[alone:] or [self.first]))
-        pairs = zip(self._batches, calls, strict=False)
+        pairs = zip(self._batches, itertools.cycle(self._others or [self.first]), strict=False)
         waiting = deque(BatchLoad(call, self._page_table, batch) for batch, call in pairs)
         started: deque[BatchLoad] = deque()
 
@@ -123,8 +120,7 @@ def read(call: Call, page_table: PageTable, progress: Progress) -> TableData:
             deferred.append(load)
         else:
             BatchDecode(load.call, pick(outputs().chunks, numbers), page_table.pages).launch(heaps)
-        # The chunks of a batch of dictionaries are also in a later batch, which counts their bytes.
-        if progress and not load.batch.has_only_dictionaries:
+        if progress:
             progress(stored_bytes(load.batch.chunks))
 
     streams.load_batches(on_loaded=decode, while_uploading=outputs)
@@ -132,7 +128,7 @@ def read(call: Call, page_table: PageTable, progress: Progress) -> TableData:
     streams.join()
     if deferred:
         call.memory.use_all(load.scratch for load in deferred)
-        late = np.unique(np.concatenate([load.batch.chunks["number"] for load in deferred]))
+        late = np.concatenate([load.batch.chunks["number"] for load in deferred])
         BatchDecode(call, pick(outputs().chunks, late), page_table.pages).launch(heaps)
     return outputs().finish(call, heaps)
 

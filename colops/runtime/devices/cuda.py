@@ -28,7 +28,7 @@ _COPY_THREADS = min(library.THREADS, 16)
 _SLOT_BYTES = 2**21
 
 _pointer, _integer = ctypes.c_void_p, ctypes.c_int64
-_launch = library.function("launch", _pointer, ctypes.c_char_p, _integer, _pointer)
+_launch = library.function("launch", _pointer, ctypes.c_char_p, _integer, _integer, _pointer)
 _copy_and_wait = library.function("copy_and_wait", _pointer, _pointer, _integer, _pointer)
 _allocate = cupy.cuda.alloc
 
@@ -80,7 +80,7 @@ class CudaStream(Stream):
 
     def launch(self, kernel: abi.Kernel, arguments: bytes, warps: int) -> None:
         function = self.device.functions.get(kernel) or self.device.compile(kernel)
-        if result := _launch(function, arguments, warps, self.pointer):
+        if result := _launch(function, arguments, warps, kernel.block_threads, self.pointer):
             self.device.check(result)
 
     def fill(self, address: int, byte: int, size: int) -> None:

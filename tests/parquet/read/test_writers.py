@@ -10,9 +10,7 @@ import pytest
 from helpers import FLAT_TYPES, assert_same, pyarrow_reads, random_table, random_type, rows_of, to_parquet
 
 import colops
-from colops.parquet.codecs import nvcomp
-from colops.parquet.read import batches, pipeline
-from colops.runtime.devices.discovery import find_device
+from colops.parquet.read import batches
 
 STORABLE = tuple(type for type in FLAT_TYPES if not pa.types.is_interval(type))
 COMMON = (
@@ -150,20 +148,13 @@ def test_many_batches(monkeypatch):
         assert_same(colops.decode_pages(pages), pyarrow_reads(data))
 
 
-@pytest.mark.parametrize("deferred_bytes", [9000, 2**31])
-@pytest.mark.parametrize("codec", ["lz4", "zstd"])
-def test_large_dictionaries_of_numbers_go_ahead(context, monkeypatch, codec, deferred_bytes):
-    for name, value in {"BATCH_BYTES": 6000, "LONG_JOB_BYTES": 900, "DEFERRED_BYTES": deferred_bytes}.items():
-        monkeypatch.setattr(batches, name, value)
-    monkeypatch.setattr(find_device(context.device), "lanes", 32)
+@pytest.mark.parametrize("codec", ["lz4", "gzip", "zstd"])
+def test_batches_with_long_jobs(monkeypatch, codec):
+    monkeypatch.setattr(batches, "BATCH_BYTES", 6000)
+    monkeypatch.setattr(batches, "LONG_JOB_BYTES", 900)
     table = random_table(Random(0), [pa.int64(), pa.string(), pa.list_(pa.int32()), pa.bool_()], 1200)
     data = to_parquet(table, row_group_size=300, compression=codec, max_rows_per_page=100)
-    planned = []
-    monkeypatch.setattr(
-        pipeline, "batches_of", lambda *given: planned.extend(made := batches.batches_of(*given)) or made
-    )
     check(data, decompress="device")
-    assert planned[0].has_only_dictionaries or (codec == "zstd" and (context.device == "cpu" or not nvcomp.reads(6)))
     assert_same(colops.decode_pages(colops.ParquetFile(data).load_pages(decompress="device")), pyarrow_reads(data))
 
 
