@@ -93,6 +93,7 @@ INLINE void fence() { __threadfence(); }
 template <class T> INLINE T atomic_read(const T* at) { return *(const volatile T*)at; }
 template <class T> INLINE T atomic_swap_if(T* at, T expected, T value) { return atomicCAS(at, expected, value); }
 template <class T> INLINE T atomic_max(T* at, T value) { return atomicMax(at, value); }
+INLINE void atomic_add(i32* at, i32 value) { atomicAdd(at, value); }
 INLINE void atomic_and(u32* at, u32 value) { atomicAnd(at, value); }
 INLINE void atomic_or(u32* at, u32 value) { atomicOr(at, value); }
 
@@ -142,6 +143,7 @@ template <class T> INLINE T atomic_max(T* at, T value) {
   while (seen < value && !__atomic_compare_exchange_n(at, &seen, value, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED)) {}
   return seen;
 }
+INLINE void atomic_add(i32* at, i32 value) { __atomic_fetch_add(at, value, __ATOMIC_RELAXED); }
 INLINE void atomic_and(u32* at, u32 value) { __atomic_fetch_and(at, value, __ATOMIC_RELAXED); }
 INLINE void atomic_or(u32* at, u32 value) { __atomic_fetch_or(at, value, __ATOMIC_RELAXED); }
 
@@ -206,6 +208,24 @@ template <class F> INLINE void with_unit(int width, F f) {
 
 // The widest unit that divides a size, or several sizes and addresses ORed together.
 INLINE int unit_of(u64 size) { return 1 << lowest_one(u32(size) | 16); }
+
+// One lane copies a few bytes to scratch.
+INLINE void copy_alone(u8* to, const u8* from, int n) {
+  int done = 0;
+#pragma unroll 2
+  for (; done + 8 <= n; done += 8) {
+    u64 word = load_unaligned64(from + done);
+#pragma unroll
+    for (int k = 0; k < 8; k++) to[done + k] = word >> 8 * k;
+  }
+  // The last bytes are all loaded before any is stored, so that the loads are in flight together.
+  u8 rest[7];
+#pragma unroll
+  for (int k = 0; k < 7; k++) rest[k] = done + k < n ? from[done + k] : 0;
+#pragma unroll
+  for (int k = 0; k < 7; k++)
+    if (done + k < n) to[done + k] = rest[k];
+}
 
 // One thread's share when THREADS of them copy n bytes between ranges that do not overlap, whatever their alignment.
 template <int THREADS> INLINE void copy_share(int thread, u8* to, const u8* from, i64 n) {

@@ -19,7 +19,7 @@ _STRUCT = re.compile(r"^ABI struct (\w+) \{(.*?)\};", re.M | re.S)
 _FIELD = re.compile(r"(?:const )?(\w+)(\*?) (\w+)(?:\[(\w+)\])?")
 _ENUM = re.compile(r"^ABI enum (\w+) \{(.*?)\};", re.M | re.S)
 _CONSTANT = re.compile(r"^ABI constexpr \w+ (\w+) = (\d+);", re.M)
-_KERNEL = re.compile(r"^(?:BLOCK_)?KERNEL\((\w+), (\w+)(?:, (\w+))?\)", re.M)
+_KERNEL = re.compile(r"^(?:BLOCK_|LARGE_)?KERNEL\((\w+), (\w+)(?:, (\w+))?\)", re.M)
 _INCLUDE = re.compile(r'^#include "(.+)"$', re.M)
 
 

@@ -30,14 +30,16 @@ inline u32 shuffle(u32 value, int from) { return __shfl_sync(~0u, value, from); 
 #define WARP_SCRATCH(Type, name)               \
   __shared__ Type name##_all[WARPS_PER_BLOCK]; \
   Type& name = name##_all[threadIdx.x / 32]
-// Eight blocks to a multiprocessor cap a lane at 64 registers.
-#define KERNEL(name, Args)                                                 \
-  INLINE void name##_warp(const Args& args, i64 warp);                     \
-  extern "C" __global__ void __launch_bounds__(32 * WARPS_PER_BLOCK, 8)    \
-      name(const __grid_constant__ Args args, i64 warps) {                 \
-    i64 warp = i64(blockIdx.x) * WARPS_PER_BLOCK + threadIdx.x / 32;       \
-    if (warp < warps) name##_warp(args, warp);                             \
-  }                                                                        \
+// A lane has at most 64 registers, or 96 in a LARGE_KERNEL, where that is worth having fewer warps at work.
+#define KERNEL(name, Args) KERNEL_IN_BLOCKS(name, Args, 8)
+#define LARGE_KERNEL(name, Args) KERNEL_IN_BLOCKS(name, Args, 5)
+#define KERNEL_IN_BLOCKS(name, Args, BLOCKS_PER_MULTIPROCESSOR)                                 \
+  INLINE void name##_warp(const Args& args, i64 warp);                                          \
+  extern "C" __global__ void __launch_bounds__(32 * WARPS_PER_BLOCK, BLOCKS_PER_MULTIPROCESSOR) \
+      name(const __grid_constant__ Args args, i64 warps) {                                      \
+    i64 warp = i64(blockIdx.x) * WARPS_PER_BLOCK + threadIdx.x / 32;                            \
+    if (warp < warps) name##_warp(args, warp);                                                  \
+  }                                                                                             \
   INLINE void name##_warp(const Args& args, i64 warp)
 
 #else
@@ -56,6 +58,7 @@ template <class F> void run_warp(F body) { body(); }
 #define INLINE inline __attribute__((always_inline))
 #define NOINLINE __attribute__((noinline))
 #define EXPORT extern "C" __attribute__((visibility("default")))
+#define LARGE_KERNEL KERNEL
 #define KERNEL(name, Args)                                                 \
   inline void name##_warp(const Args& args, i64 warp);                     \
   EXPORT void colops_##name(const Args* args, i64 first, i64 last) {       \

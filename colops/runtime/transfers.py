@@ -37,6 +37,14 @@ def download(call: Call, buffers: Sequence[Buffer]) -> list[NDArray[np.uint8]]:
     return arrays
 
 
+def download_unchecked(call: Call, buffer: Buffer) -> NDArray[np.uint8]:
+    """Waits for the call's stream alone, which may be a private one. Kernels' errors are left for the next wait."""
+    call.count_wait()
+    array = np.empty(buffer.size, np.uint8)
+    call.stream.download(pieces_of([(array.ctypes.data, call.memory.use(buffer), buffer.size)]))
+    return array
+
+
 def read_count(call: Call, buffer: Buffer) -> int:
     """Downloads one 64-bit integer. Waits."""
     return int(download(call, [buffer])[0].view(np.int64)[0])

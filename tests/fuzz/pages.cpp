@@ -71,7 +71,8 @@ __attribute__((no_sanitize("function"))) void launch(Kernel kernel, const void* 
 // The kernel of each stage but the last, which is DELTA_BYTE_ARRAY's.
 std::vector<Kernel> stage_kernels() {
   std::vector<Kernel> kernels;
-  for (auto name : {"count_levels", "scan_pages", "place_levels", "speculate_byte_arrays", "link_byte_arrays"})
+  for (auto name : {"count_levels", "scan_pages", "place_levels", "speculate_byte_arrays", "link_byte_arrays",
+                    "sum_deltas"})
     kernels.push_back(kernel_named(name));
   for (const EncodingInfo& row : ENCODINGS)
     if (!(row.traits & WAITS_FOR_SIZE)) kernels.push_back(kernel_named(row.kernel));
@@ -180,7 +181,7 @@ class Read {
     static const std::vector<Kernel> kernels = stage_kernels();
     DecodeSizes sizes;
     i64 lanes = splits ? 32 : 1, *warps = sizes.warps, tasks = 0;
-    colops_measure_decode(&chunk, 1, pages.data(), lanes, splits ? MOST_LEVELS : 1, &sizes);
+    colops_measure_decode(&chunk, 1, pages.data(), lanes, splits ? MOST_LEVELS : 1, splits ? 8 : MOST_LEVELS, &sizes);
     for (i64 stage_warps : sizes.warps) tasks += stage_warps;
     u8* tables = allocate(temporaries, sizeof(Chunk) + sizes.pages * sizeof(Page) + tasks * sizeof(WarpTask), junk);
     u8* workspace = allocate(temporaries, sizes.workspace_bytes, junk);

@@ -87,6 +87,9 @@ def _page_seeds(random, target):
     long = [(9, [b"ab"[: row % 3] for row in range(2048)])] if target == "plain" else []
     long += [(3, [row // 9 % 3 for row in range(2048)])] if target == "dictionary" else []
     long += [(9, [bytes([row]) * 70_000 for row in range(2)])] if codec != "none" else []
+    long += [(3, [row**2 for row in range(600)])] if target == "delta_binary_packed" else []
+    long += [(9, [b"a" * (row % 7) for row in range(600)])] if target.endswith("byte_array") else []
+    long += [(3, [None if row % 23 in (0, 4) else 1 for row in range(900)])] if target == "levels" else []
     # These make the compressors describe their own codes.
     long += [(9, [content(random, kind, 1500)]) for kind in KINDS] if codec in ("zstd", "gzip") else []
     for number, values in long:

@@ -3,18 +3,27 @@
 #include "../../native/memory.cuh"
 
 // A CRC is a remainder in the arithmetic of polynomials over one bit. Its lowest bit is the highest power of x.
-constexpr u32 crc_times_x(u32 crc) { return crc >> 1 ^ (crc & 1 ? 0xedb88320 : 0); }
+INLINE u32 crc_times_x(u32 crc) { return crc >> 1 ^ (crc & 1 ? 0xedb88320 : 0); }
 
+// These are built in scratch for each use. As a `static constexpr` in a kernel, NVRTC would leave them all zeros.
 struct CrcTables {
-  u32 of[8][256] = {};  // what a byte adds to the CRC when k more bytes follow it
+  static constexpr int STEP_BYTES = LANES == 1 ? 8 : 4;
+  u32 of[STEP_BYTES][256];  // what a byte adds to the CRC when k more bytes follow it
 
-  constexpr CrcTables() {
-    for (u32 byte = 0; byte < 256; byte++) {
-      for (u32 bit = 1, crc = byte; bit <= 64; bit++) {
-        crc = crc_times_x(crc);
-        if (bit % 8 == 0) of[bit / 8 - 1][byte] = crc;
-      }
-    }
+  INLINE u32 add(u32 crc, u8 byte) const { return crc >> 8 ^ of[0][u8(crc ^ byte)]; }
+
+  INLINE void build() {
+    sync();
+    each(256, [&](int byte) {
+      u32 crc = byte;
+      for (int bit = 0; bit < 8; bit++) crc = crc_times_x(crc);
+      of[0][byte] = crc;
+    });
+    sync();
+    each(256, [&](int byte) {
+      for (int k = 1; k < STEP_BYTES; k++) of[k][byte] = add(of[k - 1][byte], 0);
+    });
+    sync();
   }
 };
 
@@ -26,18 +35,20 @@ INLINE u32 crc_product(u32 a, u32 b) {
 }
 
 // Each lane of the warp takes a part. A part's CRC times x^(the bits after it) is what it adds to the whole.
-INLINE u32 crc32(const u8* bytes, u32 size) {
-  static constexpr CrcTables TABLES;
-  u32 share = divide_up(size, 8u * LANES) * 8;
+INLINE u32 crc32(const u8* bytes, u32 size, CrcTables& tables) {
+  constexpr u32 STEP = CrcTables::STEP_BYTES;
+  tables.build();
+  u32 share = divide_up(size, STEP * LANES) * STEP;
   auto of_part = [&](int part) {
     u32 at = lesser(part * share, size), end = lesser(at + share, size), crc = part ? 0 : ~0u;
-    for (; end - at >= 8; at += 8) {
-      u64 word = load_unaligned64(bytes + at) ^ crc;
+#pragma unroll 4
+    for (; end - at >= STEP; at += STEP) {
+      u64 word = (STEP == 8 ? load_unaligned64(bytes + at) : load_unaligned32(bytes + at)) ^ crc;
       crc = 0;
 #pragma unroll
-      for (int k = 0; k < 8; k++) crc ^= TABLES.of[7 - k][u8(word >> 8 * k)];
+      for (u32 k = 0; k < STEP; k++) crc ^= tables.of[STEP - 1 - k][u8(word >> 8 * k)];
     }
-    for (; at < end; at++) crc = crc >> 8 ^ TABLES.of[0][u8(crc ^ bytes[at])];
+    for (; at < end; at++) crc = tables.add(crc, bytes[at]);
     constexpr u32 X_TO_THE_8 = 1 << 23;
     for (u32 after = size - end, power = X_TO_THE_8; after; after >>= 1, power = crc_product(power, power))
       if (after & 1) crc = crc_product(crc, power);

@@ -26,8 +26,13 @@ INLINE bool is_zlib_header(u32 first, u32 second) {
   return (first & 0x8f) == DEFLATE_METHOD && (first << 8 | second) % 31 == 0 && !(second & HAS_DICTIONARY);
 }
 
+union GzipScratch {
+  DeflateScratch deflate;
+  CrcTables crc;
+};
+
 KERNEL(decompress_gzip, DecompressArgs) {
-  WARP_SCRATCH(DeflateScratch, scratch);
+  WARP_SCRATCH(GzipScratch, scratch);
   decompress_page(args.report, args.jobs[warp], OneWarp(), [&](const u8* from, i64 size, u8* to, i64 capacity) -> i64 {
     i64 at = 0, made = 0;
     while (size - at >= 2) {
@@ -35,12 +40,14 @@ KERNEL(decompress_gzip, DecompressArgs) {
       if (!is_gzip && !is_zlib_header(from[at], from[at + 1])) return -1;
       at = is_gzip ? skip_gzip_header(from, size, at) : at + 2;
       if (at > size) return -1;
-      DeflateDecoder decoder(scratch, from, size, at, to + made, capacity - made);
+      DeflateDecoder decoder(scratch.deflate, from, size, at, to + made, capacity - made);
       int trailer_bytes = is_gzip ? 8 : 4;
       if (!decoder.run() || decoder.bytes_used() + trailer_bytes > size) return -1;
       sync();
       u64 own = decoder.bytes_made(), trailer = load_bytes(from + decoder.bytes_used(), trailer_bytes);
-      if (trailer != (is_gzip ? crc32(to + made, own) | own << 32 : reverse_bytes(adler32(to + made, own)))) return -1;
+      u64 expected = is_gzip ? crc32(to + made, own, scratch.crc) | own << 32 : reverse_bytes(adler32(to + made, own));
+      sync();
+      if (trailer != expected) return -1;
       at = decoder.bytes_used() + trailer_bytes, made += own;
     }
     return at == size ? made : -1;

@@ -6,10 +6,11 @@
 // ones, so that it needs no branches. HAS_LITERALS_AND_MATCH says whether one sequence can have both.
 //
 // A warp owns one page, or one block of a page. On `cpu` its one lane decodes the sequences in turn. 32 lanes decode
-// up to 32 at once. They parse at each of the next TILE input bytes, and find the true starts by pointer doubling.
-// They then make the output a tile at a time, and resolve matches within the tile by pointer doubling again.
+// up to 32 at once. They find where those start as item_starts.cuh describes. They then make the output a tile at a
+// time, and resolve matches within the tile by pointer doubling.
 #pragma once
 #include "../format/bits.cuh"
+#include "../format/item_starts.cuh"
 #include "job.cuh"
 
 struct Sequence {
@@ -22,7 +23,7 @@ struct Lz77Scratch {
   static constexpr int WINDOW_BYTES = 1024, LOOKAHEAD = 256;
   // A copy of the next input. `parse_common` may read past its end, but ignores what it finds there.
   u128 window[(WINDOW_BYTES + LOOKAHEAD) / 16];
-  u8 jumps[2][TILE + 4];  // for each input byte, where a later sequence starts if one starts at that byte
+  ItemStartScratch starts;
   // For each of the 32 sequences: where its output ends, where its match starts in the output, the match's offset,
   // and what to add to a position in the output to find its literal in the input.
   u32 ends[32];
@@ -57,9 +58,7 @@ struct Lz77Output {
     Tile<const u8*> source;
     bool linked = false;
     each_slot([&](Slot slot) {
-      u32 at = done + lesser(slot.k, n - 1), owner = 0;
-#pragma unroll
-      for (int step = 16; step; step /= 2) owner += scratch.ends[owner + step - 1] <= at ? step : 0;
+      u32 at = done + lesser(slot.k, n - 1), owner = item_holding(scratch.ends, at);
       u32 from = at - scratch.offsets[owner];
       bool is_literal = at < scratch.match_starts[owner], is_linked = !is_literal && from >= done;
       const u8* literal = input + (at + scratch.literal_shifts[owner]);
@@ -165,7 +164,7 @@ template <class Format> struct Lz77Decoder : Lz77Output {
     auto parse_at = [&](u32 at) {
       return Format::parse_common(bytes + at, at < lesser(room, u32(TILE)) ? room - at : 0);
     };
-    u32 start = find_start(parse_at);
+    u32 start = find_item_start(scratch.starts, [&](u32 at) { return parse_at(at).size; });
     Sequence own = parse_at(start);
     int n = count_ones(vote(32, [&](int) { return own.size; }));
     if (!n) return 0;
@@ -186,25 +185,5 @@ template <class Format> struct Lz77Decoder : Lz77Output {
     window_start = in - u64(in) % 16;
     window_end = window_start + lesser(i64(in_end - window_start), i64(Lz77Scratch::WINDOW_BYTES));
     fetch_window(scratch.window, in, window_end);
-  }
-
-  // Returns where this lane's sequence starts, or TILE if it has none. Lane k follows k jumps from byte 0.
-  template <class Parse> INLINE u32 find_start(Parse parse_at) {
-    Tile<u32> jump;
-    each_slot([&](Slot slot) {
-      u32 size = parse_at(slot.k).size;
-      jump[slot] = size ? lesser(slot.k + size, u32(TILE)) : TILE;
-    });
-    u32 start = 0;
-#pragma unroll
-    for (int round = 0; round < 5; round++) {
-      u8* jumps = scratch.jumps[round % 2];
-      each_slot([&](Slot slot) { jumps[slot.k] = jump[slot]; });
-      once([&] { jumps[TILE] = TILE; });
-      sync();
-      if (lane() >> round & 1) start = jumps[start];
-      if (round < 4) each_slot([&](Slot slot) { jump[slot] = jumps[jump[slot]]; });
-    }
-    return start;
   }
 };

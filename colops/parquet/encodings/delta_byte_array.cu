@@ -4,7 +4,8 @@
 // The page has neither its values whole nor their total size. So the first kernel measures them, the host allocates
 // (see delta_byte_array.py), and the second kernel expands them into that memory.
 //
-// A warp owns one page. It expands the values one after another, since each copies its prefix from the one before.
+// A warp owns one page. It expands a *group* of up to 32 short values at once, a lane to each. A lane takes its prefix
+// from the suffixes of the group's earlier values, and what those lack from the last value before the group.
 #include "deltas.cuh"
 
 // Where one page's values are written out whole. The first kernel sets `size`, and the host sets the rest.
@@ -53,7 +54,7 @@ struct DeltaPrefixDecoder {
   }
 };
 
-KERNEL(measure_delta_byte_array, ExpandArgs) {
+LARGE_KERNEL(measure_delta_byte_array, ExpandArgs) {
   WARP_SCRATCH(PrefixScratch, scratch);
   PageDecoder decoder(args.decode, warp);
   DeltaPrefixDecoder arrays(decoder, scratch);
@@ -62,8 +63,48 @@ KERNEL(measure_delta_byte_array, ExpandArgs) {
   once([&] { args.expansions[warp].size = decoder.ok ? arrays.total : -1; });
 }
 
-KERNEL(decode_delta_byte_array, ExpandArgs) {
-  WARP_SCRATCH(PrefixScratch, scratch);
+// A group is put together here, so that the stores to device memory fill whole cache lines.
+struct ExpandScratch : PrefixScratch {
+  static constexpr int GROUP_BYTES = 3072, LONGEST_IN_GROUP = 384;
+  alignas(16) u8 group[GROUP_BYTES];
+};
+
+// One lane writes value k to `to`. The group begins at value `first`, and `previous` is the value before that.
+INLINE void assemble(const DeltaPrefixDecoder& arrays, int k, int first, const u8* previous, u8* to) {
+  const PrefixScratch& scratch = arrays.scratch;
+  for (u32 missing = arrays.size(k); missing; k--) {
+    while (k >= first && scratch.prefixes[k] >= missing) k--;
+    u32 start = k < first ? 0 : scratch.prefixes[k];
+    const u8* from = k < first ? previous : arrays.suffixes.bytes + scratch.suffixes.starts[k];
+    copy_alone(to + start, from, missing - start);
+    missing = start;
+  }
+}
+
+// Expands a group, or else one value, from value `first` of the `count` in scratch. Returns how many.
+INLINE int expand_group(const DeltaPrefixDecoder& arrays, ExpandScratch& scratch, int first, int count,
+                        const u8* previous, u8* to) {
+  auto offset_of = [&](int k) { return scratch.starts[first + k] - scratch.starts[first]; };
+  u32 fitting = LANES == 1 ? 0 : vote(lesser(count - first, 32), [&](int k) {
+    i64 size = arrays.size(first + k);
+    return size <= ExpandScratch::LONGEST_IN_GROUP && offset_of(k) + size <= ExpandScratch::GROUP_BYTES;
+  });
+  int n = ~fitting ? lowest_one(~fitting) : 32;
+  if (n) {
+    each(n, [&](int k) { assemble(arrays, first + k, first, previous, scratch.group + offset_of(k)); });
+    sync();
+    copy_bytes(to, scratch.group, offset_of(n - 1) + arrays.size(first + n - 1));
+  } else {
+    const u8* suffix = arrays.suffixes.bytes + scratch.suffixes.starts[first];
+    copy_bytes(to, previous, scratch.prefixes[first]);
+    copy_bytes(to + scratch.prefixes[first], suffix, scratch.suffixes.sizes[first]);
+  }
+  sync();
+  return greater(n, 1);
+}
+
+LARGE_KERNEL(decode_delta_byte_array, ExpandArgs) {
+  WARP_SCRATCH(ExpandScratch, scratch);
   PageDecoder decoder(args.decode, warp);
   const PrefixExpansion& out = args.expansions[warp];
   decoder.ok &= out.size >= 0;
@@ -72,14 +113,8 @@ KERNEL(decode_delta_byte_array, ExpandArgs) {
   decoder.run(
       [&](int count) {
         if (!arrays.read(count)) return false;
-        for (int k = 0; k < count; k++) {
-          u8* to = out.bytes + scratch.starts[k];
-          copy_bytes(to, previous, scratch.prefixes[k]);
-          copy_bytes(to + scratch.prefixes[k], arrays.suffixes.bytes + scratch.suffixes.starts[k],
-                     scratch.suffixes.sizes[k]);
-          previous = to;
-          sync();
-        }
+        for (int k = 0; k < count; previous = out.bytes + scratch.starts[k - 1])
+          k += expand_group(arrays, scratch, k, count, previous, out.bytes + scratch.starts[k]);
         return true;
       },
       [&](const TileWriter& tile) {

@@ -1,12 +1,13 @@
 // DELTA_LENGTH_BYTE_ARRAY: the sizes of all values as a run of deltas (see deltas.cuh), and then all their bytes.
 //
-// A warp owns one page.
+// A warp owns a range of one page's slots.
 #include "deltas.cuh"
 
-KERNEL(decode_delta_length_byte_array, DecodeArgs) {
+LARGE_KERNEL(decode_delta_length_byte_array, DecodeArgs) {
   WARP_SCRATCH(DeltaLengthDecoder::Scratch, scratch);
   PageDecoder decoder(args, warp);
   DeltaLengthDecoder arrays(decoder, decoder.data);
+  arrays.used = arrays.sizes.seek(args.tasks[warp].part);
   decoder.run([&](int count) { return arrays.read(count, scratch); },
               [&](const TileWriter& tile) {
                 decoder.write_byte_arrays(tile, [&](int rank) {

@@ -6,6 +6,7 @@
 // Miniblocks past the last value have a width, which may be anything, but no bytes.
 //
 // Every lane of the warp reads each header. The lanes then unpack a miniblock together, and add it up with a scan.
+// Warps can share a long run: `sum_deltas` first adds up each one's range, which gives the next its starting value.
 #pragma once
 #include "values.cuh"
 
@@ -68,6 +69,26 @@ struct DeltaDecoder {
       done += part, left -= part, bit += part * width;
     }
     return true;
+  }
+
+  // Passes over n > 0 values without adding them up, so `last` is not right afterwards.
+  INLINE void skip(i64 n) {
+    n -= first_is_due, first_is_due = false;
+    while (n && (left || open_miniblock())) {
+      u32 part = lesser(n, i64(left));
+      n -= part, left -= part, bit += u64(part) * width;
+    }
+  }
+
+  // Moves on to this warp's range, with the help of `sum_deltas`. Returns the sum of the values before it, in 32 bits.
+  INLINE u32 seek(int part) {
+    if (!decoder.ok || !part) return 0;
+    u64 value = 0;
+    u32 total = 0, count = 0;
+    for (const DeltaSums *sums = (DeltaSums*)decoder.page.parts, *stop = sums + part; sums < stop; sums++)
+      total += sums->total + sums->count * u32(value), value += sums->last, count += sums->count;
+    if (count) skip(count), last = value;
+    return total;
   }
 
   // Finds the first byte after the run, by passing over its miniblocks.

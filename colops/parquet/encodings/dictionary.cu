@@ -9,14 +9,15 @@
 
 struct IndexScratch {
   u32 indices[TILE];
+  RunScratch runs;
 };
 
-KERNEL(decode_dictionary, DecodeArgs) {
+LARGE_KERNEL(decode_dictionary, DecodeArgs) {
   WARP_SCRATCH(IndexScratch, scratch);
   PageDecoder decoder(args, warp);
   int bits = decoder.ok && decoder.require_bytes(decoder.size() >= 1) ? *decoder.data : 0;
   if (bits > 32) decoder.refuse(BAD_BIT_WIDTH, bits, 32);
-  RleHybridDecoder runs(decoder.data + 1, decoder.end, bits);
+  RleHybridDecoder runs(decoder.data + 1, decoder.end, lesser(bits, 32), scratch.runs);
   i64 before = decoder.values_before();
   if (decoder.ok) decoder.require_bytes(runs.skip(before));
   const u8* dictionary = decoder.chunk.dictionary;

@@ -4,7 +4,7 @@
 #include "../format/descriptors.cuh"
 
 ABI enum EncodingTrait {
-  // The kernel can pass over values much faster than it decodes them, so several warps may share a large page.
+  // The kernel can start at any value, so several warps may share a large page.
   CAN_SPLIT = 1,
   // Byte arrays lie whole in the page, so string views point into it, and the page becomes part of a heap.
   VIEWS_INTO_PAGE = 2,
@@ -12,6 +12,10 @@ ABI enum EncodingTrait {
   USES_DICTIONARY = 4,
   // The page does not say how large its values are, so the host waits for a kernel to measure them.
   WAITS_FOR_SIZE = 8,
+  // To reach its first value a warp must read the headers of all runs or blocks before it, so only a few share a page.
+  READS_HEADERS_TO_SEEK = 16,
+  // The page opens with deltas, so `sum_deltas` must run before warps can share it.
+  OPENS_WITH_DELTAS = 32,
 };
 
 ABI struct EncodingInfo {
@@ -23,14 +27,16 @@ ABI struct EncodingInfo {
 
 template <class... Numbers> constexpr u32 set_of(Numbers... numbers) { return ((1u << numbers) | ...); }
 constexpr u32 EVERY_TYPE = ~0u;
+constexpr u32 IN_RUNS = CAN_SPLIT | READS_HEADERS_TO_SEEK, IN_DELTAS = IN_RUNS | OPENS_WITH_DELTAS;
 
 // The kernels run in this order. PLAIN comes first, because it also decodes the dictionary pages.
 constexpr EncodingInfo ENCODINGS[] = {
     {set_of(PLAIN), "decode_plain", EVERY_TYPE, CAN_SPLIT | VIEWS_INTO_PAGE},
-    {set_of(PLAIN_DICTIONARY, RLE_DICTIONARY), "decode_dictionary", EVERY_TYPE, CAN_SPLIT | USES_DICTIONARY},
-    {set_of(RLE), "decode_rle", set_of(BOOLEAN), 0},
-    {set_of(DELTA_BINARY_PACKED), "decode_delta_binary_packed", set_of(INT32, INT64), 0},
-    {set_of(DELTA_LENGTH_BYTE_ARRAY), "decode_delta_length_byte_array", set_of(BYTE_ARRAY), VIEWS_INTO_PAGE},
+    {set_of(PLAIN_DICTIONARY, RLE_DICTIONARY), "decode_dictionary", EVERY_TYPE, IN_RUNS | USES_DICTIONARY},
+    {set_of(RLE), "decode_rle", set_of(BOOLEAN), IN_RUNS},
+    {set_of(DELTA_BINARY_PACKED), "decode_delta_binary_packed", set_of(INT32, INT64), IN_DELTAS},
+    {set_of(DELTA_LENGTH_BYTE_ARRAY), "decode_delta_length_byte_array", set_of(BYTE_ARRAY),
+     IN_DELTAS | VIEWS_INTO_PAGE},
     {set_of(BYTE_STREAM_SPLIT), "decode_byte_stream_split", set_of(INT32, INT64, FLOAT, DOUBLE, FIXED_LEN_BYTE_ARRAY),
      CAN_SPLIT},
     // This row stays last, so that all other kernels are queued before the wait. delta_byte_array.py launches it.

@@ -39,3 +39,6 @@ def find_encoding(encoding: int, physical: int) -> EncodingInfo | None:
 def encodings_with(trait: int) -> int:
     """A bit for each encoding that has the trait, to compare with a chunk's `encodings`."""
     return sum(row.encodings for row in ENCODINGS if row.traits & trait)
+
+
+WAITING_ENCODINGS = encodings_with(EncodingTrait.WAITS_FOR_SIZE)

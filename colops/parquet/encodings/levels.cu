@@ -5,53 +5,65 @@
 // is at most d and its definition shows that the lists above have an item. It is null at each node
 // that its definition does not reach.
 //
-// A warp owns one page. Under lists it cannot know where its entries go, so `count_levels` counts
-// them, `scan_pages` sums the counts of a chunk, and `place_levels` decodes again. Validity starts as
-// all ones and is shared between pages, so nulls are cleared by atomics.
+// A warp owns a range of one page's levels. Under lists it cannot know where its entries go, so `count_levels` counts
+// them, `scan_pages` sums the counts of a chunk, and `place_levels` decodes again. The counts of a chunk's warps are the
+// rows of one table, with a column for each depth and a last row for the totals.
+//
+// Validity starts as all ones and is shared between warps, so nulls are cleared by atomics.
 #include "../format/descriptors.cuh"
 #include "rle_hybrid.cuh"
 
 struct LevelScratch {
   u32 definition[TILE], repetition[TILE];
+  RunScratch definition_runs, repetition_runs;
   i64 next[MAX_LIST_DEPTH + 1];  // the next entry at each depth
 };
 
-// Decodes a page's levels of one kind: definition or repetition.
-struct LevelDecoder {
-  RleHybridDecoder runs;
+// Where a page's levels of one kind lie: definition or repetition.
+struct StoredLevels {
+  const u8 *start, *end;
+  int width = 0;
   bool old_packing = false;  // the deprecated BIT_PACKED encoding, which has no runs and puts the highest bit first
-  bool ok = true;
+  bool ok;
 
-  // The levels begin at `at`, which this moves past them. `most` is the schema's highest level, and `declared` is the
-  // page's `definition` or `repetition`.
-  INLINE LevelDecoder(const Page& page, const u8*& at, int most, int declared) : runs(at, at, 0) {
-    while (most >> runs.width) runs.width++;
+  // `most` is the schema's highest level, and `declared` is the page's `definition` or `repetition`.
+  INLINE StoredLevels(const Page& page, const u8* at, int most, int declared) {
+    while (most >> width) width++;
     i64 room = page.data + page.size - at, size = 0;
     if (page.kind == DATA_V2) {
       size = declared;
     } else if (most && declared == BIT_PACKED) {
       old_packing = true;
-      size = divide_up(i64(page.levels) * runs.width, i64(8));
+      size = divide_up(i64(page.levels) * width, i64(8));
     } else if (most) {
       size = room < 4 ? 4 : load_unaligned32(at);
       if (room >= 4) at += 4, room -= 4;
     }
     ok = size <= room;
-    runs.at = at;
-    runs.end = at += ok ? size : 0;
-    if (!most) runs.left = page.levels;
+    start = at, end = at + (ok ? size : 0);
+  }
+};
+
+struct LevelDecoder {
+  const StoredLevels stored;
+  RleHybridDecoder runs;
+
+  INLINE LevelDecoder(const Page& page, const StoredLevels& stored, RunScratch& scratch)
+      : stored(stored), runs(stored.start, stored.end, stored.width, scratch) {
+    if (!stored.width) runs.start_with_zeros(page.levels);
   }
 
-  INLINE u32 repeats_of(u32 wanted) { return old_packing ? 0 : runs.repeats_of(wanted); }
+  INLINE bool skip(int n) { return stored.old_packing || runs.skip(n); }
+  INLINE u32 repeats_of(u32 wanted) { return stored.old_packing ? 0 : runs.repeats_of(wanted); }
 
-  INLINE bool read(int n, u32* to) {
-    if (!old_packing) return runs.read(n, to);
+  // Reads the next n levels, which are the page's from `first` on.
+  INLINE bool read(int first, int n, u32* to) {
+    if (!stored.old_packing) return runs.read(n, to);
     each(n, [&](int k) {
       to[k] = 0;
-      for (u64 bit = runs.bit + k * runs.width, last = bit + runs.width; bit < last; bit++)
-        to[k] = to[k] << 1 | (runs.at[bit / 8] >> (7 - bit % 8) & 1);
+      for (u64 bit = u64(first + k) * stored.width, last = bit + stored.width; bit < last; bit++)
+        to[k] = to[k] << 1 | (stored.start[bit / 8] >> (7 - bit % 8) & 1);
     });
-    runs.bit += n * runs.width;
     return true;
   }
 };
@@ -112,73 +124,126 @@ INLINE bool check_levels(const Report& report, const Page& page, int n, const u3
   return !high;
 }
 
-// Advances `scratch.next` past the page. Returns the number of values, or -1 after a failure.
-template <bool PLACE>
-INLINE int read_levels(const Report& report, const Chunk& chunk, const Page& page, LevelScratch& scratch,
-                       int& values_start) {
-  const u8* at = page.data;
-  LevelDecoder repetition(page, at, chunk.max_repetition, page.repetition);
-  LevelDecoder definition(page, at, chunk.max_definition, page.definition);
-  values_start = at - page.data;
-  auto failed = [&](Fault fault) { return fail(report, fault, page.place, 0, page.levels), -1; };
-  if (!repetition.ok || !definition.ok) return failed(LEVELS_END_EARLY);
-  bool opens_chunk = chunk.max_repetition && !PLACE && page.first_slot == 0;
-  int present = 0;
-  for (int done = 0, n; done < page.levels; done += n, opens_chunk = false) {
-    // Most levels only add one more value to the innermost list, and come in long runs.
-    n = lesser(definition.repeats_of(chunk.max_definition), repetition.repeats_of(chunk.max_repetition));
-    n = lesser(n, page.levels - done);
-    if (n >= 32 && !opens_chunk) {
-      definition.runs.drop(n), repetition.runs.drop(n);
-      once([&] { scratch.next[chunk.max_repetition] += n; });
-      sync();
-      present += n;
-      continue;
-    }
-    n = lesser(page.levels - done, chunk.max_repetition ? 32 : TILE);
-    if (!definition.read(n, scratch.definition)) return failed(LEVELS_END_EARLY);
-    if (chunk.max_repetition && !repetition.read(n, scratch.repetition)) return failed(LEVELS_END_EARLY);
-    sync();
-    if (opens_chunk && scratch.repetition[0]) return failed(LEVELS_CONTRADICT);
-    for (int first = 0; first < n; first += 32) {
-      int part = lesser(n - first, 32);
-      if (!check_levels(report, page, part, scratch.definition + first, chunk.max_definition)) return -1;
-      if (chunk.max_repetition && !check_levels(report, page, part, scratch.repetition, chunk.max_repetition))
-        return -1;
-      int values = walk_levels<PLACE>(chunk, part, scratch.definition + first, scratch.repetition, scratch.next);
-      if (values < 0) return failed(LEVELS_CONTRADICT);
-      present += values;
-    }
+// Reads one warp's range of a page's levels.
+template <bool PLACE> struct LevelReader {
+  const Report& report;
+  Page& page;
+  const Chunk& chunk;
+  LevelScratch& scratch;
+  LevelDecoder repetition, definition;
+  int first, last;
+
+  INLINE LevelReader(const DecodeArgs& args, const WarpTask& task, LevelScratch& scratch)
+      : report(args.report), page(args.pages[task.page]), chunk(args.chunks[page.chunk]), scratch(scratch),
+        repetition(page, {page, page.data, chunk.max_repetition, page.repetition}, scratch.repetition_runs),
+        definition(page, {page, repetition.stored.end, chunk.max_definition, page.definition}, scratch.definition_runs),
+        first(part_start(task, task.part, page.levels)), last(part_start(task, task.part + 1, page.levels)) {}
+
+  // Tells the page what `read` returned.
+  INLINE void note_values(int values) const {
+    once([&] {
+      if (!first) page.values_start = definition.stored.end - page.data;
+      if (values < 0) page.damaged = true;
+      else if (values != last - first) atomic_add(&page.present, values - (last - first));
+    });
   }
-  return present;
+
+  // Advances `scratch.next` past the range. Returns the number of values, or -1 after a failure.
+  INLINE int read() {
+    if (!repetition.stored.ok || !definition.stored.ok || !repetition.skip(first) || !definition.skip(first))
+      return failed(LEVELS_END_EARLY);
+    bool opens_chunk = chunk.max_repetition && !PLACE && page.first_slot == 0 && !first;
+    int done = first, present = PLACE && is_plain_validity() ? copy_validity(done) : 0;
+    for (int n; done < last; done += n, opens_chunk = false) {
+      // Most levels only add one more value to the innermost list, and come in long runs.
+      u32 repeated = repetition.repeats_of(chunk.max_repetition);
+      n = lesser(repeated < 32 ? 0 : lesser(repeated, definition.repeats_of(chunk.max_definition)), u32(last - done));
+      if (n >= 32 && !opens_chunk) {
+        definition.runs.drop(n), repetition.runs.drop(n);
+        once([&] { scratch.next[chunk.max_repetition] += n; });
+        sync();
+        present += n;
+        is_in_long_lists = chunk.max_repetition;
+        continue;
+      }
+      n = lesser(last - done, is_in_long_lists ? 32 : TILE);
+      is_in_long_lists = false;
+      if (!definition.read(done, n, scratch.definition)) return failed(LEVELS_END_EARLY);
+      if (chunk.max_repetition && !repetition.read(done, n, scratch.repetition)) return failed(LEVELS_END_EARLY);
+      sync();
+      if (opens_chunk && scratch.repetition[0]) return failed(LEVELS_CONTRADICT);
+      for (int at = 0; at < n; at += 32) {
+        int values = walk(at, lesser(n - at, 32));
+        if (values < 0) return -1;
+        present += values;
+      }
+    }
+    return present;
+  }
+
+ private:
+  bool is_in_long_lists = false;  // then a few levels are enough to reach the next long run
+
+  INLINE int failed(Fault fault) const { return fail(report, fault, page.place, 0, page.levels), -1; }
+
+  INLINE int walk(int at, int n) {
+    const u32 *definitions = scratch.definition + at, *repetitions = scratch.repetition + at;
+    if (!check_levels(report, page, n, definitions, chunk.max_definition)) return -1;
+    if (chunk.max_repetition && !check_levels(report, page, n, repetitions, chunk.max_repetition)) return -1;
+    int values = walk_levels<PLACE>(chunk, n, definitions, repetitions, scratch.next);
+    return values < 0 ? failed(LEVELS_CONTRADICT) : values;
+  }
+
+  // The usual nullable column, whose definition levels are its validity.
+  INLINE bool is_plain_validity() const {
+    return chunk.max_definition == 1 && !chunk.ancestor_count && !definition.stored.old_packing;
+  }
+
+  // Moves `done` on to the end of the range, or to damage, which the general way then reports. Returns the values met.
+  INLINE int copy_validity(int& done) {
+    u32 own_nulls = 0;
+    for (u32 n = 1; n && done < last; done += n) {
+      u64 validity = chunk.validity + page.first_slot + done;
+      n = definition.runs.take_zeros(last - done, [&](u32 k, u32 nulls) {
+        clear_bits(validity + k, nulls);
+        own_nulls += count_ones(nulls);
+      });
+    }
+    once([&] { scratch.next[0] += done - first; });
+    sync();
+    return done - first - sum<int>(LANES, [&](int) { return own_nulls; });
+  }
+};
+
+INLINE i64* counts_of(const Chunk& chunk, const Page& page, int part) {
+  return page.counts + part * (chunk.max_repetition + 1);
 }
 
-KERNEL(count_levels, DecodeArgs) {
+LARGE_KERNEL(count_levels, DecodeArgs) {
   WARP_SCRATCH(LevelScratch, scratch);
-  Page& page = args.pages[args.tasks[warp].page];
-  const Chunk& chunk = args.chunks[page.chunk];
-  each(chunk.max_repetition + 1, [&](int depth) { scratch.next[depth] = 0; });
+  LevelReader<false> reader(args, args.tasks[warp], scratch);
+  int depths = reader.chunk.max_repetition + 1;
+  each(depths, [&](int depth) { scratch.next[depth] = 0; });
   sync();
-  int values_start, present = read_levels<false>(args.report, chunk, page, scratch, values_start);
+  reader.note_values(reader.read());
   sync();
-  each(chunk.max_repetition + 1, [&](int depth) { page.counts[depth] = scratch.next[depth]; });
-  once([&] { page.damaged = present < 0; });
+  i64* counts = counts_of(reader.chunk, reader.page, args.tasks[warp].part);
+  each(depths, [&](int depth) { counts[depth] = scratch.next[depth]; });
 }
 
 // A warp owns one chunk. Its counts must agree with the row group's rows and with other leaves under the same lists,
 // and must fit the room for the lists' items. If not, all its pages are marked as damaged, and nothing is placed.
 KERNEL(scan_pages, DecodeArgs) {
-  WARP_SCRATCH(LevelScratch, scratch);
   const Chunk& chunk = args.chunks[args.pages[args.tasks[warp].page].chunk];
   Page* pages = args.pages + chunk.first_page;
-  int count = chunk.pages;
+  int count = chunk.pages, depths = chunk.max_repetition + 1;
   if (pages->kind == DICTIONARY_PAGE) pages++, count--;
   bool ok = !sum<int>(count, [&](int k) { return pages[k].damaged; });
-  i64* totals = scratch.next;
-  for (int depth = 0; depth <= chunk.max_repetition; depth++) {
+  i64 *counts = pages->counts, *totals = counts_of(chunk, pages[count - 1], pages[count - 1].level_parts);
+  for (int depth = 0; depth < depths; depth++) {
     i64 total = scan(
-        count, i64(0), [&](int k) { return pages[k].counts[depth]; },
-        [&](int k, i64 before, i64) { pages[k].counts[depth] = before; });
+        (totals - counts) / depths, i64(0), [&](i64 row) { return counts[row * depths + depth]; },
+        [&](i64 row, i64 before, i64) { counts[row * depths + depth] = before; });
     once([&] { totals[depth] = total; });
   }
   sync();
@@ -202,25 +267,24 @@ KERNEL(scan_pages, DecodeArgs) {
     });
     return fits;
   });
-  if (!ok) each(count, [&](int k) { pages[k].damaged = true, pages[k].slots = 0; });
+  each(count, [&](int k) {
+    Page& page = pages[k];
+    page.damaged = !ok;
+    page.first_slot = ok ? page.counts[depths - 1] : 0;
+    page.slots = ok ? counts_of(chunk, page, page.level_parts)[depths - 1] - page.first_slot : 0;
+  });
 }
 
-KERNEL(place_levels, DecodeArgs) {
+LARGE_KERNEL(place_levels, DecodeArgs) {
   WARP_SCRATCH(LevelScratch, scratch);
-  Page& page = args.pages[args.tasks[warp].page];
-  const Chunk& chunk = args.chunks[page.chunk];
-  if (page.damaged) return;
-  int depth = chunk.max_repetition;
-  i64 first_slot = depth ? page.counts[depth] : page.first_slot;
-  each(depth + 1, [&](int k) { scratch.next[k] = depth ? page.counts[k] : first_slot; });
-  sync();
-  int values_start, present = read_levels<true>(args.report, chunk, page, scratch, values_start);
-  sync();
-  once([&] {
-    page.first_slot = first_slot;
-    if (depth) page.slots = scratch.next[depth] - first_slot;
-    page.present = present;
-    page.values_start = values_start;
-    page.damaged = present < 0;
+  LevelReader<true> reader(args, args.tasks[warp], scratch);
+  const Page& page = reader.page;
+  int depth = reader.chunk.max_repetition;
+  if (depth && page.damaged) return;
+  each(depth + 1, [&](int k) {
+    scratch.next[k] = depth ? counts_of(reader.chunk, page, args.tasks[warp].part)[k] : page.first_slot + reader.first;
   });
+  sync();
+  int values = reader.read();
+  if (!depth) reader.note_values(values);  // under lists, `count_levels` has
 }

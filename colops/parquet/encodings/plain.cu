@@ -27,7 +27,7 @@ struct ByteArrays {
 };
 
 INLINE Chain<ByteArrays> chain_of(const Page& page) {
-  return {page.data + page.values_start, page.damaged ? 0 : u32(page.size - page.values_start), page.sections};
+  return {page.data + page.values_start, page.damaged ? 0 : u32(page.size - page.values_start), (ChainSection*)page.parts};
 }
 
 KERNEL(speculate_byte_arrays, DecodeArgs) {

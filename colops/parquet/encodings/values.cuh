@@ -111,8 +111,7 @@ struct PageDecoder {
     validity = page.present == page.slots ? 0 : chunk.validity + page.first_slot;
     ok = !page.damaged && page.present;
     const WarpTask& task = args.tasks[warp];
-    i64 range = divide_up(divide_up(i64(page.slots), i64(task.parts)), i64(TILE)) * TILE;
-    first = lesser(range * task.part, i64(page.slots)), last = lesser(first + range, i64(page.slots));
+    first = part_start(task, task.part, page.slots), last = part_start(task, task.part + 1, page.slots);
   }
 
   INLINE i64 size() const { return end - data; }
@@ -126,9 +125,13 @@ struct PageDecoder {
   INLINE bool require_bytes(bool enough) { return enough || refuse(VALUES_END_EARLY, 0, page.size); }
 
   // How many of the page's values belong to slots before this warp's range.
-  INLINE i64 values_before() const {
-    if (!validity || !ok) return first;
-    return sum<int>(first / 32, [&](int w) { return count_ones(read_bits(validity + 32 * i64(w), 32)); });
+  INLINE i64 values_before() const { return values_in(0, first); }
+
+  INLINE i64 values_in(int start, int stop) const {
+    if (!validity || !ok) return stop - start;
+    return sum<int>(divide_up<i64>(stop - start, 32), [&](int w) {
+      return count_ones(read_bits(validity + start + 32 * i64(w), lesser(stop - start - 32 * w, 32)));
+    });
   }
 
   // For each tile that has values, advance(count) decodes the next `count` values, or returns false for damage. Then

@@ -37,8 +37,6 @@ ABI enum Decompression { NOT_COMPRESSED, ON_HOST, ON_DEVICE, ON_DEVICE_IN_BLOCKS
 ABI constexpr int PAGE_PADDING = 16;
 ABI constexpr int MAX_LIST_DEPTH = 63;
 
-struct ChainSection;  // see chain.cuh
-
 // A struct or a list above a leaf, within one row group. Only the first leaf under it writes its validity and its
 // lists, so for the other leaves those two are 0.
 ABI struct Ancestor {
@@ -112,8 +110,8 @@ ABI struct Page {
   // These are set by read/load.h and read/decode.h.
   const u8* data;          // its uncompressed body on the device
   u64 address;             // the heap address of `data`, if string views point into the page
-  i64* counts;             // under lists, its entries at each depth; after `scan_pages`, those of earlier pages
-  ChainSection* sections;  // used if several warps share its PLAIN byte arrays
+  i64* counts;             // under lists, a row for each warp that shares its levels (see levels.cu)
+  u8* parts;               // if warps share its values: the `ChainSection`s of byte arrays, or `DeltaSums`
   i64 chunk;               // an index into `DecodeArgs::chunks`
   // The host sets these as if no value were null, and the kernels in levels.cu correct them.
   i64 first_slot;
@@ -121,6 +119,7 @@ ABI struct Page {
   i32 present;       // the slots that are not null
   i32 values_start;  // the bytes of levels that come before the values
   i32 damaged;
+  i64 level_parts;  // the warps that share its levels
 };
 
 // The size of the levels that open a version 2 page. They are never compressed.
@@ -131,6 +130,17 @@ ABI struct WarpTask {
   i32 page;
   i32 part;
   i32 parts;
+};
+
+// Where one of a task's ranges begins among a page's `count` levels or slots. That is at a whole tile.
+INLINE int part_start(const WarpTask& task, int part, i64 count) {
+  return lesser(divide_up(divide_up(count, i64(task.parts)), i64(TILE)) * TILE * part, count);
+}
+
+// What one warp's range of a page of deltas adds up to, if the value before it were 0.
+struct DeltaSums {
+  u64 last;
+  u32 total, count;  // of its values
 };
 
 // The arguments of the kernels in encodings/.

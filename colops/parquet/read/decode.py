@@ -11,10 +11,11 @@ from ...native import abi, library
 from ...runtime.call import Call
 from ...runtime.launch import launcher
 from ...runtime.transfers import upload
-from ..encodings.delta_byte_array import decode_delta_byte_array
+from ..encodings.delta_byte_array import DeltaByteArrayPages
 from ..encodings.encoding_table import ENCODINGS, EncodingTrait
 from ..format.descriptors import CHUNK, PAGE
 
+_LEAST_LEVELS_PER_WARP = 1024
 _TASK, _SIZES = abi.dtype("WarpTask"), abi.dtype("DecodeSizes")
 # A launcher for each stage but the last, which is DELTA_BYTE_ARRAY's and has to wait.
 _LAUNCHERS = [
@@ -24,7 +25,7 @@ _LAUNCHERS = [
 
 _pointer, _integer = ctypes.c_void_p, ctypes.c_int64
 _BATCH = (_pointer, _integer, _pointer, _integer)  # chunks, their number, pages, lanes
-_measure_decode = library.function("measure_decode", *_BATCH, _integer, _pointer)
+_measure_decode = library.function("measure_decode", *_BATCH, _integer, _integer, _pointer)
 _plan_decode = library.function("plan_decode", *_BATCH, _pointer, _pointer, _pointer)
 
 
@@ -35,7 +36,7 @@ class BatchDecode:
         self._call = call
         batch = (chunks.ctypes.data, len(chunks), pages.ctypes.data, call.device.lanes)
         sizes_memory = ctypes.create_string_buffer(_SIZES.itemsize)
-        _measure_decode(*batch, call.device.busy_warps, sizes_memory)
+        _measure_decode(*batch, call.device.busy_warps, _LEAST_LEVELS_PER_WARP, sizes_memory)
         sizes = np.frombuffer(sizes_memory.raw, _SIZES)[0]
         self._warps: list[int] = np.frombuffer(sizes["warps"], np.int64, len(_LAUNCHERS) + 1).tolist()  # by stage
         self._pages_at = chunks.nbytes
@@ -45,8 +46,8 @@ class BatchDecode:
         _plan_decode(*batch, sizes_memory, call.memory.use(self._workspace), self._tables.ctypes.data)
         self._uploaded = upload(call, self._tables)
 
-    def launch(self, heaps: list[Heap]) -> None:
-        """`heaps` has one heap for each leaf. DELTA_BYTE_ARRAY pages add segments to them, and make this wait."""
+    def start(self) -> bool:
+        """Launches all that needs no wait. Returns whether that leaves anything for `finish`."""
         call = self._call
         chunks = call.memory.use(self._uploaded)
         pages, tasks = chunks + self._pages_at, chunks + self._tasks_at
@@ -57,7 +58,16 @@ class BatchDecode:
             tasks += warps * _TASK.itemsize
         if warps := self._warps[-1]:
             tables = {"chunks": chunks, "pages": pages, "tasks": tasks}
-            decode_delta_byte_array(call, tables, self._chunks_of_last_tasks(warps), heaps)
+            self._unfinished = DeltaByteArrayPages(call, tables, self._chunks_of_last_tasks(warps))
+        return bool(warps)
+
+    def finish(self, heaps: list[Heap]) -> None:
+        """Expands DELTA_BYTE_ARRAY pages, which waits. `heaps` has one heap for each leaf, and they gain segments."""
+        self._unfinished.expand(heaps)
+
+    def launch(self, heaps: list[Heap]) -> None:
+        if self.start():
+            self.finish(heaps)
 
     def _chunks_of_last_tasks(self, count: int) -> NDArray[Any]:
         chunks, pages, tasks = np.split(self._tables, [self._pages_at, self._tasks_at])

@@ -16,7 +16,6 @@ from ...runtime.devices.cpu import CPU
 from ...runtime.devices.device import IN_MEMORY, PIECE
 from ..codecs.decompress import DECOMPRESS_JOB, decompress_on_device, decompress_on_host
 from ..format.descriptors import PAGE_PADDING, scratch_bytes
-from .batches import Batch
 from .page_table import PageTable
 
 # What `LoadPlan::give_tables` gives: uploads and jobs for the device, and then reads, jobs and uploads for the host.
@@ -48,13 +47,13 @@ class StringHeaps:
 class BatchLoad:
     """Loads one batch on a private stream. Other threads copy its pages between `start` and `finish`."""
 
-    def __init__(self, call: Call, page_table: PageTable, batch: Batch) -> None:
-        self.call, self.batch = call, batch
+    def __init__(self, call: Call, page_table: PageTable, chunks: NDArray[Any]) -> None:
+        self.call, self.chunks = call, chunks
         self._page_table = page_table
         self._under_way = ExitStack()  # the open files, and the work of other threads
 
     def start(self, strings: StringHeaps) -> None:
-        call, page_table, chunks = self.call, self._page_table, self.batch.chunks
+        call, page_table, chunks = self.call, self._page_table, self.chunks
         self.scratch = call.memory.allocate(int(scratch_bytes(chunks).sum()) + PAGE_PADDING)
         host = np.empty(int(chunks["host_bytes"].sum()) + PAGE_PADDING, np.uint8)
         page_table.open(chunks, self._under_way)

@@ -11,8 +11,6 @@ from collections.abc import Callable, Iterable
 from functools import cache
 from typing import Any
 
-import numpy as np
-
 from ...errors import ParquetError
 from ...layout.table_data import TableData
 from ...runtime.call import Call
@@ -20,6 +18,7 @@ from ...runtime.memory.allocation import Buffer
 from ...runtime.ordering import inherit_failure
 from ...runtime.sites import Places
 from ...runtime.status import StatusVector
+from ..encodings.encoding_table import WAITING_ENCODINGS
 from ..format.descriptors import pick, scratch_bytes, stored_bytes
 from .batches import batches_of
 from .decode import BatchDecode
@@ -34,6 +33,8 @@ Progress = Callable[[int], Any] | None
 STREAMS = 6
 # This many batches are being uploaded while this thread works on another.
 PREFETCHED_BATCHES = 2
+# Finishing a batch may wait for its first kernels, so this many later ones are started meanwhile.
+UNFINISHED_BATCHES = 2
 
 
 class _PrivateStreams:
@@ -103,9 +104,11 @@ class _PrivateStreams:
 
 def read(call: Call, page_table: PageTable, progress: Progress) -> TableData:
     """Loads and decodes all the pages of a page table."""
+    if (page_table.chunks["encodings"] & WAITING_ENCODINGS).any():
+        call.count_wait()  # once, for all the private streams
     streams = _PrivateStreams(call, page_table)
     heaps = streams.strings.heaps
-    deferred: list[BatchLoad] = []
+    unfinished: deque[tuple[BatchDecode, BatchLoad]] = deque()  # a load keeps its batch's pages
 
     @cache
     def outputs() -> Outputs:
@@ -115,21 +118,20 @@ def read(call: Call, page_table: PageTable, progress: Progress) -> TableData:
         return made
 
     def decode(load: BatchLoad) -> None:
-        numbers = load.batch.chunks["number"]
-        if load.batch.is_deferred:
-            deferred.append(load)
-        else:
-            BatchDecode(load.call, pick(outputs().chunks, numbers), page_table.pages).launch(heaps)
+        batch = BatchDecode(load.call, pick(outputs().chunks, load.chunks["number"]), page_table.pages)
+        if is_unfinished := batch.start():
+            unfinished.append((batch, load))
+        if len(unfinished) > UNFINISHED_BATCHES * is_unfinished:
+            unfinished[0][0].finish(heaps)
+            unfinished.popleft()
         if progress:
-            progress(stored_bytes(load.batch.chunks))
+            progress(stored_bytes(load.chunks))
 
     streams.load_batches(on_loaded=decode, while_uploading=outputs)
+    for batch, _ in unfinished:
+        batch.finish(heaps)
     outputs()
     streams.join()
-    if deferred:
-        call.memory.use_all(load.scratch for load in deferred)
-        late = np.concatenate([load.batch.chunks["number"] for load in deferred])
-        BatchDecode(call, pick(outputs().chunks, late), page_table.pages).launch(heaps)
     return outputs().finish(call, heaps)
 
 
