@@ -19,11 +19,11 @@ constexpr CodecInfo CODECS[] = {
     // codec, kernel, pyarrow_name, greatest_ratio, bytes_per_core
     {UNCOMPRESSED, nullptr, nullptr, 1, 0},
     {SNAPPY, "decompress_snappy", nullptr, 22, 0},
-    {GZIP, "decompress_gzip", nullptr, 1040, 6 << 20},
+    {GZIP, "decompress_gzip", nullptr, 1040, 4 << 20},
     {LZO, nullptr, nullptr, 0, 0},
     {BROTLI, nullptr, "brotli", 1 << 24, 0},
     {LZ4, "decompress_lz4", nullptr, 256, 2 << 20},
-    {ZSTD, "decompress_zstd", nullptr, 32768, 1 << 19},
+    {ZSTD, "decompress_zstd", nullptr, 32768, 0},
     {LZ4_RAW, "decompress_lz4", nullptr, 256, 2 << 20},
 };
 

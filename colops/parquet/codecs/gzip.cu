@@ -31,7 +31,7 @@ union GzipScratch {
   CrcTables crc;
 };
 
-KERNEL(decompress_gzip, DecompressArgs) {
+LARGE_KERNEL(decompress_gzip, DecompressArgs) {
   WARP_SCRATCH(GzipScratch, scratch);
   decompress_page(args.report, args.jobs[warp], OneWarp(), [&](const u8* from, i64 size, u8* to, i64 capacity) -> i64 {
     i64 at = 0, made = 0;

@@ -94,6 +94,7 @@ ABI struct Chunk {
 ABI struct Page {
   // These come from the header.
   u64 source;  // where its body begins, in the terms of `Chunk::start`
+  i64 header_size;
   i32 stored_size;
   i32 size;  // uncompressed
   i32 levels;

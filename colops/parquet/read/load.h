@@ -37,16 +37,17 @@ class LoadPlan {
   // Sets the page's `data` and `address`.
   void add_page(const Chunk& chunk, Page& page, HeapCursor& heap) {
     bool in_heap = goes_to_heap(chunk, page), on_device = is_decompressed_on_device(page);
-    u8* data = carve(in_heap ? heap.next : on_device ? decompressed : uploaded, page.size);
-    page.data = data;
-    if (in_heap) {
-      page.address = heap.address;
-      heap.address += page.size;
+    u8 *&next = in_heap ? heap.next : on_device ? decompressed : uploaded, *start = next;
+    if (page.decompression == NOT_COMPRESSED) {
+      page.data = add_upload(in_heap ? heap_uploads : uploads, chunk, page, page.size, next);
+    } else {
+      u8* data = carve(next, page.size);
+      page.data = data;
+      on_device ? add_device_job(chunk, page, data) : add_host_job(chunk, page, data);
     }
-    if (page.decompression == NOT_COMPRESSED)
-      (in_heap ? heap_uploads : uploads).push_back({chunk.file, page.source, u64(data), page.size});
-    else if (on_device) add_device_job(chunk, page, data);
-    else add_host_job(chunk, page, data);
+    if (!in_heap) return;
+    page.address = heap.address + (page.data - start);
+    heap.address += next - start;
   }
 
   // Gives Python the tables (see native/results.h). The last three are left out if the host has no jobs.
@@ -69,6 +70,17 @@ class LoadPlan {
   std::vector<Piece> host_uploads;           // from the output of those jobs to the device
   std::vector<DecompressJob> device_jobs, host_jobs;
 
+  // A page is uploaded with its header, so that neighbours in the file make one read. Returns where its body will lie.
+  static u8* add_upload(std::vector<Piece>& pieces, const Chunk& chunk, const Page& page, i64 size, u8*& next) {
+    size += page.header_size;
+    Piece piece = {chunk.file, page.source - page.header_size, u64(carve(next, size)), size};
+    Piece* last = pieces.empty() ? nullptr : &pieces.back();
+    bool follows = last && last->file == piece.file && last->host + last->size == piece.host;
+    if (follows && last->device + last->size == piece.device) last->size += size;
+    else pieces.push_back(piece);
+    return (u8*)piece.device + page.header_size;
+  }
+
   static DecompressJob job_for(const Chunk& chunk, const Page& page) {
     DecompressJob job = {};
     job.source_size = page.stored_size;
@@ -82,7 +94,7 @@ class LoadPlan {
 
   void add_device_job(const Chunk& chunk, const Page& page, u8* data) {
     DecompressJob job = job_for(chunk, page);
-    job.source = carve(uploaded, page.stored_size);
+    job.source = add_upload(uploads, chunk, page, page.stored_size, uploaded);
     job.target = data;
     if (page.decompression == ON_DEVICE_IN_BLOCKS) {
       u8* room = carve(decompressed, page.workspace_bytes + WORKSPACE_ALIGNMENT);
@@ -90,7 +102,6 @@ class LoadPlan {
       job.workspace_bytes = page.workspace_bytes;
       job.blocks = page.blocks;
     }
-    uploads.push_back({chunk.file, page.source, u64(job.source), page.stored_size});
     device_jobs.push_back(job);
   }
 

@@ -120,12 +120,14 @@ class ChunkHeaderReader {
 
   bool next_page() {
     PageHeader header;
+    u64 header_start = at;
     if (!read_header(header)) return false;
     i64 stored = header.compressed_page_size;
     if (header.type < 0 || !is_size(header.uncompressed_page_size) || !is_size(stored)) return fail(BAD_HEADER);
     if (u64(stored) > chunk->limit - at) return fail(PAGE_PAST_CHUNK, stored, chunk->limit - at);
     Page page = {};
     page.source = at;
+    page.header_size = at - header_start;
     at += stored;
     switch (header.type) {
       case spec::PageType::DATA_PAGE: page.kind = DATA_V1; break;
@@ -233,11 +235,12 @@ class ChunkHeaderReader {
   // Also adds to the chunk's sizes all the memory that `plan_load` will take for the page.
   void add(const Page& page) {
     bool on_device = is_decompressed_on_device(page), in_blocks = page.decompression == ON_DEVICE_IN_BLOCKS;
-    if (goes_to_heap(*chunk, page)) chunk->heap_bytes += page.size;
-    else if (on_device) chunk->decompressed_bytes += page.size;
-    else chunk->uploaded_bytes += page.size;
+    i64 room = page.size + (page.decompression == NOT_COMPRESSED ? page.header_size : 0);
+    if (goes_to_heap(*chunk, page)) chunk->heap_bytes += room;
+    else if (on_device) chunk->decompressed_bytes += room;
+    else chunk->uploaded_bytes += room;
     if (on_device) {
-      chunk->uploaded_bytes += page.stored_size;
+      chunk->uploaded_bytes += page.header_size + page.stored_size;
       chunk->longest_job = greater<i64>(chunk->longest_job, in_blocks ? 0 : page.size);
     }
     if (in_blocks) chunk->decompressed_bytes += page.workspace_bytes + WORKSPACE_ALIGNMENT;
