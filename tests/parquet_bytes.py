@@ -16,7 +16,15 @@ def _struct(**ids):
 # The field ids of parquet.thrift. They are written out again here, so that the tests do not share colops's mistakes.
 FileMetaData = _struct(version=1, schema=2, num_rows=3, row_groups=4, column_orders=7)
 SchemaElement = _struct(
-    type=1, type_length=2, repetition_type=3, name=4, num_children=5, converted_type=6, logicalType=10
+    type=1,
+    type_length=2,
+    repetition_type=3,
+    name=4,
+    num_children=5,
+    converted_type=6,
+    scale=7,
+    precision=8,
+    logicalType=10,
 )
 ColumnOrder = _struct(TYPE_ORDER=1)
 RowGroup = _struct(columns=1, total_byte_size=2, num_rows=3)
@@ -102,9 +110,21 @@ def dictionary_page(body, count):
 
 
 def file_of(
-    pages, rows, values=None, physical=INT32, repetition=REQUIRED, codec=0, statistics=None, element=None, declared=None
+    pages,
+    rows,
+    values=None,
+    physical=INT32,
+    repetition=REQUIRED,
+    codec=0,
+    statistics=None,
+    element=None,
+    declared=None,
+    before=(),
 ):
-    """One column called "a", in one row group. `element` has more fields for its SchemaElement."""
+    """One column called "a", in one row group. `element` has more fields for its SchemaElement.
+
+    `before` are the SchemaElements of groups with no columns, which come first.
+    """
     body = b"".join(pages)
     size, values = Long(len(body)), Long(rows if values is None else values)
     start = Long(len(b"PAR1"))
@@ -115,8 +135,10 @@ def file_of(
     group = RowGroup(
         columns=[ColumnChunk(file_offset=start, meta_data=meta)], total_byte_size=size, num_rows=Long(rows)
     )
-    root = SchemaElement(name="root", num_children=1)
+    root = SchemaElement(name="root", num_children=1 + len(before))
     leaf = SchemaElement(type=physical, repetition_type=repetition, name="a")
-    fields = FileMetaData(version=1, schema=[root, leaf | (element or {})], num_rows=Long(rows), row_groups=[group])
+    fields = FileMetaData(
+        version=1, schema=[root, *before, leaf | (element or {})], num_rows=Long(rows), row_groups=[group]
+    )
     footer = thrift(fields | (FileMetaData(column_orders=[ColumnOrder(TYPE_ORDER={})]) if element is not None else {}))
     return b"PAR1" + body + footer + struct.pack("<I", len(footer)) + b"PAR1"

@@ -57,6 +57,14 @@ def test_tables_and_columns_pass_between_processes(client, context):
     assert rows_of(table.result()) == rows_of(arrow)
 
 
+def test_every_part_of_a_drifted_data_set_has_its_schema(client, tmp_path):
+    for number, columns in enumerate([{"x": [None]}, {"x": [None]}, {"x": [1], "y": ["a"]}, {"x": [2.0]}]):
+        pq.write_table(pa.table(columns), tmp_path / f"{number}.parquet")
+    for options in ({"columns": ["y", "x"]}, {"schema": "union", "include_file_paths": "path"}):
+        parts = dask.compute(*colops.dask.read_parquet(tmp_path, max_bytes=1, **options).parts)
+        assert_same(colops.concat(parts), colops.read_parquet(tmp_path, **options).to_arrow())
+
+
 @pytest.mark.parametrize("family", ["dask", "cuda"])
 def test_dasks_serialisers_are_used(context, family):
     table = colops.table(ARROW)

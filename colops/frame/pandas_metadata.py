@@ -5,11 +5,14 @@ any table of that length. The default range is left alone, since it labels rows 
 """
 
 import json
+import re
 from collections.abc import Container, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import pyarrow as pa
+
+_EXTENSION_DTYPE = re.compile(r"(U?Int|Float)\d+|boolean|(period|interval)\[.*|.*\[pyarrow\]")
 
 
 class _RangeIndex(NamedTuple):
@@ -60,12 +63,17 @@ def index_columns(schema: pa.Schema) -> list[str]:
     return [level for level in levels if isinstance(level, str) and level in schema.names]
 
 
-def pandas_dtypes(schema: pa.Schema) -> dict[str, str]:
-    """The name of the dtype that pandas recorded for each column."""
+def without_extension_dtypes(schema: pa.Schema, names: Container[str]) -> pa.Schema:
+    """For columns whose type has changed. pandas would fail to give them a dtype such as `Int8` again."""
     try:
-        return {entry.get("field_name"): str(entry["numpy_type"]) for entry in schema.pandas_metadata["columns"]}
+        described = schema.pandas_metadata
+        entries = [entry for entry in described["columns"] if entry.get("field_name") in names]
+        entries = [entry for entry in entries if _EXTENSION_DTYPE.fullmatch(entry["numpy_type"])]
     except (ValueError, TypeError, KeyError, AttributeError):
-        return {}  # there is none, or pandas could not use it either
+        return schema  # pandas recorded nothing, or could not use it either
+    for entry in entries:
+        entry["numpy_type"] = "object"
+    return schema.with_metadata(schema.metadata | {b"pandas": json.dumps(described).encode()}) if entries else schema
 
 
 def _range_index(schema: pa.Schema) -> _RangeIndex | None:

@@ -64,12 +64,17 @@ def scale_of(type: pa.DataType) -> int:
     return int(type.scale) if types.is_decimal(type) else 0
 
 
+def are_other_extensions(first: pa.DataType, other: pa.DataType) -> bool:
+    """Two extension types give their values different meanings, however they store them."""
+    return isinstance(first, pa.BaseExtensionType) and isinstance(other, pa.BaseExtensionType) and first != other
+
+
 def can_cast(source: pa.DataType, target: pa.DataType, *, any_zone: bool = False) -> bool:
     """Whether values of a type with no fields convert to another, where each of them fits.
 
     A timestamp with a zone is an instant, and one without is not. With `any_zone`, the latter counts as UTC.
     """
-    if isinstance(source, pa.BaseExtensionType) and isinstance(target, pa.BaseExtensionType) and source != target:
+    if are_other_extensions(source, target):
         return False
     source, target = plain_type(source), plain_type(target)
     if source == target or types.is_null(source):
@@ -118,9 +123,10 @@ def _unite_types(first: pa.DataType, other: pa.DataType, any_zone: bool) -> pa.D
         return first
     if types.is_null(first):
         return other
-    extensions = [isinstance(type, pa.BaseExtensionType) for type in (first, other)]
-    if any(extensions):
-        return None if all(extensions) else _unite_types(storage_type(first), storage_type(other), any_zone)
+    if are_other_extensions(first, other):
+        return None
+    if isinstance(first, pa.BaseExtensionType) or isinstance(other, pa.BaseExtensionType):
+        return _unite_types(storage_type(first), storage_type(other), any_zone)
     if types.is_dictionary(first) or types.is_dictionary(other):
         values = _unite_types(plain_type(first), plain_type(other), any_zone)
         if values is None or first.id != other.id:

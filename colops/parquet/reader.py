@@ -95,7 +95,8 @@ def _decoded_bytes(selection: Selection) -> Iterator[tuple[RowGroup, int]]:
         leaves = [leaf for node in nodes if node for leaf in node.leaves()]
         numbers = [leaf.number for leaf in leaves]
         # For each level: its value, 16 bytes for each list above it, and at most a validity bit for each node.
-        bits = [8 * (leaf.width + 16 * leaf.max_repetition) + leaf.max_definition for leaf in leaves]
+        pairs = zip(leaves, (width for node in nodes if node for width in node.widths()), strict=True)
+        bits = [8 * (width + 16 * leaf.max_repetition) + leaf.max_definition for leaf, width in pairs]
         keeps_pages = [leaf.conversion == Conversion.AS_VIEW for leaf in leaves]
         for group in groups:
             chunks = group.footer.chunks[group.number]

@@ -35,6 +35,8 @@ def extends(source: pa.DataType, target: pa.DataType) -> bool:
     """Whether every value of one type of numbers converts to the other by keeping its stored integer."""
     if types.is_floating(source) or types.is_floating(target) or _factor(source, target) != 1:
         return False
+    if _must_be_midnight(source, target):
+        return False
     (least, greatest), (lower_bound, upper_bound) = integer_range(source), integer_range(target)
     return lower_bound <= least and greatest <= upper_bound
 
@@ -52,7 +54,14 @@ def cast_flat(call: Call, view: ColumnView, rows: int, source: pa.DataType, targ
         return cast_flat(call, values, rows, source.value_type, target)
     if types.is_dictionary(target):
         return _as_dictionary(call, cast_flat(call, view, rows, source, target.value_type), rows)
+    if _must_be_midnight(source, target):
+        view, source = _cast_numbers(call, view, rows, source, pa.date32()), pa.date32()
     return _cast_numbers(call, view, rows, source, target)
+
+
+def _must_be_midnight(source: pa.DataType, target: pa.DataType) -> bool:
+    """A date64 counts milliseconds, but holds only whole days."""
+    return bool(types.is_date64(target) and types.is_timestamp(source))
 
 
 def _as_dictionary(call: Call, view: ColumnView, rows: int) -> ColumnView:

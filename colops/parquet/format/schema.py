@@ -68,6 +68,13 @@ class Node(NamedTuple):
         for child in self.children:
             yield from child.leaves()
 
+    def widths(self) -> Iterator[int]:
+        """For each leaf, the bytes of a value once it is decoded or cast, whichever is more."""
+        if self.leaf:
+            yield max(self.leaf.width, 0 if self.cast_to is None else width_of(self.cast_to))
+        for child in self.children:
+            yield from child.widths()
+
 
 def conversion_of(physical: int, physical_width: int, type: pa.DataType) -> tuple[int, int]:
     """Returns the `Conversion` that makes stored values into `type`, and the bytes of a value after it."""

@@ -67,7 +67,7 @@ class Dataset:
         self.has_given_schema = is_given = bool(log) or isinstance(options.schema, pa.Schema)
         schema = log.schema if log else options.schema if is_given else self.first_tree.schema
         if isinstance(options.schema, str):
-            schema = pa.schema(union_of(self._distinct_trees()), schema.metadata)
+            schema = union_of(self.first_tree, self._distinct_trees())
         self.file_values = FileValues(files, log)
         schema = self.file_values.add_columns(schema, is_given, self._is_stored_in, options.include_file_paths)
         nulls = self.first_tree.null_columns if self.follows_first_file else set()
@@ -77,6 +77,7 @@ class Dataset:
     def _forget_footers(self) -> None:
         self._footers: dict[int, Footer] = {}
         self._trees: dict[bytes, SchemaTree] = {}
+        self._first_seen: SchemaTree | None = None
         self._alike: dict[bytes, list[SchemaTree]] = {}
         self._metadata: dict[bytes, Any] = {}
         self._stored_fields: dict[SchemaTree, StoredFields] = {}
@@ -130,7 +131,8 @@ class Dataset:
         return tree
 
     def _shared(self, tree: SchemaTree) -> SchemaTree:
-        first = next(iter(self._trees.values()), tree)
+        """Most files have the first one's schema, so that is tried before a key is made. It may differ in field ids."""
+        first = self._first_seen = self._first_seen or tree
         if first is tree or (not self.log and first.equals(tree)):
             return first
         alike = self._alike.setdefault(tree.schema.remove_metadata().serialize().to_pybytes(), [])
@@ -190,7 +192,7 @@ class Dataset:
 
     def first_node(self, name: Name, number: int | None = None) -> Node | None:
         """The first file's node, if the result has it just as it is. `number` is the column's place, if known."""
-        if not self.follows_first_file or isinstance(name, Pruned):
+        if not self.follows_first_file or isinstance(name, Pruned) or name in self.file_values.partitions:
             return None
         if (unsettled := self._result.unsettled) and (name in unsettled or name not in self.first_tree.names):
             return None

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import copy
-import re
 from collections.abc import Callable, Sequence
 from urllib.parse import unquote
 
@@ -12,14 +11,12 @@ import pyarrow as pa
 from pyarrow import types
 
 from ...errors import ParquetError
-from ...frame.pandas_metadata import metadata_without, pandas_dtypes
-from ...layout.cast_rules import plain_type
+from ...frame.pandas_metadata import without_extension_dtypes
+from ...layout.cast_rules import FieldNames, plain_type
 from ..format.file import File
 from .table_log import TableLog
 
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
-# pandas cannot make these dtypes from a dictionary.
-_EXTENSION_DTYPE = re.compile(r"(U?Int|Float)\d+|boolean|period\[.*|interval\[.*|.*\[pyarrow\]")
 
 
 class FileValues:
@@ -38,17 +35,16 @@ class FileValues:
         """Types the folders' keys by a given schema, or else adds them to it. `is_stored_in` asks about some files."""
         files = self._files
         for key, texts in self._texts.items():
-            if bool(numbers := schema.get_all_field_indices(key)) != is_given:
+            if is_given and (numbers := FieldNames(schema.names).matching(key, self._texts)):
+                name, values = schema[numbers[0]].name, _typed_values(texts, files, schema[numbers[0]])
+            elif not is_given and not schema.get_all_field_indices(key):
+                name, values = key, _inferred_values(texts, files)
+                schema = without_extension_dtypes(schema.append(pa.field(key, values.type)), [key])
+            else:
                 continue
-            values = _typed_values(texts, files, schema[numbers[0]]) if is_given else _inferred_values(texts, files)
-            self._values[key] = values
-            if len(texts) == len(files) or not is_stored_in(key, [n for n in range(len(files)) if n not in texts]):
-                self.partitions[key] = values
-            schema = schema if is_given else schema.append(pa.field(key, values.type))
-        if self._values and not is_given:
-            dtypes = pandas_dtypes(schema)
-            if lost := [key for key in self._values if _EXTENSION_DTYPE.fullmatch(dtypes.get(key, ""))]:
-                schema = schema.with_metadata(metadata_without(schema, lost))
+            self._values[name] = values
+            if len(texts) == len(files) or not is_stored_in(name, [n for n in range(len(files)) if n not in texts]):
+                self.partitions[name] = values
         return schema if path_column is None else self._add_paths(schema, path_column)
 
     def _add_paths(self, schema: pa.Schema, name: str) -> pa.Schema:

@@ -55,8 +55,12 @@ def test_a_schema_types_a_key(tmp_path, text, type, value):
     assert keys(tmp_path, schema=schema, filters=[("k", "=", value)]) == [value]
 
 
+def test_a_schema_may_give_a_key_in_another_letter_case(tmp_path):
+    assert keys(write(tmp_path, {"K=1": None}), schema=pa.schema({"k": pa.string()})) == ["1"]
+
+
 def test_a_text_that_is_not_of_the_type_names_its_file(tmp_path):
-    with pytest.raises(colops.ParquetError, match="k=300/data.parquet: '300', its folder's value for 'k', .* int8"):
+    with pytest.raises(colops.ParquetError, match=r"k=300/data.parquet: '300', its folder's value for 'k', .* int8"):
         keys(write(tmp_path, dict.fromkeys(["k=1", "k=300"])), schema=pa.schema({"k": pa.int8()}))
 
 

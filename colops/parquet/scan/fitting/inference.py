@@ -6,21 +6,23 @@ import pyarrow as pa
 from pyarrow import types
 
 from ....errors import ParquetError
+from ....frame.pandas_metadata import without_extension_dtypes
 from ....layout.cast_rules import FieldNames, unite_fields
 from ....layout.types import fields_of, with_fields
 from ...format.schema import SchemaTree
 
 
-def union_of(trees: Iterable[SchemaTree]) -> list[pa.Field]:
+def union_of(first: SchemaTree, trees: Iterable[SchemaTree]) -> pa.Schema:
     """Every field of every tree, each in the narrowest type that holds it."""
-    fields, has_int96 = None, False
+    fields, has_int96 = first.fields, False
     for tree in trees:
         has_int96 |= tree.has_int96
         try:
-            fields = tree.fields if fields is None else unite_fields(fields, tree.fields, any_zone=has_int96)
+            fields = fields if tree is first else unite_fields(fields, tree.fields, any_zone=has_int96)
         except TypeError as error:
-            raise ParquetError(f"{tree.file}: {error} in this file and earlier ones") from None
-    return fields or []
+            raise ParquetError(f"{tree.file}: {error} in earlier files and in this one") from None
+    widened = {old.name for old, new in zip(first.fields, fields, strict=False) if old.type != new.type}
+    return without_extension_dtypes(pa.schema(fields, first.schema.metadata), widened)
 
 
 def _inner_fields(type: pa.DataType) -> list[pa.Field]:

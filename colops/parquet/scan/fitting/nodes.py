@@ -12,7 +12,7 @@ import pyarrow as pa
 from pyarrow import types
 
 from ....kernels.casts.cast import extends
-from ....layout.cast_rules import GROUP_KINDS, LIST_KINDS, FieldNames, can_cast, plain_type
+from ....layout.cast_rules import GROUP_KINDS, LIST_KINDS, FieldNames, are_other_extensions, can_cast, plain_type
 from ....layout.types import Kind, kind_of, storage_type, with_fields
 from ...format.descriptors import Conversion
 from ...format.schema import TICKS_PER_DAY, Node
@@ -65,7 +65,9 @@ def fit_node(node: Node, wanted: Wanted, *, any_zone: bool, rounds_int96: bool) 
         type, kind = wanted.field.type, kind_of(wanted.field.type)
         if node.kind is Kind.NULL:
             return node._replace(cast_to=type)
-        if node.leaf and kind not in GROUP_KINDS:
+        if are_other_extensions(node.field.type, type):
+            pass
+        elif node.leaf and kind not in GROUP_KINDS:
             is_int96 = node.leaf.conversion == Conversion.FROM_INT96  # it has no way to say if it is an instant
             if can_cast(node.field.type, type, any_zone=any_zone or is_int96):
                 return _fit_leaf(node, type, rounds_int96)
@@ -112,7 +114,7 @@ def _fit_leaf(node: Node, target: pa.DataType, rounds_int96: bool) -> Node:
     elif leaf.conversion == Conversion.FROM_INT96 and not rounds_int96 and types.is_timestamp(values):
         # In nanoseconds, a far date would overflow on its way to a unit that holds it.
         leaf, source = leaf._replace(ticks_per_day=TICKS_PER_DAY[values.unit], refuses_rounding=True), values
-    elif not types.is_unsigned_integer(source) and extends(source, values):
+    elif not types.is_unsigned_integer(source) and leaf.width <= values.byte_width and extends(source, values):
         leaf, source = leaf._replace(width=values.byte_width), values
     if source == storage_type(target):
         return _with_children(node._replace(leaf=leaf), target, [])

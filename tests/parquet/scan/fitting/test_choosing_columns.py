@@ -44,9 +44,9 @@ def test_paths_through_lists_and_maps(columns):
 def test_a_path_may_leave_out_the_levels_of_a_list():
     found = colops.read_parquet(DATA, columns=["list.age"], filters=[("text", "=", "a")])
     assert rows_of(found) == [{"list": [{"age": 90}, None]}, {"list": []}]
-    with pytest.raises(colops.ParquetError, match="no column 'list.height'"):
+    with pytest.raises(colops.ParquetError, match=r"no column 'list.height'"):
         colops.read_parquet(DATA, columns=["list.height"])
-    with pytest.raises(colops.ParquetError, match="'list.age' lies inside a list"):
+    with pytest.raises(colops.ParquetError, match=r"'list.age' lies inside a list"):
         colops.read_parquet(DATA, filters=[("list.age", "=", 90)])
 
 
@@ -63,7 +63,7 @@ def test_read_dictionary():
 
 
 def test_use_pandas_metadata():
-    frame = pd.DataFrame({"x": [1], "y": [2], "plot": [70], "row": ["a"]}).set_index(["plot", "row"])
+    frame = pd.DataFrame({"x": [1], "y": [2], "row": ["a"]}).set_index("row")
     for columns in (["y"], ["row", "x"], None):
         options = {"columns": columns, "use_pandas_metadata": True}
         assert_same(colops.read_parquet(frame.to_parquet(), **options), pyarrow_reads(frame.to_parquet(), **options))

@@ -6,9 +6,7 @@ import pickle
 import uuid
 from decimal import Decimal
 
-import duckdb
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -29,6 +27,10 @@ TEXTS = pa.dictionary(pa.int32(), pa.string())
 def files(*contents, **options):
     """Each is a table's columns, or else the one column `x`."""
     return [to_parquet(pa.table(one if isinstance(one, dict) else {"x": one}), **options) for one in contents]
+
+
+def tensors(shape):
+    return pa.fixed_shape_tensor(pa.int8(), shape).wrap_array(pa.array([[1, 2]], pa.list_(pa.int8(), 2)))
 
 
 def x_of(source, **options):
@@ -123,6 +125,7 @@ def test_a_value_that_would_change_names_its_file_and_column(tmp_path, first, ot
         ([1], ["1"], "column 'x' is string, but int64 in <bytes>"),
         ([True], [1], "is int64, but bool"),
         ([NOON], [NOON_UTC], r"is timestamp\[us, tz=UTC\], but timestamp\[us\]"),
+        (*(tensors(shape) for shape in ([1, 2], [2, 1])), "shape"),
         ([[1]], [1], "is int64, but list"),
         ([[{"a": 1}]], [[{"a": [1]}]], "column 'x' has a field 'a' that is list<.*>, but int64"),
     ],
@@ -143,6 +146,46 @@ def test_a_given_schema_is_the_result():
         colops.read_parquet(source, schema=schema, columns=["unread"])
     with pytest.raises(ValueError, match="a pyarrow schema or \"union\", not 'all'"):
         colops.read_parquet(source, schema="all")
+
+
+@pytest.mark.parametrize("encoding", ["PLAIN", "DELTA_BINARY_PACKED", "BYTE_STREAM_SPLIT", None])
+@pytest.mark.parametrize("type", [pa.int8(), pa.int64(), pa.decimal32(4, 0), pa.decimal256(40, 0)], ids=str)
+def test_every_encoding_gives_another_width(encoding, type):
+    values = [-99, None, 99] * 50
+    options = {"use_dictionary": not encoding, "column_encoding": encoding}
+    source = files(pa.array(values, pa.int8()), pa.array(values, pa.int32()), **options)
+    assert x_of(source + files(pa.array(values, pa.decimal128(2, 0))), schema=pa.schema({"x": type})) == values * 3
+
+
+def test_a_date64_holds_whole_days():
+    schema = pa.schema({"x": pa.date64()})
+    assert x_of(files(pa.array([NOON.replace(hour=0)], pa.timestamp("ms"))), schema=schema) == [NOON.date()]
+    with pytest.raises(colops.ParquetError, match="would change"):
+        x_of(files(pa.array([NOON], pa.timestamp("ms"))), schema=schema)
+
+
+def test_the_deepest_schema_drifts():
+    def nested(value):
+        for _ in range(63):
+            value = [{"a": value}]
+        return [value]
+
+    assert x_of(files(nested(None), nested(1), nested(2.0), store_schema=False)) == [
+        *nested(None),
+        *nested(1),
+        *nested(2),
+    ]
+
+
+def test_batches_count_the_converted_size():
+    source = files(pa.array([1] * 400, pa.int8()), row_group_size=100)
+    batches = colops.ParquetFile(source, schema=pa.schema({"x": pa.float64()})).iter_batches(max_bytes=1700)
+    assert [len(batch) for batch in batches] == [200, 200]
+
+
+def test_a_widened_column_goes_back_to_pandas():
+    source = [pd.DataFrame({"x": pd.array([n], dtype)}).to_parquet() for n, dtype in ((1, "Int8"), (999, "Int16"))]
+    assert colops.read_parquet(source, schema="union").to_pandas()["x"].tolist() == [1, 999]
 
 
 def test_what_the_first_file_lacks_is_sought_in_the_others():
@@ -167,13 +210,14 @@ def test_int96_has_no_zone_and_no_unit_of_its_own():
     assert x_of([instants, far_int96]) == [NOON_UTC, far]
     assert x_of([near_int96, instants]) == [NOON, NOON]
     assert x_of([near_int96, instants], schema="union") == [NOON_UTC, NOON_UTC]
-    with pytest.raises(colops.ParquetError, match="column 'x', page 0: an INT96 timestamp is finer.*schema="):
+    with pytest.raises(colops.ParquetError, match=r"column 'x', page 0: an INT96 timestamp is finer.*schema="):
         x_of([instants, fine_int96])
     assert x_of([instants, fine_int96], coerce_int96_timestamp_unit="us")[1] == dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
 
 
 @pytest.mark.parametrize("first", range(5))
 def test_one_table_from_several_writers(tmp_path, first):
+    duckdb, pl = pytest.importorskip("duckdb"), pytest.importorskip("polars")
     row = {"at": NOON, "price": Decimal("1.50"), "city": "a name that is not short", "tags": [{"n": 1}], "none": None}
     table, paths = pa.Table.from_pylist([row]), [str(tmp_path / str((n - first) % 5)) for n in range(5)]
     pq.write_table(table, paths[0], flavor="spark", use_compliant_nested_type=False, store_schema=False)
