@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 import pyarrow as pa
@@ -29,10 +29,12 @@ def read_parquet(
     use_pandas_metadata: bool = False,
     read_dictionary: Sequence[str] | None = None,
     include_file_paths: str | None = None,
+    filesystem: Any = None,
+    storage_options: Mapping[str, Any] | None = None,
 ) -> Partitions:
     """A part for each batch that `ParquetFile.iter_batches` would give. Only footers are read now.
 
-    `source` is paths or URLs that every worker shares. Damage in a page, or a change to a local file, is a
+    `source` is paths or URLs that every worker shares. Damage in a page, or a change to a file, is a
     `ParquetError` from the task that reads it.
 
     >>> colops.dask.read_parquet("trees.parquet", max_bytes=1).lengths
@@ -45,6 +47,8 @@ def read_parquet(
     dataset = open_dataset(
         source,
         SchemaOptions(coerce_int96_timestamp_unit, schema, use_pandas_metadata, read_dictionary, include_file_paths),
+        filesystem,
+        storage_options,
     )
     names = columns if isinstance(columns, str | None) else list(columns)
     reader = Reader(dataset, names, filters, decompress, verify_checksums)
@@ -66,5 +70,6 @@ class _Batch:
     def read(self) -> Any:
         with Call("read_parquet") as call:
             dataset = self._dataset.subset(range(len(self._dataset.files)))  # so that this keeps no footer
+            dataset.fetch_footers(sorted({file for file, _ in self._places}))
             groups = [RowGroup(dataset.footer(file), number, file) for file, number in self._places]
             return Reader(dataset, *self._options).read(call, groups)

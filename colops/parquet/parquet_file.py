@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal
 
 import pyarrow as pa
@@ -38,12 +38,17 @@ class ParquetFile:
         use_pandas_metadata: bool = False,
         read_dictionary: Sequence[str] | None = None,
         include_file_paths: str | None = None,
+        filesystem: Any = None,
+        storage_options: Mapping[str, Any] | None = None,
     ) -> None:
         self._dataset = open_dataset(
             source,
             SchemaOptions(
                 coerce_int96_timestamp_unit, schema, use_pandas_metadata, read_dictionary, include_file_paths
             ),
+            filesystem,
+            storage_options,
+            "footers",
         )
         self._groups = self._dataset.row_groups()
 
@@ -129,7 +134,7 @@ class ParquetFile:
         groups = reader.row_groups(row_groups)
         selection = reader.select(groups)
         with Call("load_pages") as call:
-            loaded = [pipeline.ResidentPages(call, page_table) for page_table in reader.page_tables(call, selection)]
+            loaded = reader.with_page_tables(call, selection, lambda pages: pipeline.ResidentPages(call, pages))
             return Pages(selection, loaded, TableData.from_storages(call, sum(group.rows for group in groups), []))
 
 
@@ -141,7 +146,7 @@ class Pages:
     [3, 3]
     """
 
-    def __init__(self, selection: Selection, loaded: list[pipeline.ResidentPages], rows: TableData) -> None:
+    def __init__(self, selection: Selection, loaded: list[list[pipeline.ResidentPages]], rows: TableData) -> None:
         self._selection, self._loaded = selection, loaded
         self._data = rows  # it has no columns, but records the device and the call that loaded the pages
 
@@ -161,7 +166,7 @@ class Pages:
         >>> colops.ParquetFile("trees.parquet").load_pages().nbytes > 0
         True
         """
-        return sum(buffer.size for part in self._loaded for buffer in part.buffers)
+        return sum(buffer.size for part in self._loaded for window in part for buffer in window.buffers)
 
     def __repr__(self) -> str:
         return f"<colops.Pages of {self.num_rows:,} rows in {self.nbytes:,} bytes on {self._data.device.name}>"
@@ -179,4 +184,4 @@ def decode_pages(pages: Pages) -> Table:
         raise TypeError(f"decode_pages takes what ParquetFile.load_pages gives, not a {type(pages).__name__}")
     with Call("decode_pages") as call:
         pages._data.acquire(call)
-        return pages._selection.assemble(call, [part.decode(call) for part in pages._loaded])
+        return pages._selection.assemble(call, [[window.decode(call) for window in part] for part in pages._loaded])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 import pyarrow as pa
@@ -28,6 +28,8 @@ def read_parquet(
     use_pandas_metadata: bool = False,
     read_dictionary: Sequence[str] | None = None,
     include_file_paths: str | None = None,
+    filesystem: Any = None,
+    storage_options: Mapping[str, Any] | None = None,
 ) -> Table:
     """Reads Parquet to a `Table` on the current device: the table that pyarrow's `read_table` gives.
 
@@ -35,6 +37,8 @@ def read_parquet(
     list of those. `columns` are names, or dotted paths into structs, lists and maps.
     `row_groups` are numbered across the files, and come in the order asked. `filters` has pyarrow's
     tuple form, gives exact rows, and may name columns that are not selected.
+
+    With `filesystem`, of pyarrow or fsspec, the paths are in that. `storage_options` go to fsspec, as in pandas.
 
     The first file gives the schema, unless `schema` is a pyarrow schema, or "union" for every column of
     every file. Each file is fitted to it: a missing field is null, and values are converted. One that
@@ -56,14 +60,18 @@ def read_parquet(
     >>> colops.read_parquet("trees.parquet", columns=["name"], filters=[("height", ">", 20)]).num_rows
     2
     """
+    is_whole = columns is None and row_groups is None
     with Call("read_parquet") as call:
         dataset = open_dataset(
             source,
             SchemaOptions(
                 coerce_int96_timestamp_unit, schema, use_pandas_metadata, read_dictionary, include_file_paths
             ),
+            filesystem,
+            storage_options,
+            "nothing" if filters is not None else "everything" if is_whole else "footers",
         )
         reader = Reader(dataset, columns, filters, decompress, verify_checksums)
         groups = reader.row_groups(row_groups)
         with reader.progress_bar(groups, progress) as advance:
-            return reader.read(call, groups, advance)
+            return reader.read(call, groups, advance, is_fresh=True)

@@ -1,21 +1,24 @@
 """`Reader`: the options of a read, checked once and applied to any row groups."""
 
 import operator
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from ..frame.table import Table
 from ..runtime.call import Call
 from .format.descriptors import Conversion, stored_bytes
+from .format.file import FetchedRanges
 from .read import pipeline
 from .read.page_table import PageTable, RowGroup
 from .read.pipeline import Progress
 from .scan.dataset import Dataset, Name
+from .scan.fetching import Fetcher
 from .scan.filters import Filter
 from .scan.selection import Selection
 
 Decompress = Literal["auto", "host", "device"]
+Result = TypeVar("Result")
 
 
 class Reader:
@@ -25,6 +28,7 @@ class Reader:
         if isinstance(columns, str):
             raise TypeError(f"columns must be a list of names, such as [{columns!r}]")
         self._dataset, self._decompress, self._verify = dataset, decompress, verify_checksums
+        self._has_fetched_files = any(file.is_fetched for file in dataset.files)
         self.filter = None if filters is None else Filter(dataset, filters)
         self._names: list[Name] | None = None if columns is None else dataset.names(columns)
         # Columns that only the filter needs are read after these, and dropped from the result.
@@ -42,13 +46,28 @@ class Reader:
     def select(self, groups: list[RowGroup]) -> Selection:
         return Selection(self._dataset, self._names, groups)
 
-    def page_tables(self, call: Call, selection: Selection) -> Iterator[PageTable]:
-        """Reads the page headers for each item of `selection.by_schema` in turn."""
-        for alike in selection.by_schema:
-            page_table = alike.read_page_table(call, self._decompress)
+    def with_page_tables(
+        self, call: Call, selection: Selection, use: Callable[[PageTable], Result], is_fresh: bool = False
+    ) -> list[list[Result]]:
+        """Gives the results of `use` for each item of `selection.by_schema`: one, or one for each window of it.
+
+        `is_fresh` is as in `Fetcher`.
+        """
+
+        def run(part: int, groups: list[RowGroup], fetched: FetchedRanges) -> Result:
+            columns = [node for node in selection.by_schema[part].nodes if node]
+            page_table = PageTable(call.device, columns, groups, self._decompress, fetched)
             if self._verify:
                 page_table.verify_checksums()
-            yield page_table
+            return use(page_table)
+
+        if not self._has_fetched_files:
+            return [[run(part, alike.groups, {})] for part, alike in enumerate(selection.by_schema)]
+        results: list[list[Result]] = [[] for _ in selection.by_schema]
+        with Fetcher([(alike.groups, alike.leaf_numbers()) for alike in selection.by_schema], is_fresh) as fetcher:
+            for window in fetcher.windows:
+                results[window.part].append(run(window.part, window.groups, fetcher.fetch(window)))
+        return results
 
     def batches(self, chosen: Iterable[int] | None, max_bytes: int) -> list[list[RowGroup]]:
         """Divides the row groups that have rows into lists that decode to at most `max_bytes`, or have just one."""
@@ -66,9 +85,9 @@ class Reader:
             batches[-1].append(group)
         return batches
 
-    def read(self, call: Call, groups: list[RowGroup], progress: Progress = None) -> Table:
+    def read(self, call: Call, groups: list[RowGroup], progress: Progress = None, is_fresh: bool = False) -> Table:
         selection = self.select(groups)
-        decoded = [pipeline.read(call, page_table, progress) for page_table in self.page_tables(call, selection)]
+        decoded = self.with_page_tables(call, selection, lambda pages: pipeline.read(call, pages, progress), is_fresh)
         table = selection.assemble(call, decoded)
         if self.filter is None:
             return table
@@ -82,9 +101,9 @@ class Reader:
         from tqdm.auto import tqdm
 
         total = 0
-        for alike, nodes in self.select(groups).by_schema:
-            numbers = [leaf.number for node in nodes if node for leaf in node.leaves()]
-            total += sum(stored_bytes(group.footer.chunks[group.number][numbers]) for group in alike)
+        for alike in self.select(groups).by_schema:
+            numbers = alike.leaf_numbers()
+            total += sum(stored_bytes(group.footer.chunks[group.number][numbers]) for group in alike.groups)
         with tqdm(total=total, desc="read_parquet", unit="B", unit_scale=True) as bar:
             yield bar.update
 

@@ -68,7 +68,8 @@ class Footer:
         size = self.file.size
         if size == 0:
             raise self.error("the file is empty")
-        tail = bytes(self.file.read(max(size - 8, 0), min(size, 8)))
+        fetched = self.file.tail()
+        tail = bytes(fetched[-8:])
         if tail.endswith(_ENCRYPTED_MAGIC):
             raise self.error("the file is encrypted, and colops does not read encryption")
         if size < 12 or not tail.endswith(_MAGIC):
@@ -79,7 +80,9 @@ class Footer:
         length = int.from_bytes(tail[:4], "little")
         if length > size - 12:
             raise self.error(f"the footer is damaged: it claims {length} bytes, in a file of {size}")
-        return self.file.read(size - 8 - length, length)
+        if (missing := length + 8 - len(fetched)) <= 0:
+            return bytes(fetched[-8 - length : -8])  # a copy, so that the rest can be freed
+        return bytes(self.file.read(size - 8 - length, missing)) + bytes(fetched[:-8])
 
     def min_max(self, row_group: int, leaf: int) -> MinMax | None:
         """None if the footer lacks either value."""

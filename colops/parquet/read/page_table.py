@@ -15,7 +15,7 @@ from ...native.threads import for_each
 from ...runtime.devices.device import IN_MEMORY, Device
 from ..codecs.decompress import decompress_limits
 from ..format.descriptors import CHUNK, PAGE, as_records
-from ..format.file import File
+from ..format.file import FetchedRanges, File
 from ..format.footer import Footer
 from ..format.schema import LEAF_FIELDS, Leaf, Node
 from .header_faults import PageNames, header_error
@@ -44,7 +44,14 @@ class PageTable:
     of row group g.
     """
 
-    def __init__(self, device: Device, columns: Sequence[Node], groups: Sequence[RowGroup], decompress: str) -> None:
+    def __init__(
+        self,
+        device: Device,
+        columns: Sequence[Node],
+        groups: Sequence[RowGroup],
+        decompress: str,
+        fetched: FetchedRanges,
+    ) -> None:
         self.columns, self.groups = columns, groups
         self.leaves: list[Leaf] = [leaf for c in columns for leaf in ((c.leaf,) if c.leaf else c.leaves())]
         paths = tuple(leaf.path for leaf in self.leaves)
@@ -53,7 +60,7 @@ class PageTable:
         self.pages = np.zeros(0, PAGE)
         self.files: list[File] = []
         self.file_numbers = np.zeros(len(self.chunks), np.int64)  # each chunk's index in `files`
-        self._fetched: list[Any] = []  # the bytes of remote files, which the chunks have addresses in
+        self._fetched = fetched  # the bytes of remote files, which the chunks have addresses in
         if len(self.chunks):
             self._describe_chunks()
             self._read_headers(decompress_limits(device, self.chunks, decompress))
@@ -74,7 +81,7 @@ class PageTable:
             rows_by_file.setdefault(group.footer, []).append(row)
         for footer, rows in rows_by_file.items():
             own = as_records(footer.chunks)[[self.groups[row].number for row in rows]].take(numbers, 1).view(CHUNK)
-            self._fetched.append(footer.file.attach(own.reshape(-1)))
+            footer.file.attach(own.reshape(-1), self._fetched)
             as_records(table)[rows] = as_records(own)
             self.by_leaf(self.file_numbers)[rows] = len(self.files)
             self.files.append(footer.file)
@@ -114,7 +121,7 @@ class PageTable:
 
     def release_files(self) -> None:
         """Frees the bytes fetched from remote files. Call this once all pages have been uploaded."""
-        self._fetched.clear()
+        self._fetched = {}
 
     def verify_checksums(self) -> None:
         def verify(page: Any) -> None:

@@ -11,12 +11,11 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from ...frame.pandas_metadata import index_columns
-from ...native.threads import FETCH_THREADS, for_each
+from ...native.threads import REQUEST_THREADS, for_each_request
 from ..format.file import File
 from ..format.footer import Footer
 from ..format.schema import TICKS_PER_DAY, Node, SchemaTree, schema_tree_of
 from ..read.page_table import RowGroup
-from .files import FetchedFile
 from .fitting.inference import union_of
 from .fitting.nodes import Misfit, StoredFields, field_in_structs, fit_node
 from .fitting.result_schema import Name as Name
@@ -147,8 +146,8 @@ class Dataset:
 
     def _trees_of(self, numbers: Sequence[int]) -> Iterator[SchemaTree]:
         """Fetches footers some at a time, since the caller may stop early."""
-        for start in range(0, len(numbers), FETCH_THREADS):
-            self._fetch_footers(window := numbers[start : start + FETCH_THREADS])
+        for start in range(0, len(numbers), REQUEST_THREADS):
+            self.fetch_footers(window := numbers[start : start + REQUEST_THREADS])
             yield from (self.tree(self.footer(number)) for number in window)
 
     def _distinct_trees(self) -> Iterator[SchemaTree]:
@@ -164,14 +163,14 @@ class Dataset:
     def _is_stored_in(self, name: str, numbers: Sequence[int]) -> bool:
         return any(tree.names.matching(name) for tree in self._trees_of(numbers))
 
-    def _fetch_footers(self, files: Sequence[int]) -> None:
-        if remote := [number for number in files if isinstance(self.files[number], FetchedFile)]:
-            for_each(self.footer, remote, FETCH_THREADS)
+    def fetch_footers(self, files: Sequence[int]) -> None:
+        if remote := [number for number in files if self.files[number].is_fetched and number not in self._footers]:
+            for_each_request(self.footer, remote)
 
     def row_groups(self, chosen: Iterable[int] | None = None, files: Sequence[int] | None = None) -> list[RowGroup]:
         """Returns the `chosen` row groups, which are numbered across all files, or else all those of `files`."""
         files = range(len(self.files)) if files is None or chosen is not None else files
-        self._fetch_footers(files)
+        self.fetch_footers(files)
         groups = [RowGroup(self.footer(f), number, f) for f in files for number in range(len(self.footer(f).rows))]
         if chosen is None:
             return groups

@@ -1,26 +1,32 @@
-"""Finds the files that a source names, and reads their bytes: on disk, in memory, or behind a URL or a file object."""
+"""Finds the files that a source names, and reads those on disk or in memory. remote.py has the other kinds."""
 
 from __future__ import annotations
 
 import errno
-import io
+import itertools
 import operator
 import os
+import posixpath
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
-from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from ...native.threads import FETCH_THREADS, for_each
-from ..format.file import File
-from .listing import files_matching, files_under, has_wildcards, is_hidden
+from ...native.threads import REQUEST_THREADS, for_each_request
+from ..format.file import FetchedRanges, File
+from .listing import ListedTree, LocalTree, has_wildcards
+from .remote import Allowance, FileObject, Listing, RemoteFile
+from .stores import Entry, Location, Locator, Store
 
-_FETCH_BYTES = 2**25  # adjacent chunks are fetched together up to this size
+# What a read is sure to need of every file. A store is asked for that at once.
+Needs = Literal["nothing", "footers", "everything"]
+# A store's answer about a path: one file, or a listing with its entries.
+_Answer = Entry | tuple[Listing, list[Entry]]
+
 _attributes = operator.attrgetter("st_mode", "st_uid", "st_gid", "st_nlink")
 
 
@@ -70,123 +76,115 @@ class MemoryFile(File):
     def read(self, offset: int, size: int) -> NDArray[np.uint8]:
         return self._bytes[offset : offset + size]
 
-    def attach(self, chunks: NDArray[Any]) -> None:
+    def attach(self, chunks: NDArray[Any], fetched: FetchedRanges) -> None:
         chunks["start"] += self._bytes.ctypes.data
         chunks["limit"] += self._bytes.ctypes.data
 
 
-class FetchedFile(File):
-    """A file behind a URL or a file object. The ranges that a read needs are fetched to memory first."""
-
-    def __init__(self, name: str, size: int, read: Callable[[int, int], Any], folders: Sequence[str] = ()) -> None:
-        self.name, self.size, self.folders = name, size, folders
-        self._read = read
-
-    def read(self, offset: int, size: int) -> Any:
-        data = self._read(offset, size)
-        if len(data) != size:
-            raise self.changed_error()
-        return data
-
-    def attach(self, chunks: NDArray[Any]) -> list[NDArray[np.uint8]]:
-        """Fetches the chunks, with neighbours joined into one request, and points them at the fetched bytes."""
-        ranges: list[list[int]] = []
-        wanted = chunks[chunks["levels"] > 0]
-        for start, limit in sorted(zip(wanted["start"].tolist(), wanted["limit"].tolist(), strict=True)):
-            if ranges and (start < ranges[-1][1] or start == ranges[-1][1] < ranges[-1][0] + _FETCH_BYTES):
-                ranges[-1][1] = max(limit, ranges[-1][1])
-            else:
-                ranges.append([start, limit])
-        fetched: list[Any] = [None] * len(ranges)
-
-        def fetch(number: int) -> None:
-            start, limit = ranges[number]
-            fetched[number] = np.frombuffer(self.read(start, limit - start), np.uint8)
-
-        for_each(fetch, range(len(ranges)), FETCH_THREADS)
-        if ranges:
-            starts = np.array([start for start, _ in ranges], np.uint64)
-            shifts = np.array([data.ctypes.data for data in fetched], np.uint64) - starts
-            shift = shifts[np.searchsorted(starts, chunks["start"], "right") - 1]
-            chunks["start"] += shift
-            chunks["limit"] += shift
-        return fetched
-
-
-def find_files(source: Any, *, in_list: bool = False) -> list[File]:
-    """Lists the files of a source. The folders of a single file count as partitions only if it is `in_list`."""
-    if isinstance(source, (list, tuple)):
-        if not source:
-            raise ValueError("the list of files is empty")
-        return [file for item in source for file in find_files(item, in_list=True)]
-    if isinstance(source, (bytes, bytearray, memoryview, pa.Buffer, np.ndarray)):
-        return [MemoryFile(source)]
-    if hasattr(source, "read") and hasattr(source, "seek"):
-        return [_from_file_object(source)]
-    if not isinstance(source, (str, os.PathLike)):
-        raise TypeError(f"a source is a path, a URL, bytes, a file object or a list, not a {type(source).__name__}")
-    path = os.path.expanduser(os.fsdecode(source))
-    is_url = "://" in path or path.startswith("file:/")
-    files = _remote_files(path, in_list) if is_url else _local_files(path, in_list)
-    if not files:
-        raise FileNotFoundError(errno.ENOENT, "No Parquet files found", path)
+def find_files(
+    source: Any, filesystem: Any = None, storage_options: Mapping[str, Any] | None = None, needs: Needs = "nothing"
+) -> list[File]:
+    """Lists the files of a source. The folders of a single file count as partitions only if it is in a list."""
+    in_list, locate = isinstance(source, (list, tuple)), Locator(filesystem, storage_options)
+    lock = threading.Lock()  # one for all file objects, since a list may have the same one twice, or views of one
+    items = [_file_or_location(item, locate, lock) for item in _flattened(source)]
+    answers: dict[Location, _Answer] = {}
+    if remote := {item: item.store for item in items if isinstance(item, Location) and item.store}:
+        for_each_request(lambda item: answers.update({item: _ask(remote[item], item.path)}), remote)
+    files: list[File] = []
+    allowance = Allowance(needs == "everything")
+    for item in items:
+        if not isinstance(item, Location):
+            files.append(item)
+            continue
+        store = item.store
+        found = _remote_files(store, item, answers[item], in_list, allowance) if store else _local_files(item, in_list)
+        if not found:
+            name = store.name(item.path) if store else item.path
+            raise FileNotFoundError(errno.ENOENT, "No Parquet files found", name)
+        files += found
+    if remote and needs != "nothing":  # otherwise all would wait for the first footer, which gives the schema
+        first = [file for file in files[:REQUEST_THREADS] if isinstance(file, RemoteFile)]
+        for_each_request(RemoteFile.fetch_tail_early, first)
     return files
 
 
-def _folders(path: str) -> list[str]:
-    return path.split("/")[:-1]
+def known_files(
+    paths: Iterable[str], sizes: Iterable[int], filesystem: Any = None, storage_options: Mapping[str, Any] | None = None
+) -> list[File]:
+    """Makes the files that a table's log names by path or URL, with no request to a store. None is a glob."""
+    locate, allowance = Locator(filesystem, storage_options), Allowance()
+    return [
+        RemoteFile(store, Entry(path, size), allowance, may_change=False) if store else LocalFile(path, os.stat(path))
+        for (store, path, _), size in zip(map(locate, paths), sizes, strict=True)
+    ]
 
 
-def _local_files(path: str, in_list: bool) -> list[File]:
+def _flattened(source: Any) -> list[Any]:
+    if not isinstance(source, (list, tuple)):
+        return [source]
+    if not source:
+        raise ValueError("the list of files is empty")
+    return [one for item in source for one in _flattened(item)]
+
+
+def _file_or_location(source: Any, locate: Locator, lock: threading.Lock) -> File | Location:
+    if isinstance(source, (bytes, bytearray, memoryview, pa.Buffer, np.ndarray)):
+        return MemoryFile(source)
+    if hasattr(source, "read") and hasattr(source, "seek"):
+        return FileObject(source, lock)
+    if not isinstance(source, (str, os.PathLike)):
+        raise TypeError(f"a source is a path, a URL, bytes, a file object or a list, not a {type(source).__name__}")
+    return locate(os.fsdecode(source))
+
+
+def _folders(path: str, top: str) -> list[str]:
+    return path.removeprefix(top).split("/")[:-1]
+
+
+def _local_files(location: Location, in_list: bool) -> list[File]:
+    path, top = os.path.expanduser(location.path), location.base
     if os.path.isdir(path):
-        top = os.path.join(path, "")
-        return [LocalFile(name, status, _folders(name.removeprefix(top))) for name, status in files_under(top).items()]
-    if not has_wildcards(path) or os.path.lexists(path):
-        return [LocalFile(path, os.stat(path), _folders(path) if in_list else ())]
-    return [LocalFile(name, status, _folders(name)) for name, status in files_matching(path).items()]
+        found = LocalTree().files_under(top := os.path.join(path, ""))
+    elif has_wildcards(path) and not os.path.lexists(path):
+        found = LocalTree().files_matching(path, "/" if path.startswith("/") else "")
+    else:
+        return [LocalFile(path, os.stat(path), _folders(path, top) if in_list else ())]
+    return [LocalFile(name, status, _folders(name, top)) for name, status in found.items()]
 
 
-def _read_remote(filesystem: Any, path: str, offset: int, size: int) -> Any:
-    with filesystem.open_input_file(path) as file:
-        return file.read_at(size, offset)
+def _ask(store: Store, path: str) -> _Answer:
+    """Finds out what a path is. A name with a dot is likely a file's, and the likelier request is made first."""
+
+    def listed(folder: str, is_recursive: bool) -> tuple[Listing, list[Entry]]:
+        entries = [entry for entry in store.entries(folder, is_recursive) if entry.path.strip("/") != folder.strip("/")]
+        return Listing(folder, is_recursive, len(entries)), entries
+
+    if not store.can_list:
+        return store.status(path)
+    if has_wildcards(path):
+        parts = path.split("/")
+        fixed = list(itertools.takewhile(lambda part: not has_wildcards(part), parts))
+        top = "/".join(fixed) or "/" * path.startswith("/")
+        answer = listed(top, len(fixed) < len(parts) - 1 or parts[-1] == "**")
+        if path not in ListedTree(store, top, answer[1]):  # as on disk, a name that exists is not a pattern
+            return answer
+    if "." not in posixpath.basename(path) and (answer := listed(path, True))[1]:
+        return answer
+    if (entry := store.status(path)).size:
+        return entry
+    answer = listed(path, True)  # an empty object may mark a folder
+    return answer if answer[1] or entry.size is None else entry
 
 
-def _remote_files(url: str, in_list: bool) -> list[File]:
-    import pyarrow.fs as fs
-
-    filesystem, path = fs.FileSystem.from_uri(url)
-    if isinstance(filesystem, fs.LocalFileSystem):
-        return _local_files(path, in_list)
-
-    def fetched(info: Any, folders: Sequence[str]) -> File:
-        # The name leaves out the rest of the URL, which may hold a password.
-        name = f"{url.partition('://')[0]}://{info.path}"
-        return FetchedFile(name, info.size, partial(_read_remote, filesystem, info.path), folders)
-
-    top = filesystem.get_file_info(path)
-    if top.type == fs.FileType.NotFound:
-        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), path)
-    if top.is_file:
-        return [fetched(top, _folders(path) if in_list else ())]
-    infos = filesystem.get_file_info(fs.FileSelector(path, recursive=True))
-    by_name = {info.path.removeprefix(path).lstrip("/"): info for info in infos if info.is_file}
-    names = sorted(name for name in by_name if not any(map(is_hidden, name.split("/"))))
-    return [fetched(by_name[name], _folders(name)) for name in names]
-
-
-def _from_file_object(file: Any) -> File:
-    if isinstance(file, io.TextIOBase):
-        raise TypeError('a Parquet file must be opened in binary mode, "rb"')
-    lock = threading.Lock()
-
-    def read(offset: int, size: int) -> bytes:
-        with lock:
-            file.seek(offset)
-            parts = []
-            while size and (part := file.read(size)):  # a raw file may give less than was asked
-                parts.append(part)
-                size -= len(part)
-            return b"".join(parts)
-
-    file.seek(0, os.SEEK_END)
-    return FetchedFile(str(getattr(file, "name", "<file object>")), file.tell(), read)
+def _remote_files(store: Store, location: Location, answer: _Answer, in_list: bool, allowance: Allowance) -> list[File]:
+    path, top = location.path, location.base
+    if isinstance(answer, Entry):
+        return [RemoteFile(store, answer, allowance, _folders(path, top) if in_list and store.can_list else ())]
+    listing, entries = answer
+    tree = ListedTree(store, listing.folder, entries)
+    if listing.folder == path:
+        found = tree.files_under(top := path)
+    else:
+        found = tree.files_matching(path.removeprefix(listing.folder), listing.folder)
+    return [RemoteFile(store, entry, allowance, _folders(name, top), listing) for name, entry in found.items()]

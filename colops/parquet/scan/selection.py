@@ -15,7 +15,7 @@ from ...layout.table_data import TableData
 from ...runtime.call import Call
 from ..format.footer import Footer
 from ..format.schema import Leaf, Node, SchemaTree
-from ..read.page_table import PageTable, RowGroup
+from ..read.page_table import RowGroup
 from ..read.unstored import null_rows, repeated_values
 from .dataset import Dataset, Name
 from .fitting.nodes import allowing_nulls
@@ -28,8 +28,8 @@ class SameSchemaGroups(NamedTuple):
     groups: list[RowGroup]
     nodes: list[Node | None]  # for each selected column; None if the files do not store it
 
-    def read_page_table(self, call: Call, decompress: str) -> PageTable:
-        return PageTable(call.device, [node for node in self.nodes if node], self.groups, decompress)
+    def leaf_numbers(self) -> list[int]:
+        return [leaf.number for node in self.nodes if node for leaf in node.leaves()]
 
 
 class Selection:
@@ -81,10 +81,14 @@ class Selection:
                     self._fields[number] = allowing_nulls(field, node, only_missing=dataset.has_given_schema)
             yield node
 
-    def assemble(self, call: Call, decoded: Sequence[TableData]) -> Table:
-        """Makes the result from the stored columns of each item of `by_schema`, and adds the columns not stored."""
+    def assemble(self, call: Call, decoded: Sequence[list[TableData]]) -> Table:
+        """Makes the result from the stored columns of each item of `by_schema`, and adds the columns not stored.
+
+        An item's columns may have been decoded in several windows of rows.
+        """
         parts = []
-        for alike, data in zip(self.by_schema, decoded, strict=True):
+        for alike, windows in zip(self.by_schema, decoded, strict=True):
+            data = windows[0] if len(windows) == 1 else concat_rows(call, windows)
             stored = iter(data.columns)
             views = [
                 next(stored) if node else ColumnView(self._unstored_column(call, alike.groups, name, field))

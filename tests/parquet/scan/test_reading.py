@@ -5,7 +5,6 @@ import io
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.fs
 import pyarrow.parquet as pq
 import pytest
 from helpers import assert_same, pyarrow_reads, rows_of, to_parquet
@@ -42,22 +41,6 @@ def test_kinds_of_source(tmp_path):
         ):
             assert_same(colops.read_parquet(source), TABLE)
     assert_same(colops.read_parquet([path, DATA, io.BytesIO(DATA)]), pa.concat_tables([TABLE] * 3))
-
-
-def test_urls_go_through_pyarrow(tmp_path, monkeypatch):
-    class FileSystem:
-        @staticmethod
-        def from_uri(url):
-            return pa.fs.SubTreeFileSystem(str(tmp_path), pa.fs.LocalFileSystem()), url.partition("://")[2]
-
-    for year in (2020, 2021, 2022):
-        write(tmp_path / f"bucket/year={year}/a.parquet", TABLE)
-    expected = pq.read_table(tmp_path / "bucket")
-    monkeypatch.setattr(pyarrow.fs, "FileSystem", FileSystem)
-    assert_same(colops.read_parquet("s3://bucket"), expected)
-    assert_same(colops.read_parquet("s3://bucket/year=2020/a.parquet"), TABLE)
-    with pytest.raises(FileNotFoundError):
-        colops.read_parquet("s3://bucket/none.parquet")
 
 
 def test_only_the_needed_ranges_are_fetched():
