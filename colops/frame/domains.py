@@ -19,7 +19,7 @@ from pyarrow import types
 
 from ..kernels.compare import Order, Outcome
 from ..layout.types import Kind, is_ticks, kind_of, storage_type
-from .literals import Family, Literals, family_of_ticks, object_array
+from .literals import Family, Literals, family_of_ticks, object_array, read_literals
 
 _NUMBERS = {Family.RATIONAL, Family.FLOAT, Family.DECIMAL}
 # A date stands for its midnight, which is in UTC beside a time that has a zone.
@@ -47,6 +47,14 @@ class Domain(ABC):
 
         For a NaN these are None and UNORDERED.
         """
+
+    def values_of(self, array: pa.Array) -> NDArray[Any]:
+        """The values of an array of the column's type, without its nulls."""
+        return np.concatenate([np.empty(0, self.dtype), *map(self.members, read_literals(array.drop_null()))])
+
+    def convert_bounds(self, other: "Domain", low: Any, high: Any) -> tuple[Any, Any] | None:
+        """Bounds on what the values from `low` to `high` of another domain become in this one, or None."""
+        return (low, high) if isinstance(other, type(self)) else None
 
 
 def domain_of(type: pa.DataType) -> Domain | None:
@@ -142,6 +150,13 @@ class _Integers(Domain):
         value = math.floor(min(max(number, self._least), self._greatest))
         return value, _outcome(value, number)
 
+    def convert_bounds(self, other: Domain, low: Any, high: Any) -> tuple[Any, Any] | None:
+        if not isinstance(other, _Integers) or not self.families & other.families:
+            return None
+        if other._unit == self._unit:
+            return low, high
+        return math.floor(low * other._unit / self._unit), math.ceil(high * other._unit / self._unit)
+
 
 class _Floats(Domain):
     """As in pyarrow, a Decimal stands for the nearest double, and `members` rounds floats to the column's width."""
@@ -169,6 +184,11 @@ class _Floats(Domain):
         if literal.family is Family.DECIMAL:
             number = float(number) if math.isfinite(float(number)) else number
         return value, _outcome(value, number)
+
+    def convert_bounds(self, other: Domain, low: Any, high: Any) -> tuple[Any, Any] | None:
+        if isinstance(other, _Integers) and other.families == _NUMBERS and other._scale is None:
+            return float(low), float(high)
+        return super().convert_bounds(other, low, high)
 
 
 class _Bytes(Domain):

@@ -6,8 +6,9 @@ numbers, is left to pyarrow on the host, which converts them or refuses.
 """
 
 import bisect
-from collections.abc import Iterable, Iterator
-from typing import Any
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -15,8 +16,9 @@ from numpy.typing import NDArray
 
 from ..kernels.compare import Order, Outcome, SortedLiterals, compare
 from ..kernels.heaps.heap import dictionary_values
+from ..layout.storage import ColumnView, Storage
 from ..layout.table_data import TableData
-from ..layout.types import Kind, kind_of
+from ..layout.types import Kind, kind_of, storage_type
 from ..runtime.call import Call
 from ..runtime.memory.allocation import Buffer
 from .domains import Domain, domain_of
@@ -25,6 +27,7 @@ from .literals import Family, Literals, read_literals
 from .to_column import make_column
 
 BELOW, SAME, ABOVE, UNORDERED, IS_NULL = map(int, Outcome)
+_ANY_VALUE = BELOW | SAME | ABOVE | UNORDERED
 # For each operator, the outcomes of comparing a value with the literal for which the term holds.
 ACCEPTED = {
     "=": SAME,
@@ -36,25 +39,86 @@ ACCEPTED = {
     ">=": ABOVE | SAME,
     "in": SAME,
     "not in": BELOW | ABOVE | UNORDERED | IS_NULL,
+    "is": IS_NULL,
+    "is not": _ANY_VALUE,
 }
 
 
-class Term:
-    """`type` is the column's. `order` is the `Order` of its values, or None if pyarrow must test the term."""
+class Comparison(NamedTuple):
+    """A term as it was given. If it `is_negated`, it holds where the operator gives false, but not where null."""
 
-    def __init__(self, name: Any, operator: str, value: Any, type: pa.DataType) -> None:
-        is_set = operator.endswith("in")
-        if is_set and (isinstance(value, (str, bytes)) or not isinstance(value, Iterable)):
-            raise TypeError(f"the filter {(name, operator, value)!r} needs a collection of values")
-        if isinstance(value, np.ndarray) and not value.ndim:
-            value = value[()]
-        self.name, self.type, self.operator = name, type, operator
-        self.value = list(value) if isinstance(value, Iterator) else value
-        self._accepted = ACCEPTED[operator]
+    name: Any
+    operator: str
+    value: Any
+    is_negated: bool = False
+
+    def literals(self) -> list[Literals]:
+        return read_literals(self.value if self.operator.endswith("in") else [self.value])
+
+
+def checked_comparison(name: Any, operator: str, value: Any) -> Comparison:
+    """An iterator of values becomes a list, so that the result can be used many times."""
+    if operator not in ACCEPTED:
+        raise ValueError(f"{operator!r} is not a filter's operator; those are {', '.join(ACCEPTED)}")
+    if isinstance(value, np.ndarray) and not value.ndim:
+        value = value[()]
+    if operator.endswith("in") and (isinstance(value, (str, bytes)) or not isinstance(value, Iterable)):
+        raise TypeError(f"the filter {(name, operator, value)!r} needs a collection of values")
+    if operator.startswith("is") and read_literals([value])[0].family is not Family.NULL:
+        raise ValueError(f'the filter {(name, operator, value)!r} must have None as its value; "=" compares values')
+    name = tuple(name) if isinstance(name, list) else name
+    return Comparison(name, operator, list(value) if isinstance(value, Iterator) else value)
+
+
+class Summary(NamedTuple):
+    """What statistics say of some rows of a column. The bounds are in its domain, and do not cover NaN."""
+
+    bounds: tuple[Any, Any] | None = None
+    may_have_nulls: bool = True
+    may_have_values: bool = True
+
+
+class Condition(ABC):
+    """A test of each row of some columns. Methods take those columns in the order of `names`."""
+
+    names: list[Any]
+    types: list[pa.DataType]
+
+    @abstractmethod
+    def on_host(self, arrays: Sequence[pa.Array | pa.ChunkedArray], rows: int) -> NDArray[np.bool_]:
+        """Whether it holds for each row."""
+
+    def apply(self, call: Call, columns: Sequence[TableData], state: Buffer, ends_alternative: bool) -> None:
+        """Tests each row, and records the result in `state` as compare.cu describes. This version waits."""
+        arrays = [export_arrow(call, [type], column)[0] for type, column in zip(self.types, columns, strict=True)]
+        record(call, make_column(call, self.on_host(arrays, state.size))._data, state, ends_alternative)
+
+
+def record(call: Call, passed: TableData, state: Buffer, ends_alternative: bool) -> None:
+    """Records a column of bools in `state`, as the result of one condition."""
+    Term(Comparison("", "==", True), pa.bool_()).apply(call, [passed], state, ends_alternative)
+
+
+class Term(Condition):
+    """`type` is the column's. `order` is the `Order` in which the term compares values, or None if it does not.
+
+    That is so for a test for nulls, and for a term that pyarrow must test.
+    """
+
+    def __init__(self, comparison: Comparison, type: pa.DataType) -> None:
+        self.name, self.type, self._comparison = comparison.name, type, comparison
+        self.names, self.types = [self.name], [type]
+        self._accepted = ACCEPTED[comparison.operator] ^ _ANY_VALUE * comparison.is_negated
+        self._is_null_test, is_set = comparison.operator.startswith("is"), comparison.operator.endswith("in")
         self.order: int | None = None
-        given = read_literals(self.value if is_set else [self.value])
+        self.domain = domain = domain_of(type)
+        if self._is_null_test or kind_of(type) is Kind.NULL:
+            if is_set:
+                self._accepted ^= IS_NULL * any(part.family is Family.NULL for part in comparison.literals())
+            self._is_null_test, self._literals = True, SortedLiterals(np.empty(0, np.int64), Order.BY_SIGNED)
+            return
+        given = comparison.literals()
         present = [literals for literals in given if literals.family is not Family.NULL]
-        self._domain = domain = domain_of(type)
         if domain is None or any(literals.family not in domain.families for literals in present):
             self._ask_pyarrow(pa.nulls(0, type))  # refuses a mismatch before any row is read
             return
@@ -79,17 +143,21 @@ class Term:
         value, outcome = domain.neighbour(literal) if literal else (None, 0)  # nothing compares with a null
         holds = bool(self._accepted & outcome)
         if value is None:
-            self._accepted = (BELOW | SAME | ABOVE | UNORDERED) * holds
+            self._accepted = _ANY_VALUE * holds
         else:
             self._accepted = self._accepted & ~SAME | SAME * holds
         dtype = np.float64 if domain.order == Order.BY_FLOAT else domain.dtype
         self._values = np.array([] if value is None else [value], dtype)
         self._literals = SortedLiterals(self._values, domain.order)
 
-    def may_hold(self, low: Any, high: Any) -> bool:
-        """Whether a row may pass, given stored values from `low` to `high`, and perhaps NaNs and nulls besides."""
-        unbounded = IS_NULL | UNORDERED * (self.order == Order.BY_FLOAT)
-        return bool(self._accepted & (unbounded | self._outcomes(low, high)))
+    def may_hold(self, summary: Summary) -> bool:
+        """Whether some row that the summary covers may pass."""
+        if self.order is None and not self._is_null_test:
+            return True
+        outcomes = _ANY_VALUE * summary.may_have_values
+        if summary.bounds and self.order is not None:
+            outcomes = self._outcomes(*summary.bounds) | UNORDERED * (self.order == Order.BY_FLOAT)
+        return bool(self._accepted & (outcomes | IS_NULL * summary.may_have_nulls))
 
     def _outcomes(self, low: Any, high: Any) -> int:
         """Those that values from `low` to `high` may have. For a set, BELOW and ABOVE both mean "not a member"."""
@@ -100,32 +168,60 @@ class Term:
             return BELOW * bool(low < values[0]) | SAME * is_met | ABOVE * bool(high > values[0])
         return SAME * is_met | (BELOW | ABOVE) * (not is_met or low != high)
 
-    def on_host(self, array: pa.DictionaryArray) -> NDArray[np.bool_]:
-        """Whether it holds for each row. This is for a small dictionary with no null entry, such as a partition's."""
-        if self._domain is None or self.order in (None, Order.BY_FLOAT):
+    def on_host(self, arrays: Sequence[pa.Array | pa.ChunkedArray], rows: int) -> NDArray[np.bool_]:
+        """Unless pyarrow tests the term, this is for a column with few distinct values, such as a partition's."""
+        (array,) = arrays
+        if self._is_null_test:
+            return np.not_equal(np.where(np.asarray(array.is_null()), IS_NULL, SAME) & self._accepted, 0)
+        if self.domain is None or self.order is None:
             return self._ask_pyarrow(array)
-        entries = [value for part in read_literals(array.dictionary) for value in self._domain.members(part).tolist()]
-        outcomes = np.array([*(self._outcomes(value, value) for value in entries), IS_NULL])
-        return np.not_equal(outcomes[array.indices.fill_null(-1).to_numpy()] & self._accepted, 0)
+        entries, codes = distinct_entries(array)
+        values = self.domain.values_of(entries)
+        if self._literals.order != self.order:  # a set of floats, which holds bit patterns
+            outcomes = np.where(np.isin(values.view(f"u{values.itemsize}"), self._literals.values), SAME, BELOW)
+        else:
+            outcomes = np.array([self._outcomes(v, v) if v == v else UNORDERED for v in values.tolist()], int)
+        return np.not_equal(np.append(outcomes, IS_NULL)[codes] & self._accepted, 0)
 
     def _ask_pyarrow(self, values: pa.Array | pa.ChunkedArray) -> NDArray[np.bool_]:
-        import pyarrow.dataset as ds
         import pyarrow.parquet as pq
 
+        _, operator, value, is_negated = self._comparison
         try:
-            value = list(self.value) if self.operator.endswith("in") else self.value
-            expression = pq.filters_to_expression([("x", self.operator, value)])
-            passed = ds.dataset(pa.table({"x": values})).to_table(columns={"x": expression})["x"]
-            return np.asarray(passed.fill_null(False).to_numpy())
+            expression = pq.filters_to_expression([("x", operator, list(value) if operator.endswith("in") else value)])
+            return passing_rows(pa.table({"x": values}), ~expression if is_negated else expression)
         except (pa.ArrowException, TypeError, OverflowError) as error:
-            term = (self.name, self.operator, self.value)
+            term = self._comparison[:3]
             raise TypeError(f"the filter {term!r:.200} does not suit a column of {self.type}: {error}") from error
 
-    def apply(self, call: Call, column: TableData, state: Buffer, ends_alternative: bool) -> None:
-        """Tests each row, and records the result in `state` as compare.cu describes."""
-        if self.order is None:
-            passed = make_column(call, self._ask_pyarrow(export_arrow(call, [self.type], column)[0]))
-            return Term(self.name, "==", True, passed.type).apply(call, passed._data, state, ends_alternative)
-        values = dictionary_values(call, column) if kind_of(self.type) is Kind.DICTIONARY else column
+    def apply(self, call: Call, columns: Sequence[TableData], state: Buffer, ends_alternative: bool) -> None:
+        if self.order is None and not self._is_null_test:
+            return super().apply(call, columns, state, ends_alternative)
+        values = dictionary_values(call, columns[0]) if kind_of(self.type) is Kind.DICTIONARY else columns[0]
         (view,) = values.acquire_columns(call)
-        compare(call, view, state, self._literals, accepted=self._accepted, ends_alternative=ends_alternative)
+        accepted = self._accepted
+        if self._is_null_test:  # it needs only the validity, whatever the layout
+            view = ColumnView(Storage(view.storage.length, validity=view.storage.validity), view.offset)
+        if kind_of(self.type) is Kind.NULL:  # it may have no validity
+            accepted = (_ANY_VALUE | IS_NULL) * bool(accepted & IS_NULL)
+        compare(call, view, state, self._literals, accepted=accepted, ends_alternative=ends_alternative)
+
+
+def distinct_entries(array: pa.Array | pa.ChunkedArray) -> tuple[pa.Array, NDArray[np.int64]]:
+    """The distinct values that are not null, and each row's number among them. A null row has -1."""
+    array = array.cast(storage_type(array.type))
+    if pa.types.is_dictionary(array.type):
+        array = array.cast(array.type.value_type)
+    encoded = array.dictionary_encode()
+    encoded = encoded.combine_chunks() if isinstance(encoded, pa.ChunkedArray) else encoded
+    return encoded.dictionary, encoded.indices.fill_null(-1).to_numpy().astype(np.int64)
+
+
+def passing_rows(table: pa.Table, expression: Any) -> NDArray[np.bool_]:
+    """Has pyarrow work out where an expression is true."""
+    import pyarrow.dataset as ds
+
+    passed = ds.dataset(table).to_table(columns={"passed": expression})["passed"]
+    if passed.type not in (pa.bool_(), pa.null()):
+        raise TypeError(f"it gives {passed.type}, not bool")
+    return np.asarray(passed.cast(pa.bool_()).fill_null(False).to_numpy())

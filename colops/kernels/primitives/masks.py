@@ -46,13 +46,14 @@ def count_valid(call: Call, view: ColumnView, rows: int) -> int:
     return read_count(call, exclusive_scan(call, ones))
 
 
-def true_positions(call: Call, bools: ColumnView, rows: int) -> Indices:
-    """The rows that are true and not null, in order. Waits, to learn their number."""
+def true_positions(call: Call, bools: ColumnView, rows: int, count: int | None = None) -> Indices:
+    """The rows that are true and not null, in order. Waits to learn their number, unless `count` is that."""
     warps, use = warps_for(rows, _ROWS_PER_WARP), call.memory.use
     ones = allocate_counts(call, warps)
     words = bitmap_of(call, bools, rows, ones)
     width = 4 if rows <= 2**32 else 8
-    positions = call.memory.allocate(width * read_count(call, exclusive_scan(call, ones)))
+    total = exclusive_scan(call, ones)
+    positions = call.memory.allocate(width * (read_count(call, total) if count is None else count))
     _launch_positions_of_ones(
         call, warps, words=use(words), rows=rows, starts=use(ones), positions=use(positions), width=width
     )

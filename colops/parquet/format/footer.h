@@ -17,6 +17,7 @@ ABI struct Statistics {
   u32 max_end;
   i32 order;          // a `SortOrder`
   i32 is_deprecated;  // they are the fields `min` and `max`, for which writers compared all values as signed
+  i64 null_count;     // -1 if it is absent
 };
 
 class Footer {
@@ -53,6 +54,7 @@ class Footer {
   struct ColumnMetaData {
     i64 codec = 0, num_values = 0, total_uncompressed_size = 0, total_compressed_size = 0;
     i64 data_page_offset = 0, dictionary_page_offset = 0;
+    i64 null_count = -1;
     Statistics current = {}, deprecated = {};
   };
 
@@ -130,20 +132,22 @@ class Footer {
         case Field::total_compressed_size: return in.read_into(meta.total_compressed_size, type);
         case Field::data_page_offset: return in.read_into(meta.data_page_offset, type);
         case Field::dictionary_page_offset: return in.read_into(meta.dictionary_page_offset, type);
-        case Field::statistics: read_statistics(type, meta.current, meta.deprecated); return true;
+        case Field::statistics: read_statistics(type, meta); return true;
         default: return false;
       }
     });
   }
 
-  void read_statistics(int type, Statistics& current, Statistics& deprecated) {
+  void read_statistics(int type, ColumnMetaData& meta) {
     using Field = spec::Statistics;
+    Statistics &current = meta.current, &deprecated = meta.deprecated;
     auto read_range = [&](u32& start, u32& end) {
       start = in.binary() - bytes;
       end = in.at - bytes;
       return true;
     };
     in.structure(type, [&](i64 id, int type) {
+      if (id == Field::null_count && type == Thrift::I64) return in.read_into(meta.null_count, type);
       if (type != Thrift::BINARY) return false;
       switch (id) {
         case Field::min_value: return read_range(current.min_start, current.min_end);
@@ -174,6 +178,7 @@ class Footer {
     statistics.push_back(meta.current);
     deprecated_statistics.push_back(meta.deprecated);
     deprecated_statistics.back().is_deprecated = true;
+    statistics.back().null_count = deprecated_statistics.back().null_count = meta.null_count;
   }
 
   // A chunk may run past its declared end by what old writers left out, but not into the next chunk.

@@ -93,6 +93,10 @@ class Footer:
         least, greatest = self._bytes[min_start : found["min_end"]], self._bytes[max_start : found["max_end"]]
         return MinMax(least.tobytes(), greatest.tobytes(), int(found["order"]), bool(found["is_deprecated"]))
 
+    def null_count(self, row_group: int, leaf: int) -> int:
+        """Below 0 if the footer lacks it."""
+        return int(self._statistics["null_count"][row_group * self.chunks.shape[1] + leaf])
+
     def parsed_by_pyarrow(self, int96_unit: str) -> Any:
         """A pyarrow `ParquetFile` with this file's schema and no row groups."""
         import pyarrow.parquet as pq

@@ -50,7 +50,7 @@ struct ColumnMetaData {
 
 // `max` and `min` are deprecated in favour of `max_value` and `min_value`.
 struct Statistics {
-  enum { max = 1, min = 2, max_value = 5, min_value = 6 };
+  enum { max = 1, min = 2, null_count = 3, max_value = 5, min_value = 6 };
 };
 
 struct ColumnOrder {

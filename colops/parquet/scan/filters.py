@@ -1,138 +1,138 @@
-"""`filters=`: skips files and row groups that cannot match, and then keeps exactly the rows that do."""
+"""`filters=` and deleted rows: skips files and row groups that cannot match, and keeps exactly the rows that do."""
 
-import struct
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from ...frame.pandas_metadata import without_range_index
+from ...frame.predicates import Predicate
 from ...frame.table import Table
-from ...frame.terms import ACCEPTED, Term
-from ...kernels.compare import Order
+from ...frame.terms import Condition, Summary, Term
 from ...kernels.heaps.compact import trim_heaps
 from ...kernels.moves.gather import gather_rows
 from ...kernels.primitives.masks import true_positions
 from ...layout.storage import ColumnView, Storage
+from ...layout.types import Kind, is_text
 from ...runtime.call import Call
-from ..format.descriptors import Conversion, Physical
-from ..format.footer import Footer, SortOrder
-from ..format.schema import Leaf
+from ..format.footer import Footer
+from ..format.schema import Node
 from ..read.page_table import RowGroup
 from .dataset import Dataset, Name
+from .deletes import count_rows, kept_bitmap
+from .statistics import FooterStatistics, log_summaries
+
+_ALL_NULL = Summary(may_have_values=False)
 
 
-def _is_term(item: Any) -> bool:
-    return isinstance(item, (tuple, list)) and len(item) == 3 and isinstance(item[1], str)
-
-
-class _Statistics:
-    """Reads one leaf's least and greatest values from a footer, in the form of literals of that `order`."""
-
-    def __init__(self, footer: Footer, leaf: Leaf, order: int) -> None:
-        is_signed = order in (Order.BY_SIGNED, Order.BY_FLOAT)
-        is_bytes = leaf.physical in (Physical.BYTE_ARRAY, Physical.FIXED_LEN_BYTE_ARRAY)
-        self._footer, self._leaf, self._decode = footer, leaf.number, _decoder(leaf, order)
-        self._order = int(SortOrder.SIGNED_ORDER if is_signed else SortOrder.UNSIGNED_ORDER)
-        self._trusts_deprecated = is_signed and not is_bytes
-
-    def bounds(self, row_group: int) -> tuple[Any, Any] | None:
-        """None if they are absent or cannot be trusted."""
-        stored = self._footer.min_max(row_group, self._leaf)
-        if not stored or stored.order != self._order or (stored.is_deprecated and not self._trusts_deprecated):
-            return None
-        low, high = self._decode(stored.min), self._decode(stored.max)
-        return (low, high) if low is not None and high is not None and low <= high else None  # a NaN is not in order
-
-
-def _decoder(leaf: Leaf, order: int) -> Callable[[bytes], Any]:
-    """Returns a function that decodes one statistic, or gives None if it is malformed."""
-    width, is_signed = leaf.physical_width, order == Order.BY_SIGNED
-    if order in (Order.BY_BYTES, Order.BY_VIEW):
-        return bytes
-    if leaf.conversion == Conversion.FROM_BIG_ENDIAN:
-        return lambda data: int.from_bytes(data, "big", signed=True) if data and width in (0, len(data)) else None
-    if leaf.conversion != Conversion.AS_NUMBER:
-        return lambda data: None
-    if order == Order.BY_FLOAT:
-        return lambda data: struct.unpack("<f" if width == 4 else "<d", data)[0] if len(data) == width else None
-    return lambda data: int.from_bytes(data, "little", signed=is_signed) if len(data) == (width or 1) else None
+def _holds_text(type: pa.DataType) -> bool:
+    return is_text(type.value_type if pa.types.is_dictionary(type) else type)
 
 
 class Filter:
-    """A term is one (column, operator, value), and an alternative is a list of terms.
-
-    A row passes if it satisfies all the terms of any one alternative.
-    """
+    """If `filters` is None, it drops only the rows that the data set's log deletes."""
 
     def __init__(self, dataset: Dataset, filters: Any) -> None:
-        is_list = isinstance(filters, (list, tuple)) and filters
-        given = [filters] if is_list and all(map(_is_term, filters)) else filters
-        if not is_list or not all(
-            isinstance(terms, (list, tuple)) and terms and all(map(_is_term, terms)) for terms in given
-        ):
-            raise ValueError("filters must be a list of (column, operator, value), or a list of such lists")
-        self._dataset = dataset
-        self._statistics: dict[tuple[Term, Footer], _Statistics | None] = {}
-        self._alternatives = [[self._term(*term) for term in terms] for terms in given]
-        self.names: list[Name] = list(dict.fromkeys(term.name for terms in self._alternatives for term in terms))
-        # For each alternative, the numbers of the files that satisfy its terms on partition columns.
-        self._files = [set(range(len(dataset.files))) for _ in given]
-        for terms, files in zip(self._alternatives, self._files, strict=True):
-            for term in terms:
-                if term.name in dataset.partitions:
-                    files &= set(term.on_host(dataset.partitions[term.name]).nonzero()[0].tolist())
+        self._dataset, self._log, partitions = dataset, getattr(dataset, "log", None), dataset.partitions
+        texts = {name for name, values in partitions.items() if _holds_text(values.type)}
+        self._predicate = Predicate(filters, lambda name: dataset.field(name).type, dataset.schema.names, texts)
+        self.names: list[Name] = self._predicate.names
+        self._statistics: dict[tuple[Term, Footer], FooterStatistics | Summary] = {}
+        # For each condition on partition columns alone, whether each file's partition values satisfy it.
+        self._by_partition = {
+            condition: condition.on_host([partitions[name] for name in condition.names], len(dataset.files))
+            for condition in self._predicate.conditions
+            if all(name in partitions for name in condition.names)
+        }
 
-    def _term(self, name: Any, operator: str, value: Any) -> Term:
-        if operator not in ACCEPTED:
-            raise ValueError(f"{operator!r} is not a filter's operator; those are {', '.join(ACCEPTED)}")
-        name = tuple(name) if isinstance(name, list) else name
-        return Term(name, operator, value, self._dataset.field(name).type)
-
-    def as_tuples(self) -> list[list[tuple[Any, str, Any]]]:
-        """The filter as `filters=` takes it, with lists in place of the iterators that it has used up."""
-        return [[(term.name, term.operator, term.value) for term in terms] for terms in self._alternatives]
+    def as_tuples(self) -> Any:
+        """`filters` again, in a form that can be used many times and sent to other processes."""
+        return self._predicate.given
 
     def row_groups(self, chosen: Iterable[int] | None) -> list[RowGroup]:
         """Returns those of the chosen row groups that their partitions and statistics do not rule out."""
-        groups = self._dataset.row_groups(chosen, sorted(set().union(*self._files)))
-        alternatives = list(zip(self._alternatives, self._files, strict=True))
-        return [
-            group
-            for group in groups
-            if any(
-                group.file_number in files and all(self._may_match(t, group) for t in terms)
-                for terms, files in alternatives
-            )
-        ]
+        is_wanted = np.broadcast_to(self._predicate.combine(self._files_that_may_match), len(self._dataset.files))
+        groups = self._dataset.row_groups(chosen, np.flatnonzero(is_wanted).tolist())
+        combine = self._predicate.combine
+        return [group for group in groups if is_wanted[group.file_number] and combine(partial(self._may_match, group))]
 
-    def _may_match(self, term: Term, group: RowGroup) -> bool:
-        if (key := (term, group.footer)) not in self._statistics:
+    def _files_that_may_match(self, condition: Condition) -> NDArray[np.bool_] | bool:
+        """What can be told without opening the files."""
+        log, verdicts = self._log, self._by_partition.get(condition)
+        if verdicts is not None and log is None:
+            for name in condition.names:  # a file outside the folders of a key may store that column
+                verdicts = verdicts | np.asarray(self._dataset.partitions[name].is_null())
+            return verdicts
+        if verdicts is not None and log and log.constant.issuperset(condition.names):
+            return verdicts
+        if log is None or not isinstance(condition, Term):
+            return True
+        if (statistics := log.statistics.get(self._path(condition.name))) is None:
+            return True
+        summaries = log_summaries(statistics, log.row_counts, condition.domain)
+        return np.fromiter(map(condition.may_hold, summaries), bool)
+
+    def _path(self, name: Name) -> tuple[str, ...]:
+        return (
+            name if isinstance(name, tuple) else (name,) if name in self._dataset.schema.names else (*name.split("."),)
+        )
+
+    def _stored(self, footer: Footer, name: Name) -> Node | None:
+        return None if name in self._dataset.partitions else self._dataset.tree(footer).find(name)
+
+    def _partition_verdict(self, condition: Condition, group: RowGroup) -> bool | None:
+        """Whether the condition holds for all the group's rows, or None unless its partition values decide that."""
+        verdicts = self._by_partition.get(condition)
+        if verdicts is None or any(self._stored(group.footer, name) for name in condition.names):
+            return None
+        return bool(verdicts[group.file_number])
+
+    def _may_match(self, group: RowGroup, condition: Condition) -> bool:
+        if (verdict := self._partition_verdict(condition, group)) is not None:
+            return verdict
+        if not isinstance(condition, Term):
+            return True
+        if (key := (condition, group.footer)) not in self._statistics:
             self._statistics[key] = self._find_statistics(*key)
-        statistics = self._statistics[key]
-        bounds = statistics.bounds(group.number) if statistics else None
-        return not bounds or term.may_hold(*bounds)
+        found = self._statistics[key]
+        return condition.may_hold(found if isinstance(found, Summary) else found.summary(group.footer, group.number))
 
-    def _find_statistics(self, term: Term, footer: Footer) -> _Statistics | None:
-        if term.order is None or term.name in self._dataset.partitions:
-            return None
-        node = self._dataset.tree(footer).find(term.name)
-        if node is None or node.leaf is None or node.field.type != term.type:
-            return None
-        return _Statistics(footer, node.leaf, term.order)
+    def _find_statistics(self, term: Term, footer: Footer) -> FooterStatistics | Summary:
+        """A summary stands for all the file's row groups."""
+        node = self._stored(footer, term.name)
+        if node is None or node.kind is Kind.NULL:
+            return _ALL_NULL
+        return FooterStatistics(node.leaf, node.field.type, term.domain) if node.leaf else Summary()
+
+    def _known_verdicts(self, groups: list[RowGroup]) -> dict[Condition, bool]:
+        """The conditions that the partition values settle alike for all these row groups."""
+        one_of_each_file = {group.file_number: group for group in groups}.values()
+        known = {}
+        for condition in self._by_partition:
+            verdicts = {self._partition_verdict(condition, group) for group in one_of_each_file}
+            if len(verdicts) == 1 and (verdict := verdicts.pop()) is not None:
+                known[condition] = verdict
+        return known
 
     def apply(
         self, call: Call, table: Table, groups: list[RowGroup], names: Sequence[Name], kept_columns: int
     ) -> Table:
-        """Returns the passing rows of the first `kept_columns` columns. Waits.
+        """Returns the passing rows of the first `kept_columns` columns. Waits if rows have to be tested.
 
         The table has all the rows of `groups`, and `names` has a name for each of its columns.
         """
-        rows, state = table._data, call.memory.allocate(len(table), fill=0)
-        for terms in self._alternatives:
-            for term in terms:
-                term.apply(call, rows.select([names.index(term.name)]), state, term is terms[-1])
-        passing = true_positions(call, ColumnView(Storage(len(table), 1, state)), len(table))
+        data, rows, undeleted = table._data, len(table), count_rows(self._log, groups)
+        columns = {name: data.select([names.index(name)]) for name in self.names}
+        passed = self._predicate.test(call, columns, rows, self._known_verdicts(groups))
+        kept = data.select(range(kept_columns))
+        if passed or undeleted < rows:
+            bitmap = kept_bitmap(call, self._log, groups) if self._log and undeleted < rows else None
+            mask = ColumnView(Storage(rows, 1, passed, bitmap))
+            positions = true_positions(call, mask, rows, None if passed else undeleted)
+            kept = gather_rows(call, kept, positions, in_order=True)
+            kept = trim_heaps(call, kept) if passed else kept
         schema = pa.schema(list(table.schema)[:kept_columns], table.schema.metadata)
-        kept = gather_rows(call, rows.select(range(kept_columns)), passing, in_order=True)
-        return Table(schema if kept.length == len(table) else without_range_index(schema), trim_heaps(call, kept))
+        return Table(schema if kept.length == rows else without_range_index(schema), kept)

@@ -39,7 +39,7 @@ class TableLog:
     row_counts: pa.Array | None = None  # deleted rows included
     statistics: dict[tuple[str, ...], ColumnStatistics] = field(default_factory=dict)  # by the path through structs
     # For each file with deletes, a bitmap with a 1 for each deleted row. Rows past its end are not deleted.
-    deleted: dict[int, NDArray[np.uint8]] = field(default_factory=dict)
+    deleted: dict[int, NDArray[np.uint64]] = field(default_factory=dict)
 
     def subset(self, files: Sequence[int]) -> TableLog:
         """The log of those files alone, which are then numbered from 0."""

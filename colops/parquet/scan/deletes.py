@@ -1,0 +1,62 @@
+"""The rows that a lake table's log deletes from the row groups of a read.
+
+A file's bitmap is by the position in that file, so it holds whichever row groups are skipped.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...kernels.primitives.ranges import Ranges
+from ...layout.storage import bitmap_bytes
+from ...runtime.call import Call
+from ...runtime.memory.allocation import Buffer
+from ...runtime.transfers import upload
+from ..read.page_table import RowGroup
+from .table_log import TableLog
+
+
+class _Stretch(NamedTuple):
+    """A part of a file's bitmap: `size` bits from bit `shift` of `words`, for the rows of a read from `first_row`."""
+
+    words: NDArray[np.uint64]
+    shift: int
+    size: int
+    first_row: int
+
+    def ones(self) -> int:
+        before = int(self.words[0]) & (1 << self.shift) - 1
+        after = int(self.words[-1]) >> (self.shift + self.size - 1) % 64 + 1
+        return int(np.bitwise_count(self.words).sum()) - before.bit_count() - after.bit_count()
+
+
+def _stretches(log: TableLog, groups: Sequence[RowGroup]) -> Iterator[_Stretch]:
+    first_row = 0
+    for group in groups:
+        if (words := log.deleted.get(group.file_number)) is not None:
+            start, stop = group.footer.first_rows[group.number : group.number + 2]
+            if start < (stop := min(stop, 64 * len(words))):
+                yield _Stretch(words[start // 64 : (stop + 63) // 64], start % 64, stop - start, first_row)
+        first_row += group.rows
+
+
+def count_rows(log: TableLog | None, groups: Sequence[RowGroup]) -> int:
+    """Those of the row groups that are not deleted."""
+    deleted = sum(stretch.ones() for stretch in _stretches(log, groups)) if log and log.deleted else 0
+    return sum(group.rows for group in groups) - deleted
+
+
+def kept_bitmap(call: Call, log: TableLog, groups: Sequence[RowGroup]) -> Buffer:
+    """A bitmap on the device with a 1 for each row of the groups that is not deleted. Some row must be."""
+    stretches = list(_stretches(log, groups))
+    words = np.concatenate([stretch.words for stretch in stretches])
+    uploaded = upload(call, np.invert(words, out=words))
+    kept = call.memory.allocate(bitmap_bytes(sum(group.rows for group in groups)), fill=255)
+    source, target = 8 * call.memory.use(uploaded), 8 * call.memory.use(kept)
+    with Ranges(call) as ranges:
+        for stretch in stretches:
+            ranges.copy_bits(source + stretch.shift, target + stretch.first_row, stretch.size)
+            source += 64 * len(stretch.words)
+    return kept
