@@ -36,7 +36,7 @@ class Filter:
     """If `filters` is None, it drops only the rows that the data set's log deletes."""
 
     def __init__(self, dataset: Dataset, filters: Any) -> None:
-        self._dataset, self._log, partitions = dataset, getattr(dataset, "log", None), dataset.partitions
+        self._dataset, self._log, partitions = dataset, dataset.log, dataset.partitions
         texts = {name for name, values in partitions.items() if _holds_text(values.type)}
         self._predicate = Predicate(filters, lambda name: dataset.field(name).type, dataset.schema.names, texts)
         self.names: list[Name] = self._predicate.names
@@ -62,11 +62,7 @@ class Filter:
     def _files_that_may_match(self, condition: Condition) -> NDArray[np.bool_] | bool:
         """What can be told without opening the files."""
         log, verdicts = self._log, self._by_partition.get(condition)
-        if verdicts is not None and log is None:
-            for name in condition.names:  # a file outside the folders of a key may store that column
-                verdicts = verdicts | np.asarray(self._dataset.partitions[name].is_null())
-            return verdicts
-        if verdicts is not None and log and log.constant.issuperset(condition.names):
+        if verdicts is not None:
             return verdicts
         if log is None or not isinstance(condition, Term):
             return True
@@ -75,13 +71,13 @@ class Filter:
         summaries = log_summaries(statistics, log.row_counts, condition.domain)
         return np.fromiter(map(condition.may_hold, summaries), bool)
 
-    def _path(self, name: Name) -> tuple[str, ...]:
-        return (
-            name if isinstance(name, tuple) else (name,) if name in self._dataset.schema.names else (*name.split("."),)
-        )
+    def _path(self, name: str | tuple[str, ...]) -> tuple[str, ...]:
+        if isinstance(name, tuple):
+            return name
+        return (name,) if name in self._dataset.schema.names else tuple(name.split("."))
 
     def _stored(self, footer: Footer, name: Name) -> Node | None:
-        return None if name in self._dataset.partitions else self._dataset.tree(footer).find(name)
+        return self._dataset.stored_node(name, footer)
 
     def _partition_verdict(self, condition: Condition, group: RowGroup) -> bool | None:
         """Whether the condition holds for all the group's rows, or None unless its partition values decide that."""
@@ -104,7 +100,7 @@ class Filter:
         """A summary stands for all the file's row groups."""
         node = self._stored(footer, term.name)
         if node is None or node.kind is Kind.NULL:
-            return _ALL_NULL
+            return Summary() if self._dataset.file_values.may_give(self._path(term.name)[0]) else _ALL_NULL
         return FooterStatistics(node.leaf, node.field.type, term.domain) if node.leaf else Summary()
 
     def _known_verdicts(self, groups: list[RowGroup]) -> dict[Condition, bool]:

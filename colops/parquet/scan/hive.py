@@ -63,6 +63,10 @@ class FileValues:
         part.partitions = {name: part._values[name] for name in self.partitions}
         return part
 
+    def may_give(self, name: str) -> bool:
+        """Whether a file that lacks the column may have a value for it all the same."""
+        return name in self._values or name in self._texts
+
     def has_no_nulls(self, name: object) -> bool:
         return name in self._values and not self._values[name].null_count
 
