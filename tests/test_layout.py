@@ -31,7 +31,8 @@ SOURCES = sorted(path for path in PACKAGE.rglob("*") if path.suffix in (".py", "
 
 
 def layer_of(path):
-    return LAYERS.index(path.stem if path.parent == PACKAGE else path.parent.relative_to(PACKAGE).as_posix())
+    name = path.stem if path.parent == PACKAGE else path.parent.relative_to(PACKAGE).as_posix()
+    return LAYERS.index(name.removesuffix("/zstd"))  # a codec is in the layer of codecs, even if it has a folder
 
 
 def imported_files(path):

@@ -66,7 +66,7 @@ def test_a_gpu_without_cupy_is_a_warning_that_names_the_extra(monkeypatch, versi
 
 @pytest.mark.host
 def test_every_kernels_arguments_fit_in_four_kibibytes():
-    assert max(abi.packer(arguments).size for _, arguments in sources.kernels().values()) <= 4096 - 8
+    assert max(abi.packer(kernel.arguments).size for kernel in sources.kernels().values()) <= 4096 - 8
 
 
 def test_memory_is_freed_without_the_collector():

@@ -14,8 +14,9 @@ from ...runtime.devices.device import Device
 from ...runtime.launch import launcher
 from ...runtime.status import StatusVector
 from ..format.descriptors import Codec
-from . import pyarrow_codecs, snappy, zstd
+from . import pyarrow_codecs, snappy
 from .codec_table import CODECS
+from .zstd import stages as zstd
 
 DECOMPRESS_JOB = abi.dtype("DecompressJob")
 
