@@ -58,6 +58,10 @@ def _frames_in(result: Any) -> Iterator[Frame]:
             yield from _frames_in(part)
 
 
+def _storages_of(data: TableData) -> list[Storage]:
+    return [view.storage for column in data.columns for view, _ in column.walk()]
+
+
 class _Captured:
     """What `capture` returns. It records another graph whenever none that it has suits the inputs."""
 
@@ -107,7 +111,7 @@ class _Graph:
         from ..runtime.graph import Recording  # it needs CuPy
 
         self._copies = [concat_rows(call, [part]) for part in rows]
-        self._storages = [s for copy in self._copies for s in FlatTable(call, copy).storages]
+        self._storages = [s for copy in self._copies for s in _storages_of(copy)]
         self._first_heaps = [storage.heap for storage in self._storages]
         self._markers = [reserve_addresses(0) for _ in self._storages]
         for storage, marker in zip(self._storages, self._markers, strict=True):
@@ -120,14 +124,14 @@ class _Graph:
         self._result = recording.record(lambda: function(*arguments))
         results = [frame._data for frame in _frames_in(self._result)]
         # A replay produces these. A table that the function only refers to stays good even if a replay fails.
-        self._outputs = [data for data in results if not all(map(self._is_referred_to, FlatTable(call, data).storages))]
+        self._outputs = [data for data in results if not all(map(self._is_referred_to, _storages_of(data)))]
         self._changed_inputs = [
             number
             for number, copy in enumerate(self._copies)
             if any(tables_overlap(copy.acquire(call), written) for written in recording.written)
         ]
         self.writes_in_place = bool(recording.written)
-        outputs = {storage for part in results for storage in FlatTable(call, part).storages}
+        outputs = {storage for part in results for storage in _storages_of(part)}
         read = {storage for flat in recording.read for storage in flat.storages}
         # A table that the function refers to, writes to and returns is not the graph's own, and keeps its heap.
         referred_to = set(filter(self._is_referred_to, (s for flat in recording.written for s in flat.storages)))

@@ -32,23 +32,25 @@ def gather(source: Source, indices: Any, *, out_of_bounds: Literal["raise", "nul
     >>> colops.gather(colops.column(["ash", "elm"]), [-1, None, 0]).to_arrow().to_pylist()
     ['elm', None, 'ash']
     """
-    policy = policy_of(out_of_bounds)
+    policy = OUTSIDE_FAILS if out_of_bounds == "raise" else policy_of(out_of_bounds)
     with Call("gather") as call:
         if not isinstance(source, Frame):
-            array = source if call.device.owns(source) and _has_plain_rows(source) else bare_array(source, "source")
-            found = read_indices(call, indices, len(array), outside_fails=bool(policy))  # type: ignore[arg-type]
+            array: Any = source
+            if not (call.device.owns(array) and array.ndim and not array.dtype.hasobject):
+                array = bare_array(source, "source")
+            found = read_indices(call, indices, len(array), outside_fails=policy != 0)
             return gather_array(call, array, found, policy | NULL_FAILS)
         rows = source._data
-        found = read_indices(call, indices, rows.length, outside_fails=bool(policy))
+        found = read_indices(call, indices, rows.length, outside_fails=policy != 0)
         null_rows = not policy or found.validity != 0
         return source._with_rows(gather_rows(call, rows, found, policy=policy, null_rows=null_rows), null_rows)
 
 
-def _has_plain_rows(array: Any) -> bool:
-    return bool(array.ndim and not array.dtype.hasobject)
-
-
 def gather_array(call: Call, array: Any, indices: Indices, policy: int) -> Any:
-    source = buffer_of(call, array)
-    result = gather_array_rows(call, call.memory.use(source), len(array), row_bytes_of(array), indices, policy)
+    device = call.device
+    if device.owns(array) and array.flags.c_contiguous and not call.caller and not device.is_borrowed(array):
+        address = call.memory.use_array(array)
+    else:
+        address = call.memory.use(_kept := buffer_of(call, array))
+    result = gather_array_rows(call, address, len(array), row_bytes_of(array), indices, policy)
     return export_array(call, result, (indices.length, *array.shape[1:]), array.dtype)

@@ -25,14 +25,20 @@ _new_tuple = tuple.__new__  # this takes a third of the time of a NamedTuple's o
 
 def read_indices(call: Call, obj: Any, limit: int, *, outside_fails: bool = True) -> Indices:
     """Takes the user's indices into a table of `limit` rows. Only those past 64 bits are checked on the host."""
-    # A contiguous device array is the common case, and needs no Column.
-    if call.device.owns(obj) and obj.strides == (obj.itemsize,) and not call.caller:
-        kind = _DTYPE_KINDS.get(obj.dtype)
-        if kind is not None and (address := call.memory.use_array(obj)) % obj.itemsize == 0:
-            return _new_tuple(Indices, (address, 0, obj.size, kind, obj.itemsize, obj))
+    if integers := read_integer_array(call, obj):
+        return integers
     column = index_column(call, obj, limit, outside_fails)
     values, validity = column._data.acquire(call).addresses[0]
     return Indices(values, validity, len(column), *_INTEGER_KINDS[column.type.id], column)
+
+
+def read_integer_array(call: Call, obj: Any) -> Indices | None:
+    """A contiguous device array of integers is the common case, and needs no Column. None for anything else."""
+    if call.device.owns(obj) and obj.strides == (width := obj.itemsize,) and not call.caller:
+        kind = _DTYPE_KINDS.get(obj.dtype)
+        if kind is not None and (address := call.memory.use_array(obj)) % width == 0:
+            return _new_tuple(Indices, (address, 0, obj.size, kind, width, obj))
+    return None
 
 
 def index_column(call: Call, obj: Any, limit: int, outside_fails: bool) -> Column:

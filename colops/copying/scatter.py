@@ -74,10 +74,10 @@ class _Scatter:
         return gather_rows(self.call, row, Indices.implied(self.indices.length, ALL_ZERO))
 
     def into_table(self, target: Table, values: Any) -> Table:
-        if is_table_like(values):
-            values = table(values)
-            if values.schema is target.schema or values.schema.equals(target.schema):
-                return Table(target.schema, self._run(target._data, values._data))
+        if isinstance(values, Table) or is_table_like(values):
+            values = values if isinstance(values, Table) else table(values)
+            if values._schema is target._schema or values._schema.equals(target._schema):
+                return Table(target._schema, self._run(target._data, values._data))
             # These columns hold a data frame's row labels.
             index = (values.schema.pandas_metadata or {}).get("index_columns", [])
             values = {name: values[name] for name in values.column_names if name in target or name not in index}

@@ -5,14 +5,15 @@ from typing import Any, Literal
 
 import pyarrow as pa
 
+from ..copying.inputs import read_integer_array
 from ..frame.column import Column
 from ..frame.to_column import make_column
 from ..kernels.heaps.heap import dictionary_values
 from ..kernels.heaps.segments import Segments, byte_segments
 from ..kernels.moves.concat import concat_rows
-from ..kernels.primitives.indices import warps_for
-from ..layout.storage import Storage, bitmap_bytes
-from ..layout.table_data import TableData, validity_address, values_address
+from ..kernels.primitives.indices import SIGNED, UNSIGNED, warps_for
+from ..layout.table_data import TableData
+from ..layout.table_layout import FlatColumn, placement, table_layout
 from ..layout.types import Kind, is_ticks, kind_of, merge_types, storage_type, tick_nanoseconds
 from ..native import abi
 from ..runtime.call import Call
@@ -23,6 +24,9 @@ from .times import are_comparable_times, rescaled
 _launch_index_keys, _launch_find_keys = launcher("index_keys"), launcher("find_keys")
 _KeyKind, _FINDS_PER_WARP = abi.enum("KeyKind"), abi.constant("FINDS_PER_WARP")
 _build_keys = abi.builder("Keys")
+_INTEGER_KEYS = {SIGNED: _KeyKind.SIGNED_KEYS, UNSIGNED: _KeyKind.UNSIGNED_KEYS}
+_FOUND_TYPE = pa.int64()
+_FOUND_LAYOUT = table_layout((FlatColumn(8, nullable=True, repeat=1, children=0, child_repeat=1, is_top_level=True),))
 
 
 class _Keys:
@@ -41,15 +45,16 @@ class _Keys:
 
     def to_struct(self, call: Call) -> tuple[bytes, Segments | None]:
         """The kernels' `Keys`, and the segments of any strings, which must be kept until the launch."""
-        (view,) = self.data.acquire_columns(call)
-        segments = byte_segments(call, view.storage.heap) if view.storage.heap else None
+        flat = self.data.acquire(call)
+        segments = byte_segments(call, flat.heaps[0]) if flat.heaps else None
+        ((values, validity),) = flat.addresses
         struct = _build_keys(
-            values=values_address(call, view),
-            validity=validity_address(call, view),
-            rows=self.data.length,
+            values=values,
+            validity=validity,
+            rows=flat.length,
             segments=segments.struct if segments else b"",
             kind=self._kind,
-            width=view.storage.width,
+            width=flat.layout.row_bytes,
         )
         return struct, segments
 
@@ -80,6 +85,7 @@ class KeyIndex:
         with Call("KeyIndex") as call:
             self._keys = _Keys(call, make_column(call, keys))
             self._keys.data = concat_rows(call, [self._keys.data])
+            self._holds_integers = pa.types.is_integer(self._keys.type)
             rows = self._keys.data.length
             width, bits = 4 if rows < 2**32 else 8, (2 * rows - 1).bit_length()
             self._slots = call.memory.allocate(width << bits, fill=0)
@@ -107,23 +113,31 @@ class KeyIndex:
         >>> colops.KeyIndex([10, 20]).find([20, 5]).is_valid().tolist()
         [True, False]
         """
-        type = self._keys.type
         with Call("find") as call:
-            is_python = isinstance(keys, (list, tuple))
-            sought = _Keys(call, keys_from_python(call, keys, type) if is_python else make_column(call, keys))
-            sought.match_type(call, type)
-            rows = sought.data.length
-            found, validity = call.memory.allocate(8 * rows), call.memory.allocate(bitmap_bytes(rows))
-            indexed, _indexed_segments = self._keys.to_struct(call)
-            given, _given_segments = sought.to_struct(call)
+            given, rows, _owner = self._read_sought(call, keys)
+            indexed, _segments = self._keys.to_struct(call)
+            place = placement(_FOUND_LAYOUT, rows)
+            blocks = [call.memory.allocate(place.block_sizes[0])]
+            ((found, validity),) = place.addresses([call.memory.use(blocks[0])])
             _launch_find_keys(
                 call,
                 warps_for(rows, _FINDS_PER_WARP),
                 indexed=indexed,
                 sought=given,
                 slots=call.memory.use(self._slots),
-                found=call.memory.use(found),
-                validity=call.memory.use(validity),
+                found=found,
+                validity=validity,
                 **self._hashing,
             )
-            return Column(pa.int64(), TableData.from_storages(call, rows, [Storage(rows, 8, found, validity)]))
+            return Column(_FOUND_TYPE, TableData.from_blocks(call, rows, place, blocks, None))
+
+    def _read_sought(self, call: Call, keys: Any) -> tuple[bytes, int, Any]:
+        """The kernels' `Keys`, their number, and what must be kept until the launch."""
+        if self._holds_integers and (integers := read_integer_array(call, keys)) and not call.device.is_borrowed(keys):
+            address, _, rows, kind, width, owner = integers
+            return _build_keys(values=address, rows=rows, kind=_INTEGER_KEYS[kind], width=width), rows, owner
+        type, is_python = self._keys.type, isinstance(keys, (list, tuple))
+        sought = _Keys(call, keys_from_python(call, keys, type) if is_python else make_column(call, keys))
+        sought.match_type(call, type)
+        struct, segments = sought.to_struct(call)
+        return struct, sought.data.length, (sought, segments)

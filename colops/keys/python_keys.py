@@ -61,5 +61,5 @@ def _warn_of_mixed_zones(keys: Sequence[Any], indexed: pa.DataType) -> None:
             continue
         if (getattr(key, "tzinfo", None) is None) != is_naive:
             naive = "its naive keys are" if is_naive else f"the naive time {key} is"
-            warnings.warn(f"the index holds {indexed}, and {naive} taken to be in UTC", UserWarning, stacklevel=4)
+            warnings.warn(f"the index holds {indexed}, and {naive} taken to be in UTC", UserWarning, stacklevel=5)
             return

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import itertools
-import threading
 from collections.abc import Sequence
 from typing import Any
 
-from ..native import abi
-from ..native.threads import fork_safe
+import numpy as np
+from numpy.typing import NDArray
+
 from ..runtime.call import Call
 from ..runtime.devices.device import REMEMBERED_STREAMS, Device, StreamRef
 from ..runtime.epochs import Producers
@@ -16,10 +16,8 @@ from ..runtime.memory.allocation import Buffer
 from ..runtime.ordering import follow_producers
 from .heap import Heap
 from .storage import ColumnView, Storage
-from .table_layout import FlatColumn, Placement, TableLayout, table_layout
+from .table_layout import NewColumns, Placement, TableLayout, address_array, table_layout
 
-_build_source = abi.builder("Source")
-_building = fork_safe(threading.Lock())
 _next_change = itertools.count(1).__next__
 _latest_change = 0  # to any storage. While it stays the same, a `FlatTable` need not look at its own
 
@@ -42,73 +40,146 @@ def validity_address(call: Call, view: ColumnView) -> int:
 
 
 class FlatTable:
-    """A table's flat columns (see table_layout.py) with their addresses, ready for kernels on one stream."""
+    """A table's flat columns (see table_layout.py) with their addresses, ready for kernels on one stream.
 
-    __slots__ = (
-        "checked_at",
-        "length",
-        "layout",
-        "storages",
-        "addresses",
-        "sources",
-        "heaps",
-        "written_elsewhere",
-        "_restores",
-        "_versions",
-    )
+    `of_views` serves any table. The other two ways to make one do no work for each column, so that a small call
+    takes a new result or a new slice almost as fast as a table that it has seen.
+    """
 
-    def __init__(self, call: Call, data: TableData) -> None:
+    __slots__ = ("length", "layout", "heaps", "sources", "_array", "_pairs", "_memory")
+
+    def __init__(
+        self, length: int, layout: TableLayout, heaps: list[Heap] | None, array: NDArray[np.int64], memory: _Memory
+    ) -> None:
+        self.length = length
+        self.layout = layout
+        self.heaps = heaps  # one for each flat column, or None if none has any
+        # For each launch, its array of `Source` structs.
+        if layout.is_one_launch:
+            self.sources = [array.tobytes()]
+        else:
+            self.sources = [array.take(members, 0).tobytes() for _, members in layout.launches]
+        self._array = array
+        self._pairs: list[list[int]] | None = None
+        self._memory = memory
+
+    @staticmethod
+    def of_views(call: Call, length: int, columns: Sequence[ColumnView]) -> FlatTable:
+        memory, use = _Memory(), call.memory.use
+        flat_columns, addresses, heaps = [], [], []
+        for top in columns:
+            for view, repeat in top.walk() if top.storage.children else ((top, 1),):
+                storage, offset = view
+                memory.storages.append(storage)
+                memory.versions.append(storage.version)
+                if storage.writer and storage.writer.status.stream is not call.stream:
+                    memory.written_elsewhere.append(storage)
+                values, validity, width = storage.values, storage.validity, storage.width
+                addresses.append((use(values) + offset * width, use(validity) * 8 + offset if validity else 0))
+                for buffer in (values, validity):
+                    if buffer and buffer.allocation.is_spillable:
+                        memory.watch(buffer)
+                heaps.append(storage.heap)
+                children = len(storage.children)
+                flat_columns.append((width, validity is not None, repeat, children, storage.repeat, view is top))
+        layout = table_layout(tuple(flat_columns))
+        return FlatTable(length, layout, heaps if any(heaps) else None, address_array(addresses), memory)
+
+    @staticmethod
+    def of_block(call: Call, new: NewColumns) -> FlatTable:
+        """For a result in one block, as it was made."""
+        memory, block = _Memory(new), new.blocks[0]
+        offsets, scales = new.placement.relative_sources
+        array = offsets + scales * call.memory.use(block)
+        if block.allocation.is_spillable:
+            memory.watch(block)
+        return FlatTable(new.length, new.placement.layout, new.heaps, array, memory)
+
+    def slice(self, start: int, length: int) -> FlatTable:
+        return FlatTable(length, self.layout, self.heaps, self._array + self.layout.row_steps * start, self._memory)
+
+    @property
+    def addresses(self) -> list[list[int]]:
+        """Of each flat column's values, and its validity as a bit address."""
+        if self._pairs is None:
+            self._pairs = self._array.tolist()
+        return self._pairs
+
+    @property
+    def storages(self) -> list[Storage]:
+        """One for each flat column."""
+        if (new := self._memory.new) is None:
+            return self._memory.storages
+        return [view.storage for number in range(len(new)) for view, _ in new[number].walk()]
+
+
+class _Memory:
+    """What a `FlatTable` points to, as it was when the addresses were taken. A table's slices share its own."""
+
+    __slots__ = ("checked_at", "new", "storages", "versions", "written_elsewhere", "restores")
+
+    def __init__(self, new: NewColumns | None = None) -> None:
         self.checked_at = _latest_change
-        self.length = data.length
+        self.new = new  # stands for the storages, if those had not been built
         self.storages: list[Storage] = []
-        self.addresses: list[tuple[int, int]] = []  # of each flat column's values and validity
-        self._versions: list[int] = []
-        columns = []
-        for top in data.columns:
-            for view, repeat in top.walk():
-                storage = view.storage
-                self.storages.append(storage)
-                self._versions.append(storage.version)
-                self.addresses.append((values_address(call, view), validity_address(call, view)))
-                nullable, children = storage.validity is not None, len(storage.children)
-                columns.append(FlatColumn(storage.width, nullable, repeat, children, storage.repeat, view is top))
-        self.layout: TableLayout = table_layout(tuple(columns))
-        sources = [_build_source(values=values, validity=validity) for values, validity in self.addresses]
-        self.sources = self.layout.join_by_launch(sources)  # for each launch, its array of `Source` structs
-        heaps = [storage.heap for storage in self.storages]
-        self.heaps = heaps if any(heaps) else None
-        self.written_elsewhere = [
-            storage for storage in self.storages if storage.writer and storage.writer.status.stream is not call.stream
-        ]
-        buffers = (buffer for storage in self.storages for buffer in (storage.values, storage.validity) if buffer)
-        spillable: list[Any] = [buffer.allocation for buffer in buffers if buffer.allocation.is_spillable]
-        self._restores = {allocation: allocation.restores for allocation in spillable}
+        self.versions: list[int] = []
+        self.written_elsewhere: list[Storage] = []  # those that were last written in place on another stream
+        self.restores: dict[Any, int] = {}  # for each allocation that can spill, how often it had moved
+
+    def watch(self, spillable: Any) -> None:
+        self.restores[spillable.allocation] = spillable.allocation.restores
 
     def is_current(self) -> bool:
-        """Whether its storages are as they were when it was made."""
+        """Whether the storages are as they were."""
         latest = _latest_change
-        if is_current := [storage.version for storage in self.storages] == self._versions:
+        if self.new is None:
+            is_current = [storage.version for storage in self.storages] == self.versions
+        else:
+            is_current = not self.new.built
+        if is_current:
             self.checked_at = latest
         return is_current
 
     def hold(self, call: Call) -> bool:
         """Keeps the buffers in place for the call. False if one has spilled since the addresses were taken."""
-        for allocation in self._restores:
+        for allocation in self.restores:
             allocation.hold(call.memory.holder, call.stats)
-        return all(allocation.restores == restores for allocation, restores in self._restores.items())
+        return all(allocation.restores == restores for allocation, restores in self.restores.items())
+
+
+class _SlicedColumns:
+    """The columns of `whole` from row `start` on. Each view is made when it is asked for."""
+
+    __slots__ = ("whole", "start")
+
+    def __init__(self, whole: TableData, start: int) -> None:
+        self.whole = whole
+        self.start = start
+
+    def __len__(self) -> int:
+        return len(self.whole._columns)
+
+    def __getitem__(self, number: int) -> ColumnView:
+        storage, offset = self.whole._columns[number]
+        return ColumnView(storage, offset + self.start)
 
 
 class TableData:
     """Columns of one length on one device, and the calls that made them."""
 
-    __slots__ = ("device", "length", "producers", "_columns", "_unbuilt", "_flat_tables")
+    __slots__ = ("device", "length", "producers", "_columns", "_flat_tables")
 
-    def __init__(self, device: Device, length: int, producers: Producers, columns: Sequence[ColumnView] | None) -> None:
+    def __init__(
+        self,
+        device: Device,
+        length: int,
+        producers: Producers,
+        columns: Sequence[ColumnView] | NewColumns | _SlicedColumns,
+    ) -> None:
         self.device = device
         self.length = length
         self.producers = producers
         self._columns = columns
-        self._unbuilt: tuple[Placement, list[Buffer], Sequence[Heap] | None] | None = None
         self._flat_tables: dict[StreamRef, FlatTable] = {}
 
     @staticmethod
@@ -118,31 +189,27 @@ class TableData:
 
     @staticmethod
     def from_blocks(
-        call: Call, length: int, placement: Placement, blocks: list[Buffer], heaps: Sequence[Heap] | None
+        call: Call, length: int, placement: Placement, blocks: list[Buffer], heaps: list[Heap] | None
     ) -> TableData:
-        """The result of `call`, in new blocks. Its storages are built on first use: a small call cannot afford that."""
-        data = TableData(call.device, length, call.producers, None)
-        data._unbuilt = (placement, blocks, heaps)
-        return data
+        """The result of `call`, in new blocks."""
+        return TableData(call.device, length, call.producers, NewColumns(placement, blocks, length, heaps))
 
     @property
     def columns(self) -> Sequence[ColumnView]:
-        if self._columns is None:
-            with _building:
-                if self._unbuilt is not None:
-                    placement, blocks, heaps = self._unbuilt
-                    self._columns = [ColumnView(made) for made in placement.storages(blocks, self.length, heaps)]
-                    self._unbuilt = None
-        assert self._columns is not None
-        return self._columns
+        columns = self._columns
+        if isinstance(columns, (NewColumns, _SlicedColumns)):
+            self._columns = columns = [columns[number] for number in range(len(columns))]
+        return columns
 
     def select(self, numbers: Sequence[int]) -> TableData:
-        columns = self.columns
+        columns = self._columns
         return TableData(self.device, self.length, self.producers, [columns[number] for number in numbers])
 
     def slice(self, start: int, stop: int) -> TableData:
-        columns = [ColumnView(storage, offset + start) for storage, offset in self.columns]
-        return TableData(self.device, stop - start, self.producers, columns)
+        whole, first, columns = self, start, self._columns
+        if isinstance(columns, _SlicedColumns):
+            whole, first = columns.whole, columns.start + start
+        return TableData(self.device, stop - start, self.producers, _SlicedColumns(whole, first))
 
     def nbytes(self) -> int:
         seen: set[object] = set()
@@ -163,19 +230,33 @@ class TableData:
             if epoch is not call.epoch and number > epoch.good_through:
                 follow_producers(call, self.producers)
                 break
-        flat = self._flat_tables.get(call.stream.ref)
-        if (
-            flat is None
-            or (flat.checked_at != _latest_change and not flat.is_current())
-            or (flat._restores and not flat.hold(call))
-        ):
-            if len(self._flat_tables) >= REMEMBERED_STREAMS:
-                self._flat_tables = {ref: kept for ref, kept in self._flat_tables.copy().items() if ref.stream()}
-            flat = self._flat_tables[call.stream.ref] = FlatTable(call, self)
-            call.recorder.note_read(flat)
-        for storage in flat.written_elsewhere:
+        flat = self._flatten(call)
+        for storage in flat._memory.written_elsewhere:
             if storage.writer and not storage.writer.is_settled:
                 call.stream.follow(storage.writer.status.stream)
+        return flat
+
+    def _flatten(self, call: Call) -> FlatTable:
+        """The `FlatTable` for the call's stream, which is kept from one call to the next."""
+        if flat := self._flat_tables.get(call.stream.ref):
+            memory = flat._memory
+            is_current = memory.checked_at == _latest_change or memory.is_current()
+            if is_current and (not memory.restores or memory.hold(call)):
+                return flat
+        columns = self._columns
+        if isinstance(columns, _SlicedColumns):
+            flat = columns.whole._flatten(call).slice(columns.start, self.length)
+        elif isinstance(columns, NewColumns) and len(columns.blocks) == 1:
+            flat = FlatTable.of_block(call, columns)
+            # A storage may have changed. This is checked last, since another thread could build one meanwhile.
+            if columns.built:
+                flat = FlatTable.of_views(call, self.length, self.columns)
+        else:
+            flat = FlatTable.of_views(call, self.length, self.columns)
+        if len(self._flat_tables) >= REMEMBERED_STREAMS:
+            self._flat_tables = {ref: kept for ref, kept in self._flat_tables.copy().items() if ref.stream()}
+        self._flat_tables[call.stream.ref] = flat
+        call.recorder.note_read(flat)
         return flat
 
     def acquire_columns(self, call: Call) -> Sequence[ColumnView]:

@@ -10,12 +10,15 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from ..native import abi
 from ..runtime.memory.allocation import Buffer
 from .heap import NO_HEAP, Heap
-from .storage import Storage, bitmap_bytes
+from .storage import ColumnView, Storage, bitmap_bytes
 
 COLUMNS_PER_LAUNCH = abi.constant("COLUMNS_PER_LAUNCH")
 # A new table's columns share a block up to this size. Past it an allocation is cheap beside the copy, and a column
@@ -58,10 +61,20 @@ class TableLayout:
             for repeat, members in by_repeat.items()
             for first in range(0, len(members), COLUMNS_PER_LAUNCH)
         ] or [LaunchGroup(1, ())]
+        self.is_one_launch = self.launches == [(1, tuple(range(len(columns))))]  # of all columns, with no repeat
 
     def join_by_launch(self, structs: Sequence[bytes]) -> list[bytes]:
         """Takes a struct for each flat column, and gives each launch the array of its own."""
         return [b"".join([structs[number] for number in launch.members]) for launch in self.launches]
+
+    @cached_property
+    def row_steps(self) -> NDArray[np.int64]:
+        """For each flat column, how far the addresses of its values and its validity advance with each row."""
+        return address_array([(c.width * c.repeat, c.nullable * c.repeat) for c in self.columns])
+
+    @cached_property
+    def top_level_columns(self) -> list[int]:
+        return [number for number, column in enumerate(self.columns) if column.is_top_level]
 
     @cached_property
     def mostly_nullable(self) -> list[bool]:
@@ -83,9 +96,15 @@ class TableLayout:
         return table_layout(tuple(c._replace(nullable=c.nullable or c.is_top_level) for c in self.columns))
 
 
+def address_array(pairs: Sequence[Sequence[int]]) -> NDArray[np.int64]:
+    """A row for each flat column, of its values and its validity. Its bytes are an array of `Source` structs."""
+    return np.array(pairs, np.int64).reshape(-1, 2)
+
+
 @lru_cache(maxsize=256)
-def table_layout(columns: tuple[FlatColumn, ...]) -> TableLayout:
-    return TableLayout(columns)
+def table_layout(columns: tuple[tuple[Any, ...], ...]) -> TableLayout:
+    """Takes `FlatColumn`s, or plain tuples of the same fields, which are quicker to make."""
+    return TableLayout(tuple(map(FlatColumn._make, columns)))
 
 
 @lru_cache(maxsize=256)
@@ -127,24 +146,52 @@ class Placement:
         pairs = zip(self.addresses(blocks), self.layout.columns, strict=True)
         return [_build_output(values=values, validity=validity, width=c.width) for (values, validity), c in pairs]
 
-    def storages(self, blocks: Sequence[Buffer], length: int, heaps: Sequence[Heap] | None) -> list[Storage]:
-        """A storage for each top-level column. `heaps` has one for each flat column."""
-        stack: list[Storage] = []
-        # Going backwards, each column finds its children on top of the stack.
-        for number, column in reversed(list(enumerate(self.layout.columns))):
-            block, values, validity = self._offsets[number]
-            rows = length * column.repeat
-            storage = Storage(
-                rows,
-                column.width,
-                blocks[block].part(values, rows * column.width) if column.width else None,
-                blocks[block].part(validity, bitmap_bytes(rows)) if column.nullable else None,
-                heaps[number] if heaps else NO_HEAP,
-                tuple(stack.pop() for _ in range(column.children)),
-                column.child_repeat,
-            )
-            stack.append(storage)
-        return stack[::-1]
+    @cached_property
+    def relative_sources(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """With one block, its `address_array` at address 0, and how much each entry grows with the block's address."""
+        scales = address_array([(column.width > 0, 8 * column.nullable) for column in self.layout.columns])
+        return address_array(self.addresses([0])) * scales, scales
+
+    def storage(self, new: NewColumns, number: int) -> tuple[Storage, int]:
+        """Builds the storage of a flat column. Also returns the number that follows those of its descendants."""
+        width, nullable, repeat, child_count, child_repeat, _ = self.layout.columns[number]
+        block, values, validity = self._offsets[number]
+        rows, children, following = new.length * repeat, [], number + 1
+        for _ in range(child_count):
+            child, following = self.storage(new, following)
+            children.append(child)
+        storage = Storage(
+            rows,
+            width,
+            new.blocks[block].part(values, rows * width) if width else None,
+            new.blocks[block].part(validity, bitmap_bytes(rows)) if nullable else None,
+            new.heaps[number] if new.heaps else NO_HEAP,
+            tuple(children),
+            child_repeat,
+        )
+        return storage, following
+
+
+class NewColumns:
+    """The columns of a result, in their blocks. Each gets a storage on first use: a small call cannot afford them."""
+
+    __slots__ = ("placement", "blocks", "length", "heaps", "built")
+
+    def __init__(self, placement: Placement, blocks: list[Buffer], length: int, heaps: list[Heap] | None) -> None:
+        self.placement = placement
+        self.blocks = blocks
+        self.length = length
+        self.heaps = heaps  # one for each flat column, or None if none has any
+        self.built: dict[int, ColumnView] = {}
+
+    def __len__(self) -> int:
+        return len(self.placement.layout.top_level_columns)
+
+    def __getitem__(self, number: int) -> ColumnView:
+        if number not in self.built:
+            storage, _ = self.placement.storage(self, self.placement.layout.top_level_columns[number])
+            self.built.setdefault(number, ColumnView(storage))  # threads that race must get the same one
+        return self.built[number]
 
 
 _placement = lru_cache(maxsize=256)(Placement)

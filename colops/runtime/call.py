@@ -20,7 +20,7 @@ from .status import StatusVector
 from .tracing import traced_blocks
 
 _PACKAGE = f"{sources.PACKAGE}{os.sep}"
-_build_report = abi.builder("Report")
+_pack_report = abi.packer("Report").pack  # takes the status's address, the call's number and its site
 _next_number = itertools.count(1).__next__
 _permanent_sites = SITES.permanent
 
@@ -58,20 +58,20 @@ class Call:
 
     def __init__(self, operation: str, context: Context | None = None) -> None:
         self.context = context = context or current_context()
-        self.stream: Stream = context._stream
-        self.device: Device = self.stream.device
-        self.stats = context.stats
-        self.recorder = context._recorder
+        self.stream = stream = context._stream
+        self.device: Device = stream.device
+        self.stats = stats = context.stats
+        self.recorder = recorder = context._recorder
         frame: Any = sys._getframe(2)
         self._where = where = (operation, frame.f_code.co_filename, frame.f_lineno)
-        self._site = _permanent_sites.get(where) or self._find_site(frame)
+        self._site = site = _permanent_sites.get(where) or self._find_site(frame)
         self.has_waited = self._has_counted = False
         self.caller = context._caller  # None unless the user's arrays are on another stream than the context's
         self._opened_caller: CallerStream | None = None
         self.epoch = epoch = context._timeline.current or context._timeline.open_epoch()
         self.number = number = _next_number()
-        self.memory = self.recorder.make_memory(self.stream, context._budget, self.stats, number)
-        self.report = _build_report(status=epoch.status.address, call=number, site=self._site)  # for its kernels
+        self.memory = recorder.make_memory(stream, context._budget, stats, number)
+        self.report = _pack_report(epoch.status.address, number, site)  # for its kernels
         self.producers: Producers = ((epoch, number),)  # for its results
 
     def _find_site(self, frame: Any) -> int:
@@ -81,7 +81,7 @@ class Call:
         return _permanent_sites.get(where) or SITES.add_permanent(where)
 
     def _report_to(self, status: StatusVector) -> bytes:
-        return _build_report(status=status.address, call=self.number, site=self._site)
+        return _pack_report(status.address, self.number, self._site)
 
     def __enter__(self) -> Call:
         # A context that nobody has entered is a default one, and was chosen for being on the current stream.

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ...layout.heap import Heap, Segment
+from ...layout.heap import NO_HEAP, Heap, Segment
 from ...layout.storage import ColumnView, Storage, bitmap_bytes
 from ...layout.table_data import TableData, validity_address, values_address
 from ...runtime.call import Call
@@ -81,7 +81,7 @@ def _has_heap(view: ColumnView) -> bool:
 
 def contiguous_copies(call: Call, parts: Sequence[TableData]) -> list[TableData]:
     """Copies each part, compacted, into one allocation of its own. Waits if there are strings or lists."""
-    sources = [[_with_compact_heaps(call, part, n) for n in range(len(part.acquire_columns(call)))] for part in parts]
+    sources = [_with_compact_heaps(call, part) for part in parts]
     with Ranges(call) as ranges:
         copies = []
         for part, views in zip(parts, sources, strict=True):
@@ -90,9 +90,11 @@ def contiguous_copies(call: Call, parts: Sequence[TableData]) -> list[TableData]
     return copies
 
 
-def _with_compact_heaps(call: Call, data: TableData, number: int) -> ColumnView:
-    view = data.columns[number]
-    return compact_rows(call, data.select([number])).columns[0] if _has_heap(view) else view
+def _with_compact_heaps(call: Call, data: TableData) -> Sequence[ColumnView]:
+    if not data.acquire(call).heaps:
+        return data.columns
+    pairs = enumerate(data.columns)
+    return [compact_rows(call, data.select([n])).columns[0] if _has_heap(view) else view for n, view in pairs]
 
 
 def _padded(size: int) -> int:
@@ -101,8 +103,7 @@ def _padded(size: int) -> int:
 
 def _copy_size(storage: Storage, rows: int) -> int:
     size = _padded(rows * storage.width) + (_padded(bitmap_bytes(rows)) if storage.validity else 0)
-    content = storage.heap.first_content()
-    if content is not None:
+    if storage.heap and (content := storage.heap.first_content()) is not None:
         size += _copy_size(content, content.length) if isinstance(content, Storage) else _padded(content.size)
     return size + sum(_copy_size(child, rows * storage.repeat) for child in storage.children)
 
@@ -129,7 +130,7 @@ class _Block:
         if storage.validity:
             validity = self._reserve(bitmap_bytes(rows))
             self._ranges.copy_bitmap(validity_address(call, view), call.memory.use(validity), rows)
-        copied_heap = self._copy_heap(storage.heap)
+        copied_heap = self._copy_heap(storage.heap) if storage.heap else NO_HEAP
         children = tuple(self.copy(child, rows * storage.repeat) for child in view.children())
         return Storage(rows, storage.width, values, validity, copied_heap, children, storage.repeat)
 

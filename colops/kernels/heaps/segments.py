@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from ...layout.heap import Heap, Segment, SegmentGroup
 from ...layout.storage import ColumnView
 from ...layout.table_data import FlatTable, TableData
-from ...layout.table_layout import TableLayout, merge_layouts
+from ...layout.table_layout import TableLayout, address_array, merge_layouts
 from ...native import abi
 from ...runtime.call import Call
 from ...runtime.devices.device import Stream
@@ -20,7 +20,7 @@ from ...runtime.memory.buffer_set import BufferSet
 from ...runtime.transfers import upload
 from ..moves.gather import merge_table_heaps
 
-_SEGMENT, _SOURCE = abi.dtype("Segment"), abi.dtype("Source")
+_SEGMENT = abi.dtype("Segment")
 _build_segments, _build_group = abi.builder("Segments"), abi.builder("SegmentTable")
 
 
@@ -67,8 +67,8 @@ class GroupLookup:
         if isinstance(segments[0].content, Buffer):
             table = segment_table(self.ranges, [call.memory.use(segment.content) for segment in segments])
             return _Uploaded(upload(call, table), version, None, weakref.WeakSet())
-        flat_tables = [FlatTable(call, items_of(call, segment)) for segment in segments]
-        sources = np.array([pair for flat in flat_tables for pair in flat.addresses], _SOURCE)
+        flat_tables = [FlatTable.of_views(call, s.length, items_of(call, s).columns) for s in segments]
+        sources = address_array([pair for flat in flat_tables for pair in flat.addresses])
         # The sources follow the table. A segment gives the distance to its own, which stays right if the table spills.
         numbers, sources_bytes = np.arange(len(segments)), sources.nbytes // len(segments)
         table = segment_table(self.ranges, numbers * sources_bytes)

@@ -1,14 +1,16 @@
 """Launches a gather (see gather.cu)."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 from ...layout.heap import Heap, merge_heaps
 from ...layout.table_data import FlatTable, TableData
-from ...layout.table_layout import NO_VALIDITY, merge_layouts, placement
+from ...layout.table_layout import NO_VALIDITY, NewColumns, Placement, TableLayout, merge_layouts, placement
 from ...native import abi
 from ...runtime.call import Call
 from ...runtime.devices.cpu import CPU
+from ...runtime.devices.device import Device
 from ...runtime.launch import launcher
 from ...runtime.memory.allocation import Buffer
 from ..primitives.indices import OUTSIDE_FAILS, TILE, Indices, warps_for
@@ -34,29 +36,72 @@ def gather_rows(
     Where an index names no row, it is row k of `fallback`, or else a null. `null_rows` gives every column a validity
     for such nulls. `in_order` says that the indices are known to rise, or nearly.
     """
-    flat, memory = source.acquire(call), call.memory
-    layout, heaps, count = flat.layout, flat.heaps, indices.length
-    flat_fallback: FlatTable | None = None
+    flat, count, memory = source.acquire(call), indices.length, call.memory
+    layout, heaps, flat_fallback = flat.layout, flat.heaps, None
     if fallback is not None:
         flat_fallback = fallback.acquire(call)
-        layout, heaps = merge_layouts(flat_fallback.layout, layout), merge_table_heaps([flat_fallback, flat])
+        layout = merge_layouts(flat_fallback.layout, layout)
+        if flat_fallback.heaps:
+            heaps = merge_table_heaps([flat_fallback, flat])
     if null_rows:
         layout = layout.with_null_rows
-    place = placement(layout, count)
-    if len(place.block_sizes) == 1:
-        blocks = [memory.allocate(place.block_sizes[0])]
+    checked = indices.to_struct(source.length, policy)
+    if not (small := _small_gather(layout, count, call.device, call.device.cache_bytes)):
+        place = placement(layout, count)
+        blocks = _gather_in_steps(call, flat, flat_fallback, place, checked, count, in_order)
+    else:
+        place, size, warps, columns, columns_per_warp, outputs = small
+        blocks = [block := memory.allocate(size)]
+        _launch_gather(
+            call,
+            warps,
+            indices=checked,
+            base=memory.use(block),
+            repeat=1,
+            columns=columns,
+            columns_per_warp=columns_per_warp,
+            has_fallback=fallback is not None,
+            source=flat.sources[0],
+            fallback=flat_fallback.sources[0] if flat_fallback else b"",
+            target=outputs,
+        )
+    return TableData(call.device, count, call.producers, NewColumns(place, blocks, count, heaps))
+
+
+@lru_cache(maxsize=1024)
+def _small_gather(
+    layout: TableLayout, count: int, device: Device, cache_bytes: int
+) -> tuple[Placement, int, int, int, int, bytes] | None:
+    """All that a gather needs but addresses, if it is one launch into one block that is small beside the cache."""
+    place, columns = placement(layout, count), len(layout.columns)
+    if len(place.block_sizes) > 1 or not layout.is_one_launch or count * max(layout.row_bytes, 8) > cache_bytes // 64:
+        return None
+    groups, per_warp = (1, columns) if device is CPU else (columns or 1, 1)
+    return place, place.block_sizes[0], warps_for(count) * groups, columns, per_warp, place.relative_outputs[0]
+
+
+def _gather_in_steps(
+    call: Call,
+    flat: FlatTable,
+    flat_fallback: FlatTable | None,
+    place: Placement,
+    checked: bytes,
+    count: int,
+    in_order: bool,
+) -> list[Buffer]:
+    """Serves any size and layout, and chooses the kernels that suit the cache. Returns the result's blocks."""
+    layout, memory, cache_bytes = place.layout, call.memory, call.device.cache_bytes
+    blocks = [memory.allocate(size) for size in place.block_sizes]
+    if len(blocks) == 1:
         base, outputs = memory.use(blocks[0]), place.relative_outputs
     else:
-        blocks = [memory.allocate(size) for size in place.block_sizes]
         base, outputs = 0, layout.join_by_launch(place.outputs([memory.use(block) for block in blocks]))
-
-    checked, cache_bytes = indices.to_struct(source.length, policy), call.device.cache_bytes
-    misses_cache = source.length * layout.row_bytes > cache_bytes and not in_order
-    row_major = RowMajorGather.if_it_may_pay(call, layout, source.length, count, checked) if misses_cache else None
+    misses_cache = flat.length * layout.row_bytes > cache_bytes and not in_order
+    row_major = RowMajorGather.if_it_may_pay(call, layout, flat.length, count, checked) if misses_cache else None
     # Columns that fit the cache are read one at a time, so that each stays there. Otherwise a warp moves all of
     # them, and the indices are read once.
     together = row_major or count * 8 > cache_bytes or call.device is CPU
-    may_interleave = misses_cache and not row_major and source.length <= 2 * count and count * 8 <= cache_bytes
+    may_interleave = misses_cache and not row_major and flat.length <= 2 * count and count * 8 <= cache_bytes
     for number, (repeat, members) in enumerate(layout.launches):
         columns, interleaved = len(members), None
         if may_interleave and layout.mostly_nullable[number]:
@@ -69,7 +114,7 @@ def gather_rows(
             repeat=repeat,
             columns=columns,
             columns_per_warp=columns if together else 1,
-            has_fallback=fallback is not None,
+            has_fallback=flat_fallback is not None,
             is_random=memory.use(row_major.is_random) if row_major else 0,
             row_major_columns=row_major.plan.columns_by_launch[number] if row_major else 0,
             interleaved=memory.use(interleaved) if interleaved else 0,
@@ -79,7 +124,7 @@ def gather_rows(
         )
     if row_major:
         row_major.launch(call, checked, count, flat, flat_fallback, place.outputs([memory.use(b) for b in blocks]))
-    return TableData.from_blocks(call, count, place, blocks, heaps)
+    return blocks
 
 
 def _interleave_validity(call: Call, source: FlatTable, launch: int, columns: int, indices: bytes) -> Buffer | None:
@@ -94,20 +139,26 @@ def _interleave_validity(call: Call, source: FlatTable, launch: int, columns: in
 def gather_array_rows(call: Call, address: int, rows: int, row_bytes: int, indices: Indices, policy: int) -> Buffer:
     """`gather_rows` for one array, which needs none of a table's bookkeeping."""
     result = call.memory.allocate(indices.length * row_bytes)
-    width = unit_of(address | row_bytes) if row_bytes else 0
-    repeat = row_bytes // width if width else 1
+    repeat, target = _array_output(row_bytes, address % 16)
     _launch_gather(
         call,
-        warps_for(indices.length * repeat),
+        (indices.length * repeat + TILE - 1) // TILE,
         indices=indices.to_struct(rows, policy),
         base=call.memory.use(result),
         repeat=repeat,
         columns=1,
         columns_per_warp=1,
         source=_build_source(values=address),
-        target=_build_output(validity=NO_VALIDITY, width=width),
+        target=target,
     )
     return result
+
+
+@lru_cache(maxsize=256)
+def _array_output(row_bytes: int, misalignment: int) -> tuple[int, bytes]:
+    """An array's row is moved in the widest units that suit it. Returns their number, and the kernel's `Output`."""
+    width = unit_of(misalignment | row_bytes) if row_bytes else 0
+    return row_bytes // width if width else 1, _build_output(validity=NO_VALIDITY, width=width)
 
 
 def unit_of(size: int) -> int:

@@ -43,11 +43,12 @@ class _Claims(NamedTuple):
 
 def scatter_rows(call: Call, target: TableData, indices: Indices, values: TableData, *, unique: bool) -> TableData:
     """A copy of `target` with `values` written to it. `unique` promises that no index is repeated."""
-    layout = merge_layouts(target.acquire(call).layout, values.acquire(call).layout)
-    if _is_sparse(target, indices) and target.length * layout.row_bytes > call.device.cache_bytes:
-        copy = concat_rows(call, [target], layout)
-        _write_rows(call, copy, indices, values, unique=unique, in_place=False)
-        return copy
+    if _is_sparse(target, indices):
+        layout = merge_layouts(target.acquire(call).layout, values.acquire(call).layout)
+        if target.length * layout.row_bytes > call.device.cache_bytes:
+            copy = concat_rows(call, [target], layout)
+            _write_rows(call, copy, indices, values, unique=unique, in_place=False)
+            return copy
     # Each row's claim is the position of its new value plus one, so a gather by the claims does the rest.
     slots, width, _ = _claim_rows(call, indices, target.length, hashed=False)
     return gather_rows(call, values, Indices.in_buffer(call, slots, width, ONE_BASED), fallback=target)

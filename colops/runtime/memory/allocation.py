@@ -80,4 +80,4 @@ class Buffer(NamedTuple):
     size: int
 
     def part(self, offset: int, size: int) -> Buffer:
-        return Buffer(self.allocation, self.offset + offset, size)
+        return tuple.__new__(Buffer, (self.allocation, self.offset + offset, size))  # quicker than `Buffer(...)`
