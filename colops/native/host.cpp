@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -32,8 +33,9 @@ namespace colops {
 #include "../parquet/encodings/delta_byte_array.cu"
 #include "../parquet/encodings/delta_length_byte_array.cu"
 #include "../parquet/encodings/dictionary.cu"
-#include "../parquet/format/footer.h"
+#include "../parquet/format/footers.h"
 #include "../parquet/encodings/levels.cu"
+#include "../parquet/read/chunk_table.h"
 #include "../parquet/read/load.h"
 #include "../parquet/codecs/lz4.cu"
 #include "../parquet/codecs/gzip.cu"

@@ -26,7 +26,7 @@ def function(name: str, *arguments: Any) -> Callable[..., int]:
 if function("source_hash")() != sources.source_hash():
     raise ImportError("colops's C++ sources changed after its library was built: run `make build`")
 
-_take_results = function("take_results", ctypes.c_void_p, ctypes.c_void_p)
+_take_results = function("take_results", ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)
 _Ranges = ctypes.c_int64 * (2 * sources.constants()["MOST_TABLES"])
 
 
@@ -42,7 +42,7 @@ def tables(function: Callable[..., int], arguments: Sequence[Any], *dtypes: Any)
     """Calls a function that returns arrays through results.h, and gives them these dtypes. It may return fewer."""
     check(size := function(*arguments))
     block, ranges = np.empty(size, np.uint8), _Ranges()
-    count = _take_results(block.ctypes.data, ranges)
+    check(count := _take_results(block.ctypes.data, ranges, THREADS))
     return [block[ranges[2 * n] : ranges[2 * n + 1]].view(dtypes[n]) for n in range(count)]
 
 

@@ -5,22 +5,32 @@
 #pragma once
 #include "parallel.h"
 
-ABI constexpr int MOST_TABLES = 5;
+ABI constexpr int MOST_TABLES = 8;
 
 struct Results {
-  std::vector<u8> bytes;
-  i64 ranges[2 * MOST_TABLES], count = 0;
+  struct Part {
+    std::shared_ptr<const void> owner;
+    const u8* bytes;
+    i64 start, size;
+  };
 
-  template <class T> void add(const std::vector<T>& table) {
-    bytes.resize(divide_up<i64>(bytes.size(), 16) * 16);
-    ranges[2 * count++] = bytes.size();
-    extend(table);
+  std::vector<Part> parts;
+  i64 ranges[2 * MOST_TABLES], count = 0, size = 0;
+
+  // Begins a table. Rows that are moved here, or to `extend`, are not copied until Python takes them.
+  template <class T = u8> void add(std::vector<T> rows = {}) {
+    ranges[2 * count++] = size = divide_up<i64>(size, 16) * 16;
+    extend(std::move(rows));
   }
 
   // Adds rows to the last table.
-  template <class T> void extend(const std::vector<T>& rows) {
-    bytes.insert(bytes.end(), (const u8*)rows.data(), (const u8*)(rows.data() + rows.size()));
-    ranges[2 * count - 1] = bytes.size();
+  template <class T> void extend(std::vector<T> rows) {
+    if (i64 bytes = rows.size() * sizeof(T)) {
+      auto owner = std::make_shared<std::vector<T>>(std::move(rows));
+      parts.push_back({owner, (const u8*)owner->data(), size, bytes});
+      size += bytes;
+    }
+    ranges[2 * count - 1] = size;
   }
 };
 
@@ -28,15 +38,19 @@ inline thread_local Results results;
 
 // Runs `work`, which adds tables to `results`. Returns their total size in bytes, or -ENOMEM.
 template <class F> i64 giving(F work) {
-  results.bytes.clear(), results.count = 0;
-  return guarded([&] { return work(), i64(results.bytes.size()); });
+  results = {};
+  return guarded([&] { return work(), results.size; });
 }
 
 // Copies the tables out. Returns their number, and sets where each starts and ends.
-EXPORT i64 colops_take_results(u8* to, i64* ranges) {
-  constexpr u64 KEPT_BYTES = 1 << 23;  // keep this much for the next call: new memory costs more than planning
-  std::copy(results.bytes.begin(), results.bytes.end(), to);
-  std::copy_n(results.ranges, 2 * results.count, ranges);
-  if (results.bytes.capacity() > KEPT_BYTES) results.bytes = std::vector<u8>();
-  return results.count;
+EXPORT i64 colops_take_results(u8* to, i64* ranges, i64 threads) {
+  constexpr i64 BYTES_PER_THREAD = 1 << 20;
+  Results taken = std::exchange(results, {});
+  auto copy = [&](i64 first, i64 last) {
+    for (auto part = taken.parts.begin() + first; first < last; first++, part++)
+      memcpy(to + part->start, part->bytes, part->size);
+  };
+  std::copy_n(taken.ranges, 2 * taken.count, ranges);
+  threads = lesser(threads, taken.size / BYTES_PER_THREAD + 1);
+  return guarded([&] { return parallel_ranges(taken.parts.size(), threads, true, copy), taken.count; });
 }

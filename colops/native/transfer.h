@@ -4,14 +4,12 @@
 // other is on the bus. On the `cpu` device there are no slots, and bytes go straight to their place.
 #pragma once
 #include "driver.h"
+#include "files.h"
 #include "parallel.h"
-
-// A transfer returns 0, a CUresult, -errno, or this if a file ended before its piece did.
-ABI constexpr i64 FILE_ENDED = 100000;
 
 // One range of bytes to copy.
 ABI struct Piece {
-  i64 file;  // a descriptor, or -1 for memory
+  i64 file;  // the address of a `DiskFile`, or IN_MEMORY
   u64 host;  // an offset in that file, or an address
   u64 device;
   i64 size;
@@ -25,46 +23,6 @@ ABI struct Staging {
   i64 threads;
   u64 turns;  // a bit for each pair: which of its slots is next
   u64 taken;  // a bit for each pair that a pool thread has; pair 0 is the caller's
-};
-
-// Reads files or memory for one thread. Threads that share a descriptor contend for its reference count, which takes
-// most of the time of a short read. So after a few reads, this opens the file again for itself.
-class FileReader {
- public:
-  FileReader() = default;
-  FileReader(const FileReader&) = delete;
-  ~FileReader() { release(); }
-
-  i64 read(i64 file, u64 from, u8* to, i64 size) {
-    if (file < 0) return memcpy(to, (const void*)from, size), 0;
-    for (int descriptor = own_descriptor(file); size > 0;) {
-      i64 got = pread(descriptor, to, size, from);
-      if (got < 0 && errno == EINTR) continue;
-      if (got <= 0) return got < 0 ? -errno : FILE_ENDED;
-      from += got, to += got, size -= got;
-    }
-    return 0;
-  }
-
- private:
-  static constexpr int SHARED_READS = 16;
-  i64 shared = -1, reads = 0;
-  int own = -1;
-
-  void release() {
-    if (own >= 0) close(own);
-    own = -1;
-  }
-
-  int own_descriptor(i64 file) {
-    if (file != shared) release(), shared = file, reads = 0;
-    if (++reads == SHARED_READS) {
-      char path[48];
-      snprintf(path, sizeof(path), "/proc/self/fd/%lld", file);
-      own = open(path, O_RDONLY | O_CLOEXEC);
-    }
-    return own >= 0 ? own : file;
-  }
 };
 
 // What one copy moves: at most a slot of bytes that are adjacent on the device, starting `skip` bytes into a piece.
@@ -219,6 +177,7 @@ class Transfer {
 };
 
 // Returns once the host side has been read in full. The copies may still be queued on `stream`.
+// The result of a transfer is that of `FileReader::read`, or a CUresult.
 EXPORT i64 colops_upload(const Piece* pieces, i64 count, Staging* staging, void* stream) {
   return guarded([&] { return Transfer(pieces, count, *staging, stream, true).finish(); });
 }

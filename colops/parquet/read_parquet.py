@@ -47,8 +47,8 @@ def read_parquet(
     `include_file_paths` names one more column, of each row's file.
 
     `decompress` is "auto", "host" or "device", which still leaves the host any codec that the device
-    lacks. "host" is the safe choice for Zstd and Gzip files that may be damaged. `verify_checksums=True`
-    checks the CRC of each page that has one. `progress=True` shows a bar, and needs tqdm.
+    lacks. `verify_checksums=True` checks the CRC of each page that has one. `progress=True` shows a bar,
+    and needs tqdm.
 
     INT96 timestamps are read in nanoseconds, or rounded down to `coerce_int96_timestamp_unit`: "s", "ms"
     or "us". One that does not fit the unit is a `ParquetError` at the next wait.

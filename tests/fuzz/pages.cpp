@@ -51,8 +51,9 @@ constexpr u64 CODE_ADDRESS = 3ull << 32, ITEMS_ADDRESS = 4ull << 32;
 // One of the tables that the latest call into the host library gave.
 template <class T> std::vector<T> table(int number) {
   if (number >= results.count) return {};
-  u8* bytes = results.bytes.data();
-  return {(T*)(bytes + results.ranges[2 * number]), (T*)(bytes + results.ranges[2 * number + 1])};
+  std::vector<u8> bytes(results.size);
+  for (const Results::Part& part : results.parts) memcpy(bytes.data() + part.start, part.bytes, part.size);
+  return {(T*)(bytes.data() + results.ranges[2 * number]), (T*)(bytes.data() + results.ranges[2 * number + 1])};
 }
 
 // Finds a kernel that the table of encodings or of codecs names.
@@ -119,7 +120,7 @@ class Read {
 
   void describe(const Settings& settings, const Buffer& stored) {
     const Type& type = TYPES[settings.type % std::size(TYPES)];
-    chunk.file = -1, chunk.start = u64(stored.data()), chunk.limit = chunk.start + stored.size();
+    chunk.file = IN_MEMORY, chunk.start = u64(stored.data()), chunk.limit = chunk.start + stored.size();
     chunk.codec = settings.codec, chunk.levels = settings.levels;
     chunk.physical = type.physical, chunk.physical_width = type.physical_width;
     chunk.conversion = type.conversion, chunk.width = type.width;
@@ -276,9 +277,12 @@ Buffer chunk_of(const Settings& settings, Encoding encoding, const u8* data, i64
 
 void read_footer(const u8* data, i64 size) {
   constexpr u64 DATA_END = 1 << 20;
-  colops_read_footer(data, size, DATA_END);
-  for (const Chunk& chunk : table<Chunk>(0)) REQUIRE(chunk.start <= chunk.limit && chunk.limit <= DATA_END);
-  for (const Statistics& own : table<Statistics>(1))
+  Footer alone({data, data + size}, DATA_END, 1), shared({data, data + size}, DATA_END, 3);
+  REQUIRE(alone.ok() == shared.ok());
+  if (!alone.ok()) return;
+  REQUIRE(alone.groups.rows == shared.groups.rows && alone.groups.furthest_limits == shared.groups.furthest_limits);
+  for (const StoredChunk& chunk : shared.groups.chunks) REQUIRE(chunk.start <= chunk.limit && chunk.limit <= DATA_END);
+  for (const Statistics& own : shared.groups.statistics)
     REQUIRE(own.min_start <= own.min_end && own.min_end <= size && own.max_end <= size);
 }
 

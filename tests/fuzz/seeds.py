@@ -11,9 +11,9 @@ from helpers import ALL_TYPES, random_array, random_table, to_parquet
 import colops
 from colops.native import abi
 from colops.parquet.opening import open_dataset
+from colops.parquet.read.page_table import PageTable
 from colops.parquet.scan.dataset import SchemaOptions
-from colops.parquet.scan.selection import Selection
-from colops.runtime.call import Call
+from colops.runtime.devices.cpu import CPU
 
 # These match `TYPES` in pages.cpp, in the same order.
 TYPES = [
@@ -54,8 +54,7 @@ def _written(values, number, shape, encoding, codec, **options):
     options |= {"compression": codec, "use_dictionary": not encoding, "column_encoding": encoding}
     data = to_parquet(pa.table([values], pa.schema([_field(TYPES[number], shape)])), **options)
     dataset = open_dataset(data, SchemaOptions())
-    with Call("seed") as call:
-        page_table = Selection(dataset, None, dataset.row_groups()).by_schema[0].read_page_table(call, "host")
+    page_table = PageTable(CPU, [dataset.first_tree.column(0)], dataset.row_groups(), "host", {})
     (chunk,), first, last = page_table.chunks, page_table.pages[0], page_table.pages[-1]
     is_v2 = last["kind"] == abi.enum("PageKind").DATA_V2.value
     level_sizes = (last["repetition"] * is_v2, last["definition"] * is_v2)
@@ -108,7 +107,9 @@ def _header_seeds(random):
 
 def _footer_seeds(random):
     for columns in (1, 3):
-        data = to_parquet(random_table(random, TYPES[3 : 3 + columns], 4), row_group_size=2, store_schema=False)
+        data = to_parquet(
+            random_table(random, TYPES[3 : 3 + columns], 12 // columns), row_group_size=2, store_schema=False
+        )
         yield data[-8 - int.from_bytes(data[-8:-4], "little") : -8]
 
 

@@ -34,12 +34,13 @@ _SPLITTING = {Codec.SNAPPY: (snappy.launch, snappy.BLOCK_BYTES), Codec.ZSTD: (zs
 def decompress_limits(device: Device, chunks: NDArray[Any], decompress: str) -> bytes:
     """Makes the `DecompressLimits` struct (see codec_table.h) for a read of these chunks."""
     on_device, for_one_warp = np.zeros(_MAX_CODECS, np.int64), np.full(_MAX_CODECS, _ANY_SIZE, np.int64)
-    for codec in set(chunks["codec"].tolist()) & _LAUNCHERS.keys() if decompress != "host" else ():
+    declared_bytes = chunks["declared_bytes"].sum()
+    for codec in _LAUNCHERS if decompress != "host" else ():
         if codec in _SPLITTING:
             for_one_warp[codec] = GIANT_PAGE_BYTES if device is CPU else _SPLITTING[codec][1]
         if decompress == "device" or device is CPU:
             on_device[codec] = _ANY_SIZE
-        elif chunks["declared_bytes"].sum() >= CODECS[codec].bytes_per_core * library.THREADS:
+        elif declared_bytes >= CODECS[codec].bytes_per_core * library.THREADS:
             on_device[codec] = _ANY_SIZE if codec in _SPLITTING else GIANT_PAGE_BYTES
     return _build_limits(largest_on_device=on_device.tobytes(), largest_for_one_warp=for_one_warp.tobytes())
 
@@ -65,9 +66,11 @@ def decompress_on_host(call: Call, jobs: NDArray[Any], describe: Callable[[int],
 
 def _by_codec(jobs: NDArray[Any]) -> Iterator[tuple[int, NDArray[Any]]]:
     """Yields each codec with its slice of the jobs, which read/load.h has sorted by codec."""
-    codecs = jobs["codec"].tolist()
-    for codec in sorted(set(codecs)):
-        yield codec, jobs[bisect.bisect_left(codecs, codec) : bisect.bisect_right(codecs, codec)]
+    codecs, start = jobs["codec"], 0
+    while start < len(jobs):
+        end = bisect.bisect_right(codecs, codec := int(codecs[start]))
+        yield codec, jobs[start:end]
+        start = end
 
 
 def _launch(call: Call, codec: int, jobs: NDArray[Any], address: int) -> None:

@@ -1,10 +1,10 @@
 // Deflate (RFC 1951): a run of blocks, each stored, or coded with two prefix codes. One code has literal bytes, the
 // lengths of matches and the end of the block. The other has the matches' offsets. Bits are packed lowest first.
 //
-// A block does not say how long it is, so a warp owns a whole stream. One lane decodes its *tokens*, each a literal or a
-// match, in turn. 32 lanes each take a *section* of the next bits. All but the first must guess where their first token
-// starts, but a walk from a wrong bit soon lands on a true token. So they walk again until each starts where the one
-// before it ended. They then write their literals, and make the matches together (see lz77.cuh).
+// A block does not say how long it is, so a warp owns a whole stream. One lane decodes its *tokens*, each a literal or
+// a match, in turn. 32 lanes each take a *section* of the next bits. All but the first must guess where their first
+// token starts, but a walk from a wrong bit soon lands on a true token. So they walk again until each starts where the
+// one before it ended. They then write their literals, and make the matches together (see lz77.cuh).
 #pragma once
 #include "lz77.cuh"
 #include "match.cuh"

@@ -6,8 +6,8 @@
 // that its definition does not reach.
 //
 // A warp owns a range of one page's levels. Under lists it cannot know where its entries go, so `count_levels` counts
-// them, `scan_pages` sums the counts of a chunk, and `place_levels` decodes again. The counts of a chunk's warps are the
-// rows of one table, with a column for each depth and a last row for the totals.
+// them, `scan_pages` sums the counts of a chunk, and `place_levels` decodes again. The counts of a chunk's warps are
+// the rows of one table, with a column for each depth and a last row for the totals.
 //
 // Validity starts as all ones and is shared between warps, so nulls are cleared by atomics.
 #include "../format/descriptors.cuh"

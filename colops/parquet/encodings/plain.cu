@@ -27,7 +27,8 @@ struct ByteArrays {
 };
 
 INLINE Chain<ByteArrays> chain_of(const Page& page) {
-  return {page.data + page.values_start, page.damaged ? 0 : u32(page.size - page.values_start), (ChainSection*)page.parts};
+  u32 size = page.damaged ? 0 : page.size - page.values_start;
+  return {page.data + page.values_start, size, (ChainSection*)page.parts};
 }
 
 KERNEL(speculate_byte_arrays, DecodeArgs) {

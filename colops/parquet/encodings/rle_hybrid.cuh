@@ -52,7 +52,8 @@ class RleHybridDecoder {
       int part = lesser(u32(n - done), left);
       const RleHybridDecoder open = *this;  // a copy that the stores cannot alias
       if (is_batch()) each(part, [&](int k) { to[done + k] = open.in_batch(open.taken + k); });
-      else each(part, [&](int k) { to[done + k] = open.packed ? open.unpack(open.taken + k, open.width) : open.value; });
+      else if (open.packed) each(part, [&](int k) { to[done + k] = open.unpack(open.taken + k, open.width); });
+      else each(part, [&](int k) { to[done + k] = open.value; });
       drop(part), done += part;
     }
     return true;

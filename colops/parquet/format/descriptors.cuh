@@ -52,24 +52,24 @@ ABI struct Ancestor {
 // A column chunk: the pages of one leaf column in one row group.
 ABI struct Chunk {
   // These come from the footer.
-  i64 file;            // a file descriptor, or -1 if `start` and `limit` are addresses in host memory
+  i64 file;            // the address of a `DiskFile`, or IN_MEMORY if `start` and `limit` are addresses
   u64 start;           // where its first page header begins
   u64 limit;           // no page may run past this
   i64 levels;          // the format's num_values (see `Page`)
   i64 rows;
   i64 declared_bytes;  // its uncompressed size, which writers get wrong
   i32 codec;
-  i32 unreadable_reason;  // an `UnreadableReason` (see footer.h)
+  i32 unreadable_reason;  // an `UnreadableReason` (see row_groups.h)
   // These come from the schema and the options.
   i32 physical;
   i32 physical_width;  // the bytes of a stored value; 0 for BOOLEAN and BYTE_ARRAY
   i32 max_definition;
   i32 max_repetition;
   i32 conversion;
-  i32 width;          // the bytes of a value in the output
-  i64 ticks_per_day;  // for FROM_INT96, in the output's unit
+  i32 width;             // the bytes of a value in the output
+  i64 ticks_per_day;     // for FROM_INT96, in the output's unit
   i64 refuses_rounding;  // for FROM_INT96: a time between two ticks is an error
-  i64 number;         // its index in the `PageTable`
+  i64 number;            // its index in the `PageTable`
   // These come from the page headers.
   i64 first_page;
   i64 pages;

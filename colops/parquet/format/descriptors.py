@@ -28,7 +28,7 @@ def copy_of(table: NDArray[Any]) -> NDArray[Any]:
     return as_records(table).copy().view(table.dtype)
 
 
-def pick(table: NDArray[Any], numbers: NDArray[Any]) -> NDArray[Any]:
+def pick(table: NDArray[Any], numbers: slice | NDArray[Any]) -> NDArray[Any]:
     """A faster `table[numbers]`."""
     return as_records(table)[numbers].view(table.dtype)
 

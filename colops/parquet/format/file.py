@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ class File(ABC):
     size: int
     folders: Sequence[str] = ()  # the folders in its path that may be Hive partitions
     is_fetched = False  # its chunks must be brought to memory before a `PageTable` is made
+    disk_record = b""  # of a file on disk: its `DiskFile` (see native/files.h) and path, padded to whole words
 
     @abstractmethod
     def read(self, offset: int, size: int) -> Any:
@@ -47,12 +48,26 @@ class File(ABC):
         chunks["start"] += shifts
         chunks["limit"] += shifts
 
-    def descriptor(self, stack: ExitStack) -> int:
-        """Returns a file descriptor that stays open until the stack closes, or IN_MEMORY."""
-        return IN_MEMORY
+    def require_readable(self) -> None:
+        """Raises the error of a file on disk that has gone or changed."""
+        if self.disk_record:
+            self.read(0, 0)
+
+    def error(self, message: str) -> ParquetError:
+        return ParquetError(f"{self.name}: {message}")
 
     def changed_error(self) -> ParquetError:
-        return ParquetError(f"{self.name}: the file changed while it was being read")
+        return self.error("the file changed while it was being read")
+
+
+class FileHandles:
+    """`addresses` has what the host library takes for each file. They are valid while this lives."""
+
+    def __init__(self, files: Sequence[File]) -> None:
+        records = [file.disk_record for file in files]
+        self._records = np.frombuffer(b"".join(records), np.uint8)
+        starts = accumulate(map(len, records), initial=self._records.ctypes.data)
+        self.addresses = [start if record else IN_MEMORY for record, start in zip(records, starts, strict=False)]
 
 
 # For each file, the ranges of it that are in memory: an offset, and an object with the buffer protocol.

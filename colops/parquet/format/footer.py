@@ -1,26 +1,32 @@
-"""Reads a file's footer and has footer.h parse it."""
+"""Has footers.h read and parse the footers of files, and says what is wrong with one that it cannot."""
+
+from __future__ import annotations
 
 import ctypes
 import inspect
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from ...errors import ParquetError
 from ...native import abi, library
-from .descriptors import CHUNK
-from .file import File
+from ...runtime.devices.device import IN_MEMORY
+from .file import File, FileHandles
 
 # The root, the leaf and each struct count one, and a list or a map counts two. So 63 lists of structs fit.
 MAX_SCHEMA_DEPTH = 192
 
 _MAGIC, _ENCRYPTED_MAGIC = b"PAR1", b"PARE"
-_STATISTICS = abi.dtype("Statistics")
+_SOURCE, _STORED_CHUNK = abi.dtype("FooterSource"), abi.dtype("StoredChunk")
+_TABLES = (abi.dtype("FooterPlace"), np.uint8, np.int64, _STORED_CHUNK, abi.dtype("Statistics"), np.uint8)
 SortOrder = abi.enum("SortOrder")
-_read_footer = library.function("read_footer", ctypes.c_void_p, ctypes.c_int64, ctypes.c_uint64)
+_read_footers = library.function("read_footers", ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
 
 
 @cache
@@ -41,20 +47,85 @@ class MinMax(NamedTuple):
     is_deprecated: bool  # the writer compared all values as signed
 
 
-class Footer:
-    """A file ends with its footer, the footer's length in 4 bytes, and the magic bytes "PAR1"."""
+class _Tables:
+    """What footers.h gives for some files that it read together."""
 
-    def __init__(self, file: File) -> None:
-        self.file = file
-        self._bytes = np.frombuffer(self._read(), np.uint8)
-        arguments = (self._bytes.ctypes.data, self._bytes.size, file.size - 8 - self._bytes.size)
-        tables = library.tables(_read_footer, arguments, CHUNK, _STATISTICS, np.int64, np.uint8)
-        if not tables:
-            raise self.error("the footer is damaged")
-        chunks, self._statistics, rows, schema_part = tables
-        self.rows: list[int] = rows.tolist()  # of each row group; the file's own total may be wrong
-        self.chunks = chunks.reshape(len(rows), len(chunks) // max(len(rows), 1))  # by row group and leaf
-        self.schema_part = schema_part.tobytes()  # the footer without its row groups
+    def __init__(self, sources: NDArray[Any]) -> None:
+        tables = library.tables(_read_footers, (sources.ctypes.data, len(sources), library.THREADS), *_TABLES)
+        self.places, self._schemas, rows, self.chunks, self.statistics, self.bytes = tables
+        self._rows: list[int] = rows.tolist()
+        self.chunks_address: int = self.chunks.ctypes.data
+
+    def footers(self, files: Sequence[File]) -> list[Footer | None]:
+        footers: list[Footer | None] = []
+        schema_part, known_end = b"", 0
+        for file, place in zip(files, self.places.tolist(), strict=True):
+            is_read, first_byte, first_chunk, leaves, first_group, groups, schema_start, schema_end = place
+            if schema_end > known_end:
+                schema_part, known_end = self._schemas[schema_start:schema_end].tobytes(), schema_end
+            rows = self._rows[first_group : first_group + groups]
+            footers.append(Footer(file, rows, leaves, schema_part, self, first_byte, first_chunk) if is_read else None)
+        return footers
+
+
+def read_disk_footers(files: Sequence[File]) -> list[Footer | None]:
+    """Reads them in parallel. Gives None for a file that has a fault, which `read_footer` will name."""
+    handles, sources = FileHandles(files), np.empty(len(files), _SOURCE)
+    sources["file"] = handles.addresses
+    sources["end"] = sources["file_size"] = [file.size for file in files]
+    return _Tables(sources).footers(files)
+
+
+def read_footer(file: File) -> Footer:
+    if file.disk_record and (footer := read_disk_footers([file])[0]):
+        return footer
+    tail = np.frombuffer(_footer_and_tail(file), np.uint8)
+    source = np.array([(IN_MEMORY, tail.ctypes.data + tail.size, file.size)], _SOURCE)
+    if footer := _Tables(source).footers([file])[0]:
+        return footer
+    raise file.error("the footer is damaged")
+
+
+def _footer_and_tail(file: File) -> Any:
+    """At least the footer, its length in 4 bytes, and the magic bytes, with which a file ends."""
+    size = file.size
+    if size == 0:
+        raise file.error("the file is empty")
+    fetched = file.tail()
+    tail = bytes(fetched[-8:])
+    if tail.endswith(_ENCRYPTED_MAGIC):
+        raise file.error("the file is encrypted, and colops does not read encryption")
+    if size < 12 or not tail.endswith(_MAGIC):
+        head = bytes(file.read(0, min(size, 16)))
+        if head.startswith(_MAGIC):
+            raise file.error("the file is cut short: it begins as Parquet, but has no footer")
+        raise file.error(f"this is not a Parquet file: it begins with {head!r}")
+    length = int.from_bytes(tail[:4], "little")
+    if length > size - 12:
+        raise file.error(f"the footer is damaged: it claims {length} bytes, in a file of {size}")
+    if (missing := length + 8 - len(fetched)) <= 0:
+        return fetched
+    return b"".join([file.read(size - 8 - length, missing), fetched])
+
+
+@dataclass(eq=False)
+class Footer:
+    file: File
+    rows: list[int]  # of each row group; the file's own total may be wrong
+    leaves: int  # the chunks in each row group
+    schema_part: bytes  # the footer without its row groups
+    _tables: _Tables
+    _first_byte: int
+    _first_chunk: int
+
+    @cached_property
+    def chunks(self) -> NDArray[Any]:
+        """`StoredChunk` structs, by row group and leaf."""
+        shape = len(self.rows), self.leaves
+        return self._tables.chunks[self._first_chunk :][: shape[0] * shape[1]].reshape(shape)
+
+    def address_of_chunks(self, row_group: int) -> int:
+        return self._tables.chunks_address + (self._first_chunk + row_group * self.leaves) * _STORED_CHUNK.itemsize
 
     @cached_property
     def first_rows(self) -> list[int]:
@@ -62,40 +133,22 @@ class Footer:
         return list(accumulate(self.rows, initial=0))
 
     def error(self, message: str) -> ParquetError:
-        return ParquetError(f"{self.file.name}: {message}")
+        return self.file.error(message)
 
-    def _read(self) -> Any:
-        size = self.file.size
-        if size == 0:
-            raise self.error("the file is empty")
-        fetched = self.file.tail()
-        tail = bytes(fetched[-8:])
-        if tail.endswith(_ENCRYPTED_MAGIC):
-            raise self.error("the file is encrypted, and colops does not read encryption")
-        if size < 12 or not tail.endswith(_MAGIC):
-            head = bytes(self.file.read(0, min(size, 16)))
-            if head.startswith(_MAGIC):
-                raise self.error("the file is cut short: it begins as Parquet, but has no footer")
-            raise self.error(f"this is not a Parquet file: it begins with {head!r}")
-        length = int.from_bytes(tail[:4], "little")
-        if length > size - 12:
-            raise self.error(f"the footer is damaged: it claims {length} bytes, in a file of {size}")
-        if (missing := length + 8 - len(fetched)) <= 0:
-            return bytes(fetched[-8 - length : -8])  # a copy, so that the rest can be freed
-        return bytes(self.file.read(size - 8 - length, missing)) + bytes(fetched[:-8])
+    def _statistics(self, row_group: int, leaf: int) -> Any:
+        return self._tables.statistics[self._first_chunk + row_group * self.leaves + leaf].item()
 
     def min_max(self, row_group: int, leaf: int) -> MinMax | None:
         """None if the footer lacks either value."""
-        found = self._statistics[row_group * self.chunks.shape[1] + leaf]
-        min_start, max_start = found["min_start"], found["max_start"]
+        min_start, min_end, max_start, max_end, order, is_deprecated, _ = self._statistics(row_group, leaf)
         if not min_start or not max_start:
             return None
-        least, greatest = self._bytes[min_start : found["min_end"]], self._bytes[max_start : found["max_end"]]
-        return MinMax(least.tobytes(), greatest.tobytes(), int(found["order"]), bool(found["is_deprecated"]))
+        own = self._tables.bytes[self._first_byte :]
+        return MinMax(own[min_start:min_end].tobytes(), own[max_start:max_end].tobytes(), order, bool(is_deprecated))
 
     def null_count(self, row_group: int, leaf: int) -> int:
         """Below 0 if the footer lacks it."""
-        return int(self._statistics["null_count"][row_group * self.chunks.shape[1] + leaf])
+        return int(self._statistics(row_group, leaf)[-1])
 
     def parsed_by_pyarrow(self, int96_unit: str) -> Any:
         """A pyarrow `ParquetFile` with this file's schema and no row groups."""

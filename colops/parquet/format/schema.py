@@ -10,6 +10,7 @@ import copy
 from collections import deque
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -21,8 +22,13 @@ from ...native import abi
 from .descriptors import Conversion, Physical
 from .footer import MAX_SCHEMA_DEPTH, Footer
 
-# For extension and dictionary types the id does not give the width, so their conversions cannot be cached by it.
-_WRAPPER_TYPE_IDS = (pa.uuid().id, pa.dictionary(pa.int8(), pa.null()).id)
+# The usual types that have one leaf, and whose id says how their values are laid out.
+_FLAT_IDS = {
+    *(pa.type_for_alias(f"{kind}{bits}").id for kind in ("int", "uint") for bits in (8, 16, 32, 64)),
+    *(type.id for type in (pa.bool_(), pa.float32(), pa.float64(), pa.decimal128(1), pa.date32(), pa.timestamp("s"))),
+    *(type.id for type in (pa.string(), pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary())),
+}
+_new_tuple: Any = tuple.__new__  # this takes a third of the time of a NamedTuple's own constructor
 _MAX_LIST_DEPTH = abi.constant("MAX_LIST_DEPTH")
 # Even a null takes a fixed-size type's full size, so without a limit one damaged number could fill the device.
 _LARGEST_FIXED_SIZE = 2**24
@@ -108,19 +114,19 @@ class SchemaTree:
         self.file = footer.file.name
         self._columns: dict[int, Node] = {}
         self._stored = parsed.schema
-        self._conversions: dict[tuple[str, int, int], tuple[int, ...]] = {}  # a wide file has few distinct ones
+        self._alike: dict[tuple[Any, ...], Node] = {}  # a wide file has few kinds of flat column
+        self.leaf_count = len(self._stored)
         try:
             self.schema: pa.Schema = parsed.schema_arrow
             self.fields = list(self.schema)
-            self._numbers: dict[str, list[int]] = {}  # of the columns with each name
-            self._first_leaves = [0]  # the number of each column's first leaf
-            for number, field in enumerate(self.fields):
-                self._numbers.setdefault(field.name, []).append(number)
-                self._first_leaves.append(self._first_leaves[-1] + _count_leaves(field.type))
-            self.null_columns = {field.name for field in self.fields if has_null_type(field.type)}
+            types = [field.type for field in self.fields]
+            # The number of each column's first leaf.
+            self._first_leaves = [0, *accumulate(1 if type.id in _FLAT_IDS else _count_leaves(type) for type in types)]
+            others = (field for field in self.fields if field.type.id not in _FLAT_IDS)
+            self.null_columns = {field.name for field in others if has_null_type(field.type)}
+            self._names: list[str] = self.schema.names
         except (pa.ArrowException, OSError, ValueError, TypeError) as error:
             raise footer.error(f"the schema cannot be read: {error}") from error
-        self.leaf_count = len(self._stored)
         if self._first_leaves[-1] != self.leaf_count:
             raise footer.error("the schema is damaged: its groups do not match its columns")
 
@@ -129,7 +135,15 @@ class SchemaTree:
 
     @cached_property
     def names(self) -> FieldNames:
-        return FieldNames(self.schema.names)
+        return FieldNames(self._names)
+
+    @cached_property
+    def _numbers(self) -> dict[str, list[int]]:
+        """Those of the columns with each name."""
+        numbers: dict[str, list[int]] = {}
+        for number, name in enumerate(self._names):
+            numbers.setdefault(name, []).append(number)
+        return numbers
 
     @cached_property
     def has_int96(self) -> bool:
@@ -139,10 +153,24 @@ class SchemaTree:
         return bool(self.schema.equals(other.schema) and self._stored.equals(other._stored))
 
     def column(self, number: int) -> Node:
-        if number not in self._columns:
-            leaves = iter(range(self._first_leaves[number], self._first_leaves[number + 1]))
-            self._columns[number] = self._node(self.fields[number], 0, 0, leaves)
-        return self._columns[number]
+        if (node := self._columns.get(number)) is None:
+            field, first = self.fields[number], self._first_leaves[number]
+            if field.type.id in _FLAT_IDS:
+                node = self._flat_column(field, self._names[number], first)
+            else:
+                node = self._node(field, 0, 0, iter(range(first, self._first_leaves[number + 1])))
+            self._columns[number] = node
+        return node
+
+    def _flat_column(self, field: pa.Field, name: str, leaf: int) -> Node:
+        """Copies the node of an earlier column of its kind, which takes a third of the time of making one."""
+        stored = self._stored.column(leaf)
+        key = (field.type.id, field.nullable, stored.physical_type, stored.length, stored.max_definition_level)
+        if (alike := self._alike.get(key)) is None:
+            alike = self._alike[key] = self._node(field, 0, 0, iter([leaf]))
+        _, kind, level, _, model, _ = alike
+        assert model is not None
+        return _new_tuple(Node, (field, kind, level, (), _new_tuple(Leaf, (*model[:-2], leaf, name)), None))
 
     def find(self, name: str | Sequence[str]) -> Node | None:
         """Finds a column, or a field inside structs by its path. A column whose own name has the dots wins."""
@@ -181,18 +209,14 @@ class SchemaTree:
                 raise ParquetError("its levels do not fit its type")
             if repetition > _MAX_LIST_DEPTH:
                 raise ParquetError(f"lists are nested {repetition} deep; the limit is {_MAX_LIST_DEPTH}")
-            key = (stored.physical_type, stored.length, type.id)
-            if key not in self._conversions or type.id in _WRAPPER_TYPE_IDS:
-                physical = Physical[key[0]]
-                width = key[1] if physical == Physical.FIXED_LEN_BYTE_ARRAY else PHYSICAL_WIDTHS.get(physical, 0)
-                self._conversions[key] = (int(physical), width, *map(int, conversion_of(physical, width, type)))
+            physical = Physical[stored.physical_type]
+            is_fixed = physical == Physical.FIXED_LEN_BYTE_ARRAY
+            physical_width = stored.length if is_fixed else PHYSICAL_WIDTHS.get(physical, 0)
+            conversion, width = conversion_of(physical, physical_width, type)
         except (ParquetError, KeyError) as error:
             raise self._error(f"column {stored.path!r}: {error}") from None
-        physical, physical_width, conversion, width = self._conversions[key]
-        ticks = self._ticks_per_day
-        return Leaf(
-            physical, physical_width, definition, repetition, conversion, width, ticks, False, number, stored.path
-        )
+        stored_as = (int(physical), physical_width, definition, repetition)
+        return Leaf(*stored_as, int(conversion), width, self._ticks_per_day, False, number, stored.path)
 
 
 _recent: deque[tuple[tuple[bytes, str], SchemaTree]] = deque(maxlen=8)

@@ -12,7 +12,8 @@ class Thrift {
   const u8* at;
   bool ended_early = false, malformed = false;
 
-  Thrift(const u8* bytes, i64 size) : at(bytes), end(bytes + size) {}
+  // `depth` is the number of structs that the bytes lie in.
+  Thrift(const u8* bytes, i64 size, int depth = 0) : at(bytes), end(bytes + size), depth(depth) {}
   bool ok() const { return !ended_early && !malformed; }
 
   i64 integer(int type) {
@@ -45,11 +46,18 @@ class Thrift {
     depth--;
   }
 
+  // Returns the number of a list's items, which the caller must then read, and sets their type.
+  u64 list_header(int type, int& item_type) {
+    u8 header = type == LIST || type == SET ? byte() : refuse();
+    item_type = header & 15;
+    return header >> 4 == 15 ? varint() : header >> 4;
+  }
+
   // Calls item(type) for each item of a list. That must read or skip the item.
   template <class F> void list(int type, F item) {
-    if ((type != LIST && type != SET) || ++depth > MAX_DEPTH) return void(refuse());
-    u8 header = byte();
-    for (u64 left = header >> 4 == 15 ? varint() : header >> 4; left && ok(); left--) item(header & 15);
+    if (++depth > MAX_DEPTH) return void(refuse());
+    int item_type;
+    for (u64 left = list_header(type, item_type); left && ok(); left--) item(item_type);
     depth--;
   }
 
@@ -71,7 +79,7 @@ class Thrift {
  private:
   static constexpr int MAX_DEPTH = 32;  // Parquet's structs nest 8 deep
   const u8* end;
-  int depth = 0;
+  int depth;
 
   i64 refuse() {
     malformed |= !ended_early;
@@ -80,15 +88,12 @@ class Thrift {
   }
 
   void advance(u64 size) {
-    ended_early |= !malformed && size > u64(end - at);
-    at += lesser(size, u64(end - at));
+    if (size <= u64(end - at)) return void(at += size);
+    ended_early |= !malformed;
+    at = end;
   }
 
-  u8 byte() {
-    u8 value = at < end ? *at : 0;
-    advance(1);
-    return value;
-  }
+  u8 byte() { return at < end ? *at++ : (advance(1), 0); }
 
   u64 varint() {
     u64 value = 0;

@@ -17,8 +17,12 @@ inline u8* carve(u8*& next, i64 size) {
 
 // Sorts jobs by codec, and numbers their blocks. A launch lasts as long as its longest job, so that starts first.
 inline void order_jobs(std::vector<DecompressJob>& jobs) {
-  auto rank = [](const DecompressJob& job) { return std::tuple(job.codec, !job.workspace, -job.target_size); };
-  std::sort(jobs.begin(), jobs.end(), [&](const auto& a, const auto& b) { return rank(a) < rank(b); });
+  constexpr i64 SHORT_JOB = 1 << 14;  // the order of shorter ones is not worth a sort
+  auto rank = [](const DecompressJob& job) {
+    return std::tuple(job.codec, !job.workspace, -(job.target_size / SHORT_JOB));
+  };
+  auto is_before = [&](const DecompressJob& a, const DecompressJob& b) { return rank(a) < rank(b); };
+  if (!std::is_sorted(jobs.begin(), jobs.end(), is_before)) std::sort(jobs.begin(), jobs.end(), is_before);
   for (size_t at = 0; at < jobs.size(); at++) {
     DecompressJob& job = jobs[at];
     job.blocks_end = job.blocks;
@@ -55,12 +59,12 @@ class LoadPlan {
     uploads.insert(uploads.end(), heap_uploads.begin(), heap_uploads.end());
     order_jobs(host_jobs);
     order_jobs(device_jobs);
-    results.add(uploads);
-    results.add(device_jobs);
+    results.add(std::move(uploads));
+    results.add(std::move(device_jobs));
     if (host_jobs.empty()) return;
-    results.add(host_reads);
-    results.add(host_jobs);
-    results.add(host_uploads);
+    results.add(std::move(host_reads));
+    results.add(std::move(host_jobs));
+    results.add(std::move(host_uploads));
   }
 
  private:
@@ -106,13 +110,12 @@ class LoadPlan {
   }
 
   void add_host_job(const Chunk& chunk, const Page& page, u8* data) {
-    constexpr i64 NO_FILE = -1;
     DecompressJob job = job_for(chunk, page);
     job.source = carve(host, page.stored_size);
     job.target = carve(host, page.size);
     host_reads.push_back({chunk.file, page.source, u64(job.source), page.stored_size});
     host_jobs.push_back(job);
-    host_uploads.push_back({NO_FILE, u64(job.target), u64(data), page.size});
+    host_uploads.push_back({IN_MEMORY, u64(job.target), u64(data), page.size});
   }
 };
 

@@ -15,7 +15,8 @@ from ...runtime.call import Call
 from ...runtime.devices.cpu import CPU
 from ...runtime.devices.device import IN_MEMORY, PIECE
 from ..codecs.decompress import DECOMPRESS_JOB, decompress_on_device, decompress_on_host
-from ..format.descriptors import PAGE_PADDING, scratch_bytes
+from ..format.descriptors import PAGE_PADDING, pick
+from .batches import ChunkNumbers
 from .page_table import PageTable
 
 # What `LoadPlan::give_tables` gives: uploads and jobs for the device, and then reads, jobs and uploads for the host.
@@ -47,16 +48,15 @@ class StringHeaps:
 class BatchLoad:
     """Loads one batch on a private stream. Other threads copy its pages between `start` and `finish`."""
 
-    def __init__(self, call: Call, page_table: PageTable, chunks: NDArray[Any]) -> None:
-        self.call, self.chunks = call, chunks
-        self._page_table = page_table
-        self._under_way = ExitStack()  # the open files, and the work of other threads
+    def __init__(self, call: Call, page_table: PageTable, numbers: ChunkNumbers, scratch_bytes: int) -> None:
+        self.call, self.numbers, self.chunks = call, numbers, pick(page_table.chunks, numbers)
+        self._page_table, self._scratch_bytes = page_table, scratch_bytes
+        self._under_way = ExitStack()  # the work of other threads
 
     def start(self, strings: StringHeaps) -> None:
         call, page_table, chunks = self.call, self._page_table, self.chunks
-        self.scratch = call.memory.allocate(int(scratch_bytes(chunks).sum()) + PAGE_PADDING)
+        self.scratch = call.memory.allocate(self._scratch_bytes + PAGE_PADDING)
         host = np.empty(int(chunks["host_bytes"].sum()) + PAGE_PADDING, np.uint8)
-        page_table.open(chunks, self._under_way)
         targets = (strings.cursors, len(strings.heaps), call.memory.use(self.scratch), host.ctypes.data)
         arguments = (chunks.ctypes.data, len(chunks), page_table.pages.ctypes.data, *targets)
         uploads, self._jobs, *host_tables = library.tables(_plan_load, arguments, *_LOAD_TABLES)

@@ -30,7 +30,7 @@ from ...runtime.memory.allocation import Buffer
 from ...runtime.sites import Places
 from ...runtime.transfers import upload
 from ..encodings.encoding_table import EncodingTrait, encodings_with
-from ..format.descriptors import copy_of, starts_of
+from ..format.descriptors import starts_of
 from ..format.schema import Node
 from .header_faults import PageNames
 from .page_table import PageTable
@@ -97,12 +97,11 @@ class _Output:
 
 
 class Outputs:
-    """The columns of one read. `chunks` is a copy of the page table's, in which each says where its output goes."""
+    """The columns of one read. Each of `chunks`, the page table's or a copy, is told where its output goes."""
 
-    def __init__(self, call: Call, page_table: PageTable) -> None:
+    def __init__(self, call: Call, page_table: PageTable, chunks: NDArray[Any]) -> None:
         self._page_table = page_table
-        self.chunks = copy_of(page_table.chunks)
-        self._table = page_table.by_leaf(self.chunks)
+        self._table = page_table.by_leaf(chunks)
         self._all: list[_Output] = []
         self._leaves: list[_Output] = []
         rows = np.array([group.rows for group in page_table.groups], np.int64)

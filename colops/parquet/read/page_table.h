@@ -8,6 +8,7 @@
 #include "../encodings/encoding_table.h"
 #include "../format/chain.cuh"
 #include "../format/page_header.h"
+#include "header_window.h"
 
 // header_faults.py has the message for each.
 ABI enum HeaderFault {
@@ -55,9 +56,8 @@ class ChunkHeaderReader {
   HeaderProblem problem = {};
 
   // Appends the chunk's pages to `pages`, and sets the fields of the chunk that come from page headers.
-  ChunkHeaderReader(Chunk* chunk, const DecompressLimits& limits, FileReader& reader, std::vector<u8>& buffer,
-                    std::vector<Page>& pages)
-      : chunk(chunk), limits(limits), reader(reader), buffer(buffer), pages(pages), at(chunk->start) {
+  ChunkHeaderReader(Chunk* chunk, const DecompressLimits& limits, HeaderWindow& window, std::vector<Page>& pages)
+      : chunk(chunk), limits(limits), window(window), pages(pages), at(chunk->start) {
     chunk->first_page = pages.size();
     if (chunk->unreadable_reason) fail(UNREADABLE_CHUNK, chunk->unreadable_reason);
     if (chunk->levels && !can_decompress(chunk->codec)) fail(UNKNOWN_CODEC, chunk->codec);
@@ -71,14 +71,10 @@ class ChunkHeaderReader {
   }
 
  private:
-  static constexpr i64 SHORT_READ = 256;
-
   Chunk* chunk;
   const DecompressLimits& limits;
-  FileReader& reader;
-  std::vector<u8>& buffer;
+  HeaderWindow& window;
   std::vector<Page>& pages;
-  u64 buffer_start = 0;
   u64 at;          // where the next header begins
   i64 levels = 0;  // in the data pages so far
   i64 page_number = 0;
@@ -91,27 +87,22 @@ class ChunkHeaderReader {
     return false;
   }
 
-  // Reads at most `size` bytes of the chunk.
-  bool fill_buffer(u64 source, i64 size) {
-    buffer.resize(lesser(size, i64(chunk->limit - source)));
-    i64 error = reader.read(chunk->file, buffer_start = source, buffer.data(), buffer.size());
-    return !error || fail(READ_FAILED, error);
-  }
-
   // A header does not say how long it is, and statistics can make it very long. So this reads more until it parses.
   bool read_header(PageHeader& header) {
-    for (i64 guess = SHORT_READ;; guess *= 8) {
-      if (!fill_buffer(at, guess)) return false;
-      i64 size = buffer.size();
-      Thrift in(buffer.data(), size);
+    for (i64 least = 1;;) {
+      auto [bytes, size] = window.view(chunk, at, least);
+      if (!bytes) return fail(READ_FAILED);
+      Thrift in(bytes, lesser(size, LARGEST_HEADER));
       header = {};
       header.parse(in);
       if (in.ok()) {
-        at += in.at - buffer.data();
+        at += in.at - bytes;
         return true;
       }
-      if (in.malformed || size < guess) return fail(BAD_HEADER);
+      if (in.malformed) return fail(BAD_HEADER);
       if (size >= LARGEST_HEADER) return fail(HEADER_TOO_LARGE, 0, LARGEST_HEADER);
+      if (u64(size) == chunk->limit - at) return fail(BAD_HEADER);
+      least = lesser(8 * size, LARGEST_HEADER);
     }
   }
 
@@ -226,10 +217,10 @@ class ChunkHeaderReader {
       page.workspace_bytes += zstd_workspace_bytes(walk.block);
   }
 
-  // A little-endian number within the chunk. It is often among the bytes that were read last.
-  u64 number_at(u64 source, int bytes) {
-    if (source < buffer_start || source + bytes > buffer_start + buffer.size()) fill_buffer(source, SHORT_READ);
-    return load_bytes(buffer.data() + (source - buffer_start), bytes);
+  // A little-endian number within the chunk.
+  u64 number_at(u64 source, int size) {
+    const u8* bytes = window.view(chunk, source, size).bytes;
+    return bytes ? load_bytes(bytes, size) : fail(READ_FAILED);
   }
 
   // Also adds to the chunk's sizes all the memory that `plan_load` will take for the page.
@@ -249,36 +240,40 @@ class ChunkHeaderReader {
   }
 };
 
-// Threads claim chunks one at a time, and each collects pages in a list of its own. The lists are then joined.
+// Threads claim a few chunks at a time, and collect the pages of each claim in a list. The lists are then joined.
 inline void read_page_headers(Chunk* chunks, i64 count, const DecompressLimits* limits, i64 threads,
                               HeaderProblem* first_problem) {
-  constexpr i64 BYTES_PER_THREAD = 1 << 21;
-  i64 bytes = 0;
-  for (i64 at = 0; at < count; at++) bytes += chunks[at].limit - chunks[at].start;
-  std::vector<std::vector<Page>> pages_of_thread(lesser(lesser(threads, count), bytes / BYTES_PER_THREAD + 1));
-  std::vector<i64> thread_of_chunk(count);
-  std::vector<HeaderProblem> problems(count);
+  constexpr i64 BYTES_PER_THREAD = 1 << 21, CHUNKS_PER_THREAD = 256, CLAIMS_PER_THREAD = 16;
+  i64 worth_threads = 1 + count / CHUNKS_PER_THREAD, bytes = 0;
+  for (i64 at = 0; at < count && worth_threads < threads; at++) bytes += chunks[at].limit - chunks[at].start;
+  threads = lesser(lesser(threads, count), worth_threads + bytes / BYTES_PER_THREAD);
+  i64 claim = divide_up(count, threads * CLAIMS_PER_THREAD);
+  std::vector<std::vector<Page>> pages_of_claim(divide_up(count, claim));
+  std::vector<HeaderProblem> problems(pages_of_claim.size());
   std::atomic<i64> next{0};
-  Pool::get().run(pages_of_thread.size(), [&](i64 thread) {
-    FileReader reader;
-    std::vector<u8> buffer;
-    std::vector<Page> pages;
-    for (i64 at = next++; at < count; at = next++) {
-      problems[at] = ChunkHeaderReader(chunks + at, *limits, reader, buffer, pages).problem;
-      thread_of_chunk[at] = thread;
+  Pool::get().run(threads, [&](i64) {
+    HeaderWindow window;
+    for (i64 number = next++; number * claim < count; number = next++) {
+      Chunk *first = chunks + number * claim, *last = chunks + lesser(count, (number + 1) * claim);
+      std::vector<Page> pages;
+      pages.reserve(2 * claim);
+      window.last = last;
+      for (Chunk* chunk = first; chunk < last && !problems[number].fault; chunk++)
+        problems[number] = ChunkHeaderReader(chunk, *limits, window, pages).problem;
+      pages_of_claim[number] = std::move(pages);
     }
-    pages_of_thread[thread] = std::move(pages);
   });
   for (const HeaderProblem& problem : problems) {
     if (!problem.fault) continue;
     *first_problem = problem;
     return;
   }
-  std::vector<i64> starts = {0};
-  for (const std::vector<Page>& pages : pages_of_thread) starts.push_back(starts.back() + pages.size());
-  for (i64 at = 0; at < count; at++) chunks[at].first_page += starts[thread_of_chunk[at]];
-  results.add(pages_of_thread[0]);
-  for (size_t thread = 1; thread < pages_of_thread.size(); thread++) results.extend(pages_of_thread[thread]);
+  results.add();
+  for (i64 first = 0, pages_before = 0; first < count; first += claim) {
+    for (i64 at = first; at < lesser(count, first + claim); at++) chunks[at].first_page += pages_before;
+    pages_before += pages_of_claim[first / claim].size();
+    results.extend(std::move(pages_of_claim[first / claim]));
+  }
 }
 
 // Gives Python a table of all pages that have values (see native/results.h), and sets each chunk's range in it.

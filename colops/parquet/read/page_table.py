@@ -2,8 +2,8 @@
 
 import ctypes
 import zlib
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,15 +15,14 @@ from ...native.threads import for_each
 from ...runtime.devices.device import IN_MEMORY, Device
 from ..codecs.decompress import decompress_limits
 from ..format.descriptors import CHUNK, PAGE, as_records
-from ..format.file import FetchedRanges, File
+from ..format.file import FetchedRanges, File, FileHandles
 from ..format.footer import Footer
 from ..format.schema import LEAF_FIELDS, Leaf, Node
 from .header_faults import PageNames, header_error
 
-# The most files in one batch, all of which are open while it loads.
-OPEN_FILES = 32
-
+_GROUP_SOURCE = abi.dtype("GroupSource")
 _pointer, _integer = ctypes.c_void_p, ctypes.c_int64
+_describe_chunks = library.function("describe_chunks", _pointer, _integer, _pointer, _integer, _pointer, _integer)
 _read_page_headers = library.function("read_page_headers", _pointer, _integer, ctypes.c_char_p, _integer, _pointer)
 
 
@@ -56,10 +55,8 @@ class PageTable:
         self.leaves: list[Leaf] = [leaf for c in columns for leaf in ((c.leaf,) if c.leaf else c.leaves())]
         paths = tuple(leaf.path for leaf in self.leaves)
         self.names = PageNames(tuple((group.footer.file.name, group.number) for group in groups), paths)
-        self.chunks = np.zeros(len(groups) * len(self.leaves), CHUNK)
+        self.chunks = np.empty(len(groups) * len(self.leaves), CHUNK)
         self.pages = np.zeros(0, PAGE)
-        self.files: list[File] = []
-        self.file_numbers = np.zeros(len(self.chunks), np.int64)  # each chunk's index in `files`
         self._fetched = fetched  # the bytes of remote files, which the chunks have addresses in
         if len(self.chunks):
             self._describe_chunks()
@@ -75,49 +72,46 @@ class PageTable:
 
     def _describe_chunks(self) -> None:
         """Fills in what the footers and the schema say about each chunk."""
-        table, numbers = self.by_leaf(self.chunks), np.array([leaf.number for leaf in self.leaves])
-        rows_by_file: dict[Footer, list[int]] = {}
+        rows_by_file: dict[File, list[int]] = {}
         for row, group in enumerate(self.groups):
-            rows_by_file.setdefault(group.footer, []).append(row)
-        for footer, rows in rows_by_file.items():
-            own = as_records(footer.chunks)[[self.groups[row].number for row in rows]].take(numbers, 1).view(CHUNK)
-            footer.file.attach(own.reshape(-1), self._fetched)
-            as_records(table)[rows] = as_records(own)
-            self.by_leaf(self.file_numbers)[rows] = len(self.files)
-            self.files.append(footer.file)
-        for name, values in zip(LEAF_FIELDS, zip(*self.leaves, strict=True), strict=False):
-            table[name] = values
-        self.chunks["number"] = np.arange(len(self.chunks))
+            rows_by_file.setdefault(group.footer.file, []).append(row)
+        self._handles = FileHandles(list(rows_by_file))
+        handles = dict(zip(rows_by_file, self._handles.addresses, strict=True))
+        sources = np.array(
+            [(handles[footer.file], footer.address_of_chunks(n), footer.rows[n]) for footer, n, _ in self.groups],
+            _GROUP_SOURCE,
+        )
+        models = np.zeros(len(self.leaves), CHUNK)
+        for name, values in zip((*LEAF_FIELDS, "number"), zip(*self.leaves, strict=True), strict=False):
+            models[name] = values
+        arguments = (sources.ctypes.data, len(sources), models.ctypes.data, len(models), self.chunks.ctypes.data)
+        library.check(_describe_chunks(*arguments, library.THREADS))
+        table = as_records(self.by_leaf(self.chunks))
+        for file, rows in rows_by_file.items():
+            if not file.disk_record:
+                file.attach((own := table[rows]).view(CHUNK).reshape(-1), self._fetched)
+                table[rows] = own
 
     def _read_headers(self, limits: bytes) -> None:
-        """Takes the chunks in steps, if that is needed to keep at most OPEN_FILES files open."""
-        step = len(self.chunks) if len(self.files) <= OPEN_FILES else OPEN_FILES * len(self.leaves)
         problem = np.zeros(1, abi.dtype("HeaderProblem"))
-        parts: list[NDArray[Any]] = []
-        for first in range(0, len(self.chunks), step):
-            with ExitStack() as stack:
-                self.open(chunks := self.chunks[first : first + step], stack)
-                arguments = (chunks.ctypes.data, len(chunks), limits, library.THREADS, problem.ctypes.data)
-                tables = library.tables(_read_page_headers, arguments, PAGE)
-            if not tables:
-                raise header_error(problem[0], self.chunks, self.names)
-            if parts:
-                chunks["first_page"] += sum(map(len, parts))
-            parts.append(as_records(tables[0]))
-        self.pages = (parts[0] if len(parts) == 1 else np.concatenate(parts)).view(PAGE)
+        arguments = (self.chunks.ctypes.data, len(self.chunks), limits, library.THREADS, problem.ctypes.data)
+        if not (tables := library.tables(_read_page_headers, arguments, PAGE)):
+            self._file_of(int(problem["place"][0]) >> 32).require_readable()
+            raise header_error(problem[0], self.chunks, self.names)
+        (self.pages,) = tables
 
-    def open(self, chunks: NDArray[Any], stack: ExitStack) -> None:
-        """Opens the chunks' files until the stack closes, and sets each chunk's `file` to its descriptor."""
-        numbers = self.file_numbers[chunks["number"]].tolist()
-        descriptors = {number: self.files[number].descriptor(stack) for number in set(numbers)}
-        chunks["file"] = [descriptors[number] for number in numbers]
+    def _file_of(self, chunk: int) -> File:
+        return self.groups[chunk // len(self.leaves)].footer.file
 
-        def explain_early_end(kind: Any, *_: Any) -> None:
-            if kind is EOFError:
-                names = ", ".join(self.files[number].name for number in sorted(descriptors))
-                raise ParquetError(f"{names}: a file became shorter while it was being read") from None
-
-        stack.push(explain_early_end)
+    @contextmanager
+    def naming_failed_file(self) -> Iterator[None]:
+        """A transfer does not say which of its files could not be read, so this then tries each."""
+        try:
+            yield
+        except (EOFError, OSError):
+            for file in dict.fromkeys(group.footer.file for group in self.groups):
+                file.require_readable()
+            raise
 
     def release_files(self) -> None:
         """Frees the bytes fetched from remote files. Call this once all pages have been uploaded."""
@@ -127,7 +121,7 @@ class PageTable:
         def verify(page: Any) -> None:
             number, source, size = int(page["place"]) >> 32, int(page["source"]), int(page["stored_size"])
             in_memory = self.chunks["file"][number] == IN_MEMORY
-            file = self.files[self.file_numbers[number]]
+            file = self._file_of(number)
             found = zlib.crc32(ctypes.string_at(source, size) if in_memory else file.read(source, size))
             if found != page["checksum"]:
                 place = self.names(int(page["place"]))

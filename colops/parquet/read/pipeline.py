@@ -19,7 +19,7 @@ from ...runtime.ordering import inherit_failure
 from ...runtime.sites import Places
 from ...runtime.status import StatusVector
 from ..encodings.encoding_table import WAITING_ENCODINGS
-from ..format.descriptors import pick, scratch_bytes, stored_bytes
+from ..format.descriptors import copy_of, pick, scratch_bytes, stored_bytes
 from .batches import batches_of
 from .decode import BatchDecode
 from .load import BatchLoad, StringHeaps
@@ -30,7 +30,7 @@ from .page_table import PageTable
 Progress = Callable[[int], Any] | None
 # Decompressing a batch takes as long as its longest job, so several must be under way at once. CUDA has
 # eight hardware queues, and with more streams than that one might queue behind the user's.
-STREAMS = 6
+STREAMS = 4
 # This many batches are being uploaded while this thread works on another.
 PREFETCHED_BATCHES = 2
 # Finishing a batch may wait for its first kernels, so this many later ones are started meanwhile.
@@ -73,14 +73,22 @@ class _PrivateStreams:
         inherit_failure(self._call, self._status, self._call.number)
 
     def load_batches(
-        self, on_loaded: Callable[[BatchLoad], None], while_uploading: Callable[[], Any] | None = None
+        self,
+        on_loaded: Callable[[BatchLoad], None],
+        while_uploading: Callable[[], Any] | None = None,
+        keeps_scratch: bool = False,
     ) -> None:
         """Loads every batch, and calls `on_loaded` for each once its decompression is queued.
 
         If there are several batches, `while_uploading` is called once, while other threads upload the first ones.
         """
-        pairs = zip(self._batches, itertools.cycle(self._others or [self.first]), strict=False)
-        waiting = deque(BatchLoad(call, self._page_table, batch) for batch, call in pairs)
+        calls, chunk_sizes = self._others or [self.first], scratch_bytes(self._page_table.chunks)
+        sizes = [int(chunk_sizes[batch].sum()) for batch in self._batches]
+        if not keeps_scratch:  # the allocator gives a stream its last block again only if that is large enough
+            largest = [max(sizes[turn :: len(calls)], default=0) for turn in range(len(calls))]
+            sizes = [largest[number % len(calls)] for number in range(len(sizes))]
+        batches = zip(itertools.cycle(calls), self._batches, sizes, strict=False)
+        waiting = deque(BatchLoad(call, self._page_table, batch, size) for call, batch, size in batches)
         started: deque[BatchLoad] = deque()
 
         def start(count: int) -> None:
@@ -93,7 +101,8 @@ class _PrivateStreams:
             if len(started) > 1 and while_uploading:
                 while_uploading()
             while started:
-                started[0].finish()
+                with self._page_table.naming_failed_file():
+                    started[0].finish()
                 start(PREFETCHED_BATCHES + 1)
                 on_loaded(started.popleft())
         except BaseException as error:
@@ -113,12 +122,13 @@ def read(call: Call, page_table: PageTable, progress: Progress) -> TableData:
     @cache
     def outputs() -> Outputs:
         """Allocates the columns on first use, so that the first uploads need not wait for that."""
-        made = Outputs(streams.first, page_table)
+        made = Outputs(streams.first, page_table, page_table.chunks)
         streams.share(made.buffers())
         return made
 
     def decode(load: BatchLoad) -> None:
-        batch = BatchDecode(load.call, pick(outputs().chunks, load.chunks["number"]), page_table.pages)
+        outputs()
+        batch = BatchDecode(load.call, pick(page_table.chunks, load.numbers), page_table.pages)
         if is_unfinished := batch.start():
             unfinished.append((batch, load))
         if len(unfinished) > UNFINISHED_BATCHES * is_unfinished:
@@ -144,7 +154,7 @@ class ResidentPages:
         call.memory.require_room(int(sizes.sum()), "the pages")
         streams = _PrivateStreams(call, page_table)
         self._heaps, self.buffers = streams.strings.heaps, list(streams.strings.buffers)
-        streams.load_batches(on_loaded=lambda load: self.buffers.append(load.scratch))
+        streams.load_batches(on_loaded=lambda load: self.buffers.append(load.scratch), keeps_scratch=True)
         streams.join()
         self._pins = [call.memory.pin(buffer) for buffer in self.buffers]  # the page table has their addresses
         page_table.release_files()
@@ -152,6 +162,7 @@ class ResidentPages:
     def decode(self, call: Call) -> TableData:
         call.name_places(Places(self._page_table.names, ParquetError))
         call.memory.use_all(self.buffers)
-        outputs, heaps = Outputs(call, self._page_table), list(self._heaps)
-        BatchDecode(call, outputs.chunks, self._page_table.pages).launch(heaps)
+        chunks = copy_of(self._page_table.chunks)  # several threads may decode at once
+        outputs, heaps = Outputs(call, self._page_table, chunks), list(self._heaps)
+        BatchDecode(call, chunks, self._page_table.pages).launch(heaps)
         return outputs.finish(call, heaps)

@@ -13,7 +13,7 @@ import pyarrow as pa
 from ...frame.pandas_metadata import index_columns
 from ...native.threads import REQUEST_THREADS, for_each_request
 from ..format.file import File
-from ..format.footer import Footer
+from ..format.footer import Footer, read_disk_footers, read_footer
 from ..format.schema import TICKS_PER_DAY, Node, SchemaTree, schema_tree_of
 from ..read.page_table import RowGroup
 from .fitting.inference import union_of
@@ -110,7 +110,7 @@ class Dataset:
 
     def footer(self, number: int) -> Footer:
         if number not in self._footers:
-            self._footers[number] = Footer(self.files[number])
+            self._footers[number] = read_footer(self.files[number])
         return self._footers[number]
 
     @cached_property
@@ -123,10 +123,8 @@ class Dataset:
             tree = schema_tree_of(footer, self.options.int96_unit or "ns")
             self._metadata[footer.schema_part] = tree.schema.metadata
             tree = self._trees[footer.schema_part] = self._shared(tree)
-        if footer.rows and footer.chunks.shape[1] != tree.leaf_count:
-            raise footer.error(
-                f"its row groups have {footer.chunks.shape[1]} columns, but its schema has {tree.leaf_count}"
-            )
+        if footer.rows and footer.leaves != tree.leaf_count:
+            raise footer.error(f"its row groups have {footer.leaves} columns, but its schema has {tree.leaf_count}")
         return tree
 
     def _shared(self, tree: SchemaTree) -> SchemaTree:
@@ -164,8 +162,13 @@ class Dataset:
         return any(tree.names.matching(name) for tree in self._trees_of(numbers))
 
     def fetch_footers(self, files: Sequence[int]) -> None:
-        if remote := [number for number in files if self.files[number].is_fetched and number not in self._footers]:
+        """Reads many at once, which is faster than `footer` for each."""
+        missing = [number for number in files if number not in self._footers]
+        if remote := [number for number in missing if self.files[number].is_fetched]:
             for_each_request(self.footer, remote)
+        if local := [number for number in missing if self.files[number].disk_record]:
+            footers = read_disk_footers([self.files[number] for number in local])
+            self._footers.update((number, footer) for number, footer in zip(local, footers, strict=True) if footer)
 
     def row_groups(self, chosen: Iterable[int] | None = None, files: Sequence[int] | None = None) -> list[RowGroup]:
         """Returns the `chosen` row groups, which are numbered across all files, or else all those of `files`."""

@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
+import ctypes
 import errno
 import itertools
-import operator
 import os
 import posixpath
 import threading
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import ExitStack
 from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from ...native import abi, library
 from ...native.threads import REQUEST_THREADS, for_each_request
+from ...runtime.devices.device import FILE_CHANGED
 from ..format.file import FetchedRanges, File
 from .listing import ListedTree, LocalTree, has_wildcards
 from .remote import Allowance, FileObject, Listing, RemoteFile
@@ -27,45 +28,40 @@ Needs = Literal["nothing", "footers", "everything"]
 # A store's answer about a path: one file, or a listing with its entries.
 _Answer = Entry | tuple[Listing, list[Entry]]
 
-_attributes = operator.attrgetter("st_mode", "st_uid", "st_gid", "st_nlink")
+_pack_disk_file = abi.packer("DiskFile").pack
+_read_file = library.function("read_file", ctypes.c_char_p, ctypes.c_uint64, ctypes.c_void_p, ctypes.c_int64)
 
 
 class LocalFile(File):
-    """A file on disk. It is opened for each use, so that a data set may have more files than a process can open."""
+    """A file on disk. The host library opens it for each use, and checks that it is still the one that was found."""
 
     def __init__(self, path: str, status: os.stat_result, folders: Sequence[str] = ()) -> None:
         self.name, self.size, self.folders = path, status.st_size, folders
         # `abspath` would drop "link/..", which leads to the parent of the link's target.
-        self._path = path if os.path.isabs(path) else os.path.join(os.getcwd(), path)
-        self._status, self._host = status, os.uname().nodename
+        self._path = os.fsencode(path if path.startswith("/") else os.path.join(os.getcwd(), path))
+        self._status = status
+        self._make_record(is_from_this_machine=True)
 
-    def _has_changed(self, now: os.stat_result) -> bool:
-        then = self._status
-        if (now.st_size, now.st_mtime_ns) != (then.st_size, then.st_mtime_ns):
-            return True
-        if os.uname().nodename != self._host:  # another machine may have other inodes for the same file
-            return False
-        # Tools that copy a file can set its modification time, but not its ctime. A chmod, a chown or a new hard link
-        # moves the ctime too, and is harmless.
-        is_rewritten = now.st_ctime_ns != then.st_ctime_ns and _attributes(now) == _attributes(then)
-        return is_rewritten or now.st_ino != then.st_ino
+    def _make_record(self, is_from_this_machine: bool) -> None:
+        s = self._status
+        found = (s.st_size, s.st_mtime_ns, s.st_ctime_ns, s.st_ino, s.st_mode, s.st_uid, s.st_gid, s.st_nlink)
+        self.disk_record = _pack_disk_file(*found, is_from_this_machine) + self._path + bytes(8 - len(self._path) % 8)
 
-    def descriptor(self, stack: ExitStack) -> int:
-        descriptor = os.open(self._path, os.O_RDONLY)
-        stack.callback(os.close, descriptor)
-        if self._has_changed(os.fstat(descriptor)):
+    def __getstate__(self) -> dict[str, Any]:
+        return {"_machine": os.uname().nodename} | vars(self)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._make_record(state["_machine"] == os.uname().nodename)
+
+    def read(self, offset: int, size: int) -> NDArray[np.uint8]:
+        data = np.empty(size, np.uint8)
+        result = _read_file(self.disk_record, offset, data.ctypes.data, size)
+        if result == FILE_CHANGED:
             raise self.changed_error()
-        return descriptor
-
-    def read(self, offset: int, size: int) -> bytes:
-        with ExitStack() as stack:
-            descriptor = self.descriptor(stack)
-            data = os.pread(descriptor, size, offset)
-            while len(data) < size:  # one call gives a little under 2 GiB at most
-                if not (more := os.pread(descriptor, size - len(data), offset + len(data))):
-                    raise self.changed_error()
-                data += more
-            return data
+        if result:
+            raise OSError(-result, os.strerror(-result), self.name)
+        return data
 
 
 class MemoryFile(File):

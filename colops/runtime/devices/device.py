@@ -24,7 +24,7 @@ IN_MEMORY = -1
 # forgets those that have ended.
 REMEMBERED_STREAMS = 8
 
-_FILE_ENDED = abi.constant("FILE_ENDED")
+FILE_CHANGED = abi.constant("FILE_CHANGED")
 _TRANSFER_ARGUMENTS = (ctypes.c_void_p, ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p)
 _upload = library.function("upload", *_TRANSFER_ARGUMENTS)
 _start_upload = library.function("start_upload", *_TRANSFER_ARGUMENTS, ctypes.c_void_p)
@@ -115,8 +115,8 @@ class Device(ABC):
 
     def check(self, result: int) -> None:
         """Raises the error that a result of the host library stands for, if any."""
-        if result == _FILE_ENDED:
-            raise EOFError("the file became shorter while it was read")
+        if result == FILE_CHANGED:
+            raise EOFError("a file changed while it was read")
         library.check(result)
 
 

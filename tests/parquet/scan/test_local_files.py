@@ -9,6 +9,7 @@ import pytest
 from helpers import rows_of, to_parquet
 
 import colops
+from colops.parquet.read import pipeline
 from colops.parquet.scan.files import find_files
 
 PATTERNS = ["", "/*/*.parquet", "/**/*.parquet", "/**", "/k=*/a.parquet"]
@@ -118,10 +119,17 @@ def test_another_machine_may_have_another_inode(tmp_path, monkeypatch):
     sent = pickle.dumps(find_files(path)[0])
     os.utime(copy := write(tmp_path / "copy", 1), (0, 0)), copy.replace(path)
     monkeypatch.setattr(os, "uname", lambda: os.uname_result(["Linux", "another machine", "", "", ""]))
-    assert pickle.loads(sent).read(0, 4) == b"PAR1"
+    assert bytes(pickle.loads(sent).read(0, 4)) == b"PAR1"
 
 
-def test_a_read_that_the_system_cuts_short_goes_on(folder, monkeypatch):
-    pread = os.pread
-    monkeypatch.setattr(os, "pread", lambda descriptor, size, offset: pread(descriptor, min(size, 100), offset))
-    assert read(folder) == [1, 2]
+@pytest.mark.parametrize("change", ["removed", "rewritten"])
+def test_a_file_that_changes_after_its_headers_are_read_is_named(folder, monkeypatch, change):
+    batches_of, path = pipeline.batches_of, folder / "k=2/a.parquet"
+
+    def change_first(*arguments):
+        path.unlink() if change == "removed" else write(path, 7, 8, 9)
+        return batches_of(*arguments)
+
+    monkeypatch.setattr(pipeline, "batches_of", change_first)
+    with pytest.raises(FileNotFoundError if change == "removed" else colops.ParquetError, match=r"k=2/a\.parquet"):
+        read(folder)

@@ -27,7 +27,8 @@ struct FseCounts {
   INLINE bool read(const u8*& at, const u8* end, int max_symbols, int max_log) {
     u32 bit = 0, size = end - at;
     auto peek = [&](int n) {
-      return u32(load_bytes(at + lesser(bit / 8, size), lesser(size - lesser(bit / 8, size), 3u)) >> bit % 8) & low_bits(n);
+      u32 byte = lesser(bit / 8, size);
+      return u32(load_bytes(at + byte, lesser(size - byte, 3u)) >> bit % 8) & low_bits(n);
     };
     log = peek(4) + 5, bit = 4, symbols = 0;
     if (log > max_log) return false;

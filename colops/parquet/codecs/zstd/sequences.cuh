@@ -1,7 +1,8 @@
 // Decodes the sequences of a Zstd block. One lane owns the block.
 //
 // Three FSE decoders share one bit stream, one for each `SequenceField`. An offset is new, or repeats one of the three
-// latest. The latest three of the block before are not known here, so placeholders stand for them (see `RecentOffsets`).
+// latest. The latest three of the block before are not known here, so placeholders stand for them (see
+// `RecentOffsets`).
 #pragma once
 #include "backward_bits.cuh"
 #include "frames.cuh"
@@ -111,7 +112,9 @@ class SequenceDecoder {
   u32 logs[SEQUENCE_FIELDS];
   FseState states[512 + 256 + 512];
 
-  INLINE FseState* table_of(int field) { return states + (field == LITERAL_LENGTH ? 0 : field == MATCH_OFFSET ? 512 : 768); }
+  INLINE FseState* table_of(int field) {
+    return states + (field == LITERAL_LENGTH ? 0 : field == MATCH_OFFSET ? 512 : 768);
+  }
 
   // Returns where the block's bit stream begins, or null for damage.
   INLINE const u8* build_tables(const u8* page, const ZstdBlock& block) {

@@ -1,0 +1,77 @@
+// Reads files on disk. A thread opens a file when it gets to it, so a read may have more files than a process can
+// open, and threads do not contend for one descriptor, which would take most of the time of a short read.
+#pragma once
+
+// A read returns 0, -errno, or this if the file is no longer the one that was found.
+ABI constexpr i64 FILE_CHANGED = 100000;
+constexpr i64 IN_MEMORY = -1;
+
+// What `stat` said when a file was found. Its path follows the struct, and ends with a zero byte.
+ABI struct DiskFile {
+  i64 size;
+  i64 mtime_ns;
+  i64 ctime_ns;
+  u64 inode;
+  u32 mode;
+  u32 uid;
+  u32 gid;
+  u32 links;
+  i64 is_from_this_machine;  // another machine may have other inodes for the same file
+};
+
+inline bool has_changed(const DiskFile& then, const struct stat& now) {
+  auto nanoseconds = [](timespec time) { return i64(u64(time.tv_sec) * 1000000000 + time.tv_nsec); };
+  if (now.st_size != then.size || nanoseconds(now.st_mtim) != then.mtime_ns) return true;
+  if (!then.is_from_this_machine) return false;
+  // Tools that copy a file can set its modification time, but not its ctime. A chmod, a chown or a new hard link moves
+  // the ctime too, and is harmless.
+  bool has_same_owners = now.st_uid == then.uid && now.st_gid == then.gid;
+  bool has_same_attributes = has_same_owners && now.st_mode == then.mode && now.st_nlink == then.links;
+  return now.st_ino != then.inode || (nanoseconds(now.st_ctim) != then.ctime_ns && has_same_attributes);
+}
+
+// Reads for one thread, and keeps the last file open.
+class FileReader {
+ public:
+  FileReader() = default;
+  FileReader(const FileReader&) = delete;
+  ~FileReader() { close_file(); }
+
+  // `file` is the address of a `DiskFile`, and `from` an offset. Or else it is IN_MEMORY, and `from` is an address.
+  i64 read(i64 file, u64 from, u8* to, i64 size) {
+    if (file == IN_MEMORY) return memcpy(to, (const void*)from, size), 0;
+    if (i64 error = file == opened ? 0 : open_file(file)) return error;
+    while (size > 0) {
+      i64 got = pread(descriptor, to, size, from);
+      if (got < 0 && errno == EINTR) continue;
+      if (got <= 0) return got < 0 ? -errno : FILE_CHANGED;
+      from += got, to += got, size -= got;
+    }
+    return 0;
+  }
+
+ private:
+  i64 opened = IN_MEMORY;
+  int descriptor = -1;
+
+  void close_file() {
+    if (descriptor >= 0) close(descriptor);
+    opened = IN_MEMORY, descriptor = -1;
+  }
+
+  i64 open_file(i64 file) {
+    close_file();
+    const DiskFile* found = (const DiskFile*)file;
+    struct stat now;
+    do descriptor = open((const char*)(found + 1), O_RDONLY | O_CLOEXEC);
+    while (descriptor < 0 && errno == EINTR);
+    if (descriptor < 0 || fstat(descriptor, &now)) return -errno;
+    if (has_changed(*found, now)) return FILE_CHANGED;
+    opened = file;
+    return 0;
+  }
+};
+
+EXPORT i64 colops_read_file(const DiskFile* file, u64 from, u8* to, i64 size) {
+  return FileReader().read(i64(file), from, to, size);
+}
