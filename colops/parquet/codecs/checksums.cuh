@@ -1,6 +1,6 @@
 // The checksums that compressed data has of its own output: CRC-32 in gzip, Adler-32 in zlib, and XXH64 in Zstd.
 #pragma once
-#include "../../native/memory.cuh"
+#include "../format/xxhash.cuh"
 
 // A CRC is a remainder in the arithmetic of polynomials over one bit. Its lowest bit is the highest power of x.
 INLINE u32 crc_times_x(u32 crc) { return crc >> 1 ^ (crc & 1 ? 0xedb88320 : 0); }
@@ -63,30 +63,4 @@ INLINE u32 adler32(const u8* bytes, u32 size) {
   u64 total = 1 + sum<u64>(size, [&](int k) { return bytes[k]; });
   u64 totals = size + sum<u64>(size, [&](int k) { return (size - k) % PRIME * bytes[k]; });
   return totals % PRIME << 16 | total % PRIME;
-}
-
-// XXH64 with a seed of 0. Four threads of a `ThreadBlock` each hash every fourth word, into `lanes`.
-template <class Threads> INLINE u64 xxh64(const u8* bytes, u32 size, u64* lanes) {
-  constexpr u64 P1 = 0x9e3779b185ebca87, P2 = 0xc2b2ae3d27d4eb4f, P3 = 0x165667b19e3779f9;
-  constexpr u64 P4 = 0x85ebca77c2b2ae63, P5 = 0x27d4eb2f165667c5;
-  auto rotate = [](u64 word, int bits) { return word << bits | word >> (64 - bits); };
-  auto mix = [&](u64 hash, u64 word) { return rotate(hash + word * P2, 31) * P1; };
-  u32 at = size / 32 * 32;
-  Threads::sync();
-  Threads::each(4, [&](int k) {
-    u64 hash = k == 0 ? P1 + P2 : k == 1 ? P2 : k == 2 ? 0 : 0 - P1;
-#pragma unroll 8
-    for (u32 word = 8 * k; word < at; word += 32) hash = mix(hash, load_unaligned64(bytes + word));
-    lanes[k] = hash;
-  });
-  Threads::sync();
-  u64 hash = at ? rotate(lanes[0], 1) + rotate(lanes[1], 7) + rotate(lanes[2], 12) + rotate(lanes[3], 18) : P5;
-  for (int k = 0; at && k < 4; k++) hash = (hash ^ mix(0, lanes[k])) * P1 + P4;
-  hash += size;
-  for (; size - at >= 8; at += 8) hash = rotate(hash ^ mix(0, load_bytes(bytes + at, 8)), 27) * P1 + P4;
-  for (; size - at >= 4; at += 4) hash = rotate(hash ^ load_bytes(bytes + at, 4) * P1, 23) * P2 + P3;
-  for (; at < size; at++) hash = rotate(hash ^ bytes[at] * P5, 11) * P1;
-  hash = (hash ^ hash >> 33) * P2;
-  hash = (hash ^ hash >> 29) * P3;
-  return hash ^ hash >> 32;
 }
