@@ -74,6 +74,43 @@ def gather(rows: int, columns: int, nulls: bool = False, in_order: bool = False)
     )
 
 
+def gather_new_slice(rows: int = 1024) -> Case:
+    data, indices = Numbers(2 * rows, 8, True), permutation(rows)
+
+    def for_cudf() -> Any:
+        plc, table = pylibcudf(), data.for_cudf()
+        _, index_column, policy = cudf_gather(table, indices).args
+        return lambda: plc.copying.gather(plc.copying.slice(table, [3, 3 + rows])[0], index_column, policy)
+
+    return Case(
+        lambda: colops.gather(data.table[3 : 3 + rows], indices),
+        lambda result: equal(result, (array[3:][indices] for array in data.filled())),
+        {"pylibcudf": for_cudf},
+    )
+
+
+def gather_twice(rows: int = 1024) -> Case:
+    data, indices = Numbers(rows, 8, True), permutation(rows)
+
+    def for_cudf() -> Any:
+        first = cudf_gather(data.for_cudf(), indices)
+        return lambda: first.func(first(), *first.args[1:])
+
+    return Case(
+        lambda: colops.gather(colops.gather(data.table, indices), indices),
+        lambda result: equal(result, (array[indices][indices] for array in data.filled())),
+        {"pylibcudf": for_cudf},
+    )
+
+
+def to_arrow(name: str, rows: int = 256) -> Case:
+    """Of a new slice of a file's table each time."""
+    arrow = pq.ParquetFile(files.file(name)).read_row_group(0)
+    table, expected = colops.table(arrow), pa.Table.from_batches([pa.concat_batches(arrow[:rows].to_batches())])
+    peers = {"pylibcudf": lambda: pylibcudf().Table.from_arrow(expected).to_arrow}
+    return Case(lambda: table[:rows].to_arrow(), expected.equals, peers)
+
+
 def gather_array(rows: int) -> Case:
     data, indices = Numbers(rows, 1, False), permutation(rows)
     (array,) = data.arrays
@@ -187,6 +224,10 @@ CASES.update(
         "gather_1k_x1": partial(gather, 1024, 1),
         "gather_1k_array": partial(gather_array, 1024),
         "gather_1k_x8_nulls": partial(gather, 1024, 8, nulls=True),
+        "gather_1k_x8_new_slice": gather_new_slice,
+        "gather_1k_x8_twice": gather_twice,
+        "to_arrow_256_rows": partial(to_arrow, "zstd_300k_rows"),
+        "to_arrow_256_texts": partial(to_arrow, "zstd_texts"),
         "gather_1k_x8_nulls_captured": captured_gathers,
         "gather_1m_x8_nulls": partial(gather, M, 8, nulls=True),
         "gather_64m_x1": partial(gather, 64 * M, 1),

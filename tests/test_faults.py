@@ -3,6 +3,7 @@
 Nor does what memory held before reach any result.
 """
 
+import functools
 import gc
 import inspect
 import itertools
@@ -20,7 +21,7 @@ import pytest
 from helpers import ALL_TYPES, NESTED_TYPES, assert_same, random_table, to_parquet
 
 import colops
-from colops.parquet.read import batches, page_table
+from colops.parquet.read import batches, load, page_table
 from colops.runtime.devices.discovery import find_device
 from colops.runtime.memory.allocation import Allocation
 
@@ -81,18 +82,19 @@ def test_each_allocation_may_fail(context, path, monkeypatch):
 
 
 def test_a_file_may_shrink_at_each_step(path, monkeypatch):
-    open_files, data = page_table.PageTable.open, path.read_bytes()
+    data = path.read_bytes()
     with leaving_nothing(path):
         for allowed in itertools.count():
             left = itertools.count(allowed, -1)
 
-            def shrinking(walked, chunks, stack, left=left):
-                open_files(walked, chunks, stack)
+            def shrinking(self, step, *arguments, left=left):
                 if next(left) == 0:
                     os.truncate(path, 4)
+                step(self, *arguments)
 
             with monkeypatch.context() as patch:
-                patch.setattr(page_table.PageTable, "open", shrinking)
+                for owner, name in ((page_table.PageTable, "_read_headers"), (load.BatchLoad, "start")):
+                    patch.setattr(owner, name, functools.partialmethod(shrinking, getattr(owner, name)))
                 path.write_bytes(data)
                 try:
                     read(path)

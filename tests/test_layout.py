@@ -19,7 +19,7 @@ LAYERS = [
     "native",
     *("runtime/devices", "runtime/memory", "runtime"),
     "layout",
-    *("kernels/primitives", "kernels/moves", "kernels/heaps", "kernels/casts", "kernels"),
+    *("kernels/primitives", "kernels/moves", "kernels/heaps", "kernels/casts", "kernels/export", "kernels"),
     *("frame/interop", "frame"),
     "copying",
     "keys",

@@ -15,7 +15,8 @@ from .column import Column
 from .frame import Frame
 from .interop.arrow_out import export_arrow
 from .interop.cudf_out import export_frame
-from .pandas_metadata import metadata_without, with_sliced_range_index, without_range_index
+from .pandas_metadata import metadata_without, with_sliced_range_index
+from .schema_plans import SchemaPlans
 from .to_column import make_column
 
 _SHOWN_COLUMNS = 20
@@ -35,13 +36,12 @@ class Table(Frame):
     array([2, 3])
     """
 
-    __slots__ = ("_schema", "_moved_schemas")
+    __slots__ = ("_schema", "_plans")
 
-    def __init__(self, schema: pa.Schema, data: TableData) -> None:
+    def __init__(self, schema: pa.Schema, data: TableData, plans: SchemaPlans | None = None) -> None:
         self._schema = schema
         self._data = data
-        # The schema of rows taken from this table, without and with null rows. A small gather cannot afford to make it.
-        self._moved_schemas: dict[bool, pa.Schema] | None = None
+        self._plans = plans or SchemaPlans(schema)
 
     @property
     def schema(self) -> pa.Schema:
@@ -79,23 +79,21 @@ class Table(Frame):
         return self._schema
 
     def _with_data(self, data: TableData) -> Table:
-        return Table(self._schema, data)
+        return Table(self._schema, data, self._plans)
 
     def _with_rows(self, data: TableData, null_rows: bool = False) -> Table:
-        if (schemas := self._moved_schemas) is None:
-            schemas = self._moved_schemas = {False: without_range_index(self._schema)}
-        if null_rows and True not in schemas:
-            schema = schemas[False]
-            if not all(field.nullable for field in schema):
-                schema = pa.schema([field.with_nullable(True) for field in schema], schema.metadata)
-            schemas[True] = schema
-        return Table(schemas[null_rows], data)
+        plans = self._plans.without_labels or self._plans
+        if null_rows:
+            plans = plans.with_null_rows or plans
+        return Table(plans.schema, data, plans)
 
     def _with_slice(self, data: TableData, start: int) -> Table:
+        if not self._plans.without_labels:
+            return self._with_data(data)
         return Table(with_sliced_range_index(self._schema, self._data.length, start, start + data.length), data)
 
     def _set_schema(self, schema: pa.Schema) -> None:
-        self._schema, self._moved_schemas = schema, None
+        self._schema, self._plans = schema, SchemaPlans(schema)
 
     def _number_of(self, name: str) -> int:
         numbers = self._schema.get_all_field_indices(name)
@@ -182,6 +180,8 @@ class Table(Frame):
         {'a': [1, None]}
         """
         with self._call("to_arrow") as call:
+            if (small := self._plans.small_export) and (batch := small.run(call, self._data)) is not None:
+                return pa.Table.from_batches([batch])
             columns = export_arrow(call, self._types, self._data)
         if columns:
             # An in-place scatter through another view may have put a null where this schema has none.

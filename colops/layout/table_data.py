@@ -98,6 +98,10 @@ class FlatTable:
     def slice(self, start: int, length: int) -> FlatTable:
         return FlatTable(length, self.layout, self.heaps, self._array + self.layout.row_steps * start, self._memory)
 
+    def all_sources(self) -> bytes:
+        """A `Source` struct for each flat column, in their own order rather than by launch."""
+        return self._array.tobytes()
+
     @property
     def addresses(self) -> list[list[int]]:
         """Of each flat column's values, and its validity as a bit address."""

@@ -55,6 +55,7 @@ namespace colops {
 #include "../kernels/moves/gather.cu"
 #include "../kernels/moves/gather_row_major.cu"
 #include "../runtime/inherit.cu"
+#include "../kernels/export/small_export.h"
 #include "transfer.h"
 #include "../frame/interop/arrow_stream.h"
 

@@ -129,17 +129,18 @@ class Call:
             self.stats.waits += 1
         self._has_counted = True
 
-    def wait(self) -> None:
+    def wait(self, *, is_known_good: bool = False) -> None:
         """Waits for the stream and raises what kernels reported, the first time that it is called.
 
-        The wait ends the epoch, so the rest of the call belongs to a new one.
+        The wait ends the epoch, so the rest of the call belongs to a new one. `is_known_good` says that the caller
+        has just waited by itself, and found no error in the status.
         """
         if self.has_waited:
             return
         self.require_good_inputs()
         self.count_wait()
         sites = self.epoch.sites
-        self.context._wait()
+        self.context._wait(is_known_good)
         self.has_waited = True
         self.epoch, self.number = self.context._timeline.open_epoch(), _next_number()
         self.epoch.sites = {key: temporary for key, temporary in sites.items() if temporary.number == self._site}

@@ -142,12 +142,12 @@ class Context:
         self.stats.waits += 1
         self._wait()
 
-    def _wait(self) -> None:
+    def _wait(self, is_known_good: bool = False) -> None:
         """`synchronize`, without counting the wait."""
         if self._entries and any_of_another_thread(self._entries):
             self._timeline.wait_during_call()
         else:
-            self._timeline.close_epoch()
+            self._timeline.close_epoch(is_known_good)
 
     def _made_current(self) -> Entry:
         """Makes this the current context until the returned entry is closed. Closing it does not wait."""

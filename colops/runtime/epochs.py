@@ -91,10 +91,12 @@ class Timeline:
         UNREAD.epochs[epoch] = self._weak_self
         return epoch
 
-    def close_epoch(self) -> None:
-        """Waits for the stream, and raises the earliest error that a kernel reported."""
+    def close_epoch(self, is_known_good: bool = False) -> None:
+        """Waits for the stream, and raises the earliest error that a kernel reported, if there may be one."""
         epoch = self.current or self.open_epoch()
-        if self._stream.is_current():
+        if is_known_good:
+            self._close(epoch, None)
+        elif self._stream.is_current():
             self._close(epoch, epoch.status.read_failure())
         else:
             with self._stream.made_current():

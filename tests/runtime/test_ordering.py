@@ -25,6 +25,14 @@ def test_a_reader_follows_the_call_that_made_its_input(first, second, rows):
         assert rows_of(colops.gather(made, rows)) == NUMBERS
 
 
+def test_a_small_export_follows_the_call_that_made_its_table(first, second, rows):
+    texts = [f"the text of row number {number}" for number in NUMBERS]
+    with using(first):
+        made = colops.gather(colops.table({"number": NUMBERS, "text": texts}), rows)
+    with second:
+        assert made.to_arrow().to_pydict() == {"number": NUMBERS, "text": texts}
+
+
 def test_a_reader_fails_with_the_call_that_made_its_input(first, second, rows):
     with using(first):
         spoiled = colops.gather(colops.column([1]), rows)

@@ -8,7 +8,7 @@ from pathlib import Path
 FOLDER = Path(__file__).resolve().parent
 TESTS = (
     *(f"copying/test_{name}.py" for name in ("gather", "scatter", "filter_concat", "packing")),
-    *("frame/test_frame.py", "keys", "parquet/read", "parquet/scan/test_filters.py"),
+    *("frame/test_frame.py", "kernels", "keys", "parquet/codecs", "parquet/read", "parquet/scan/test_filters.py"),
     *("parquet/test_decode_page.py", "parquet/test_damage.py"),
 )
 # pytest's options for each tool.

@@ -1,7 +1,7 @@
 // Converts rows that point into a heap to and from Arrow's forms: offsets, and dictionary codes.
 // A warp owns one tile of rows, except in `list_positions` and `fixed_positions`, where it owns ITEMS_PER_WARP items.
 #include "../../native/status.cuh"
-#include "heap.cuh"
+#include "copy_strings.cuh"
 
 ABI enum HeapRows {
   STRINGS,
@@ -41,34 +41,6 @@ KERNEL(measure_rows, HeapArgs) {
 KERNEL(row_lengths, HeapArgs) {
   each(share_of(args.rows, warp, TILE),
        [&](int k) { args.offsets[warp * TILE + k] = extent_of(args, view_at(args, warp * TILE + k)); });
-}
-
-struct StringScratch {
-  alignas(16) u8 bytes[2048];
-  i64 starts[32];
-  i64 sizes[32];
-  const u8* sources[32];
-};
-
-// Copies up to 32 strings end to end. Short ones are collected in scratch, so that the stores fill whole cache lines.
-INLINE void copy_strings(StringScratch& scratch, int n, u8* to, i64 start, i64 end) {
-  if (LANES > 1 && end - start <= i64(sizeof(scratch.bytes))) {
-    each(n, [&](int k) {
-      u8* staged = scratch.bytes + (scratch.starts[k] - start);
-      const u8* from = scratch.sources[k];
-      int size = scratch.sizes[k], done = 0;
-      for (; done + 8 <= size; done += 8) {
-        u64 word = load_unaligned64(from + done);
-#pragma unroll
-        for (int b = 0; b < 8; b++) staged[done + b] = word >> 8 * b;
-      }
-      for (; done < size; done++) staged[done] = from[done];
-    });
-    sync();
-    copy_bytes(to + start, scratch.bytes, end - start);
-  } else {
-    for (int k = 0; k < n; k++) copy_bytes(to + scratch.starts[k], scratch.sources[k], scratch.sizes[k]);
-  }
 }
 
 // Lays rows end to end, and writes whichever of offsets, bytes and new views are asked for.

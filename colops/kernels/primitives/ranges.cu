@@ -1,5 +1,6 @@
 // Copies ranges of bytes or bits, many in one launch. A warp owns RANGE_BYTES_PER_WARP bytes of one range.
 // The words at the ends of a bit range may be shared with another, so they are changed by atomics.
+#pragma once
 #include "../../native/memory.cuh"
 
 ABI constexpr int RANGES_PER_LAUNCH = 96;

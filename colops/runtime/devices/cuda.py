@@ -169,6 +169,9 @@ class Cuda(Device):
         self._spare_streams: list[Any] = []
         self._lock = threading.RLock()
 
+    def function(self, kernel: abi.Kernel) -> int:
+        return self.functions.get(kernel) or self.compile(kernel)
+
     def compile(self, kernel: abi.Kernel) -> int:
         function = self._module(kernel.path).get_function(kernel.name).kernel
         self._loaded.append(function)  # without this reference, `cupy.clear_memo` would unload it

@@ -99,6 +99,10 @@ class Device(ABC):
         """Whether another library owns the array's memory, and so frees it in the order of its own stream."""
         return False
 
+    def function(self, kernel: abi.Kernel) -> int:
+        """The driver's handle of a kernel, for the host library to launch it. 0 on `cpu`."""
+        return 0
+
     def prepare(self, kernels: Iterable[abi.Kernel]) -> None:  # noqa: B027 (the host's kernels are built already)
         """Compiles kernels in parallel. Launching them would compile one at a time."""
 

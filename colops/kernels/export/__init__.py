@@ -1,0 +1,1 @@
+"""Exports a small table to Arrow in one step."""
