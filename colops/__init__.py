@@ -15,6 +15,9 @@ from .frame.table import Table
 from .frame.to_column import column, from_storage
 from .frame.to_table import table
 from .keys.key_index import KeyIndex
+from .keys.partition import partition
+from .keys.sort import argsort, sort
+from .keys.unique import unique
 from .parquet.decode_page import decode_page
 from .parquet.parquet_file import Pages, ParquetFile, decode_pages
 from .parquet.read_parquet import read_parquet
@@ -39,6 +42,7 @@ __all__ = [
     "ParquetError",
     "ParquetFile",
     "Table",
+    "argsort",
     "capture",
     "column",
     "compact",
@@ -50,10 +54,13 @@ __all__ = [
     "from_storage",
     "gather",
     "pack",
+    "partition",
     "read_parquet",
     "scatter",
+    "sort",
     "split",
     "synchronize",
     "table",
+    "unique",
     "unpack",
 ]

@@ -23,7 +23,7 @@ def table(obj: Any) -> Table:
     2
     """
     with Call("table") as call:
-        return _make_table(call, obj)
+        return make_table(call, obj)
 
 
 def is_table_like(obj: Any) -> bool:
@@ -32,7 +32,7 @@ def is_table_like(obj: Any) -> bool:
     )
 
 
-def _make_table(call: Call, obj: Any) -> Table:
+def make_table(call: Call, obj: Any) -> Table:
     if isinstance(obj, Table):
         return obj
     if isinstance(obj, Mapping):

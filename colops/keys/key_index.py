@@ -1,78 +1,37 @@
-"""`KeyIndex`: a hash table from keys to their rows (see key_index.cu)."""
+"""`KeyIndex`: a hash table from keys to their rows."""
 
-import secrets
+from collections.abc import Sequence
+from functools import partial
 from typing import Any, Literal
 
 import pyarrow as pa
+from pyarrow import types
 
 from ..copying.inputs import read_integer_array
 from ..frame.column import Column
-from ..frame.to_column import make_column
-from ..kernels.heaps.heap import dictionary_values
-from ..kernels.heaps.segments import Segments, byte_segments
+from ..frame.table import Table
+from ..frame.to_table import make_table
+from ..kernels.keys.hash_table import HashTable
+from ..kernels.keys.row_key import KeyColumns, RowKey, integer_key, row_key
+from ..kernels.keys.times import are_comparable_times, rescaled
 from ..kernels.moves.concat import concat_rows
-from ..kernels.primitives.indices import SIGNED, UNSIGNED, warps_for
 from ..layout.table_data import TableData
-from ..layout.table_layout import FlatColumn, placement, table_layout
-from ..layout.types import Kind, is_ticks, kind_of, merge_types, storage_type, tick_nanoseconds
-from ..native import abi
+from ..layout.types import is_ticks, merge_types, tick_nanoseconds
 from ..runtime.call import Call
-from ..runtime.launch import launcher
+from .inputs import keeps_first, read_keys
 from .python_keys import keys_from_python
-from .times import are_comparable_times, rescaled
 
-_launch_index_keys, _launch_find_keys = launcher("index_keys"), launcher("find_keys")
-_KeyKind, _FINDS_PER_WARP = abi.enum("KeyKind"), abi.constant("FINDS_PER_WARP")
-_build_keys = abi.builder("Keys")
-_INTEGER_KEYS = {SIGNED: _KeyKind.SIGNED_KEYS, UNSIGNED: _KeyKind.UNSIGNED_KEYS}
 _FOUND_TYPE = pa.int64()
-_FOUND_LAYOUT = table_layout((FlatColumn(8, nullable=True, repeat=1, children=0, child_repeat=1, is_top_level=True),))
-
-
-class _Keys:
-    """A column of keys, with any dictionary replaced by its values."""
-
-    def __init__(self, call: Call, column: Column) -> None:
-        self.type, self.data = storage_type(column.type), column._data
-        if kind_of(self.type) is Kind.DICTIONARY:
-            self.type, self.data = storage_type(self.type.value_type), dictionary_values(call, self.data)
-        if kind_of(self.type) is Kind.BYTES:
-            self._kind = _KeyKind.STRING_KEYS
-        elif pa.types.is_integer(self.type) or is_ticks(self.type):
-            self._kind = _KeyKind.UNSIGNED_KEYS if pa.types.is_unsigned_integer(self.type) else _KeyKind.SIGNED_KEYS
-        else:
-            raise TypeError(f"keys are integers, dates, times or strings, not {column.type}")
-
-    def to_struct(self, call: Call) -> tuple[bytes, Segments | None]:
-        """The kernels' `Keys`, and the segments of any strings, which must be kept until the launch."""
-        flat = self.data.acquire(call)
-        segments = byte_segments(call, flat.heaps[0]) if flat.heaps else None
-        ((values, validity),) = flat.addresses
-        struct = _build_keys(
-            values=values,
-            validity=validity,
-            rows=flat.length,
-            segments=segments.struct if segments else b"",
-            kind=self._kind,
-            width=flat.layout.row_bytes,
-        )
-        return struct, segments
-
-    def match_type(self, call: Call, indexed: pa.DataType) -> None:
-        """Makes these keys comparable with those of an index, or refuses them."""
-        if are_comparable_times(indexed, self.type):
-            if tick_nanoseconds(indexed) != tick_nanoseconds(self.type):
-                self.data = rescaled(call, self.to_struct(call)[0], self.data.length, self.type, indexed)
-        elif not all(map(pa.types.is_integer, (indexed, self.type))) and not merge_types(indexed, self.type):
-            raise TypeError(f"the index holds {indexed}, but these keys are {self.type}")
 
 
 class KeyIndex:
     """Finds the rows of keys. Build it once and use it many times, from any thread. Nothing waits.
 
-    `keys` is one column of integers, dates, times, strings, or a dictionary of those. They are
-    copied, so later changes to them do not show. Of equal keys, `keep` names the row to give:
-    "first" or "last". A null key is never found.
+    `keys` is a column of any flat type or a dictionary of one, or a table of several such columns. They are
+    copied, so later changes to them do not show. Of equal keys, `keep` names the row to give: "first" or
+    "last". NaN equals NaN, and -0.0 equals 0.0. A key with a null in any column is never found.
+
+    A pickle holds the keys, and loading it builds the index again on the current device.
 
     >>> index = colops.KeyIndex(["ash", "elm", "ash"], keep="last")
     >>> index.find(["ash", "fir"]).to_arrow().to_pylist()
@@ -80,64 +39,75 @@ class KeyIndex:
     """
 
     def __init__(self, keys: Any, *, keep: Literal["first", "last"] = "first") -> None:
-        if keep not in ("first", "last"):
-            raise ValueError(f'keep is "first" or "last", not {keep!r}')
+        first, self._keep = keeps_first(keep), keep
         with Call("KeyIndex") as call:
-            self._keys = _Keys(call, make_column(call, keys))
-            self._keys.data = concat_rows(call, [self._keys.data])
-            self._holds_integers = pa.types.is_integer(self._keys.type)
-            rows = self._keys.data.length
-            width, bits = 4 if rows < 2**32 else 8, (2 * rows - 1).bit_length()
-            self._slots = call.memory.allocate(width << bits, fill=0)
-            self._hashing = {
-                "seed": secrets.randbits(64),
-                "slot_width": width,
-                "hash_bits": bits,
-                "keeps_first": keep == "first",
-            }
-            indexed, _segments = self._keys.to_struct(call)
-            _launch_index_keys(
-                call, warps_for(rows), indexed=indexed, slots=call.memory.use(self._slots), **self._hashing
-            )
+            key_types, data = _read_columns(call, keys)
+            self._keys = KeyColumns(key_types, concat_rows(call, [data]))
+            self._holds_integers = len(key_types) == 1 and types.is_integer(key_types[0])
+            self._table = HashTable(call, row_key(call, self._keys), keeps_first=first)
 
     def __repr__(self) -> str:
-        return f"<colops.KeyIndex of {self._keys.data.length:,} {self._keys.type} on {self._keys.data.device.name}>"
+        key_types, data = self._keys
+        return f"<colops.KeyIndex of {data.length:,} {', '.join(map(str, key_types))} on {data.device.name}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        key_types, data = self._keys
+        schema = pa.schema([(str(number), type) for number, type in enumerate(key_types)])
+        return partial(KeyIndex, keep=self._keep), (Table(schema, data),)
 
     def find(self, keys: Any) -> Column:
         """Each key's row, as an int64 `Column` that is null where there is none. Does not wait.
 
-        Integers of any type compare by value, and so do times of any unit and zone. Keys of another kind
-        are a `TypeError`, as is a naive column among zoned keys. A naive Python time is taken as UTC,
-        with a warning. Pass the result to `gather` for a lookup; its `is_valid()` is `isin`.
+        Keys of several columns are a table, whose columns match the index's by position, or a list of tuples.
+        Integers of any width compare by value. So do floats, decimals of one scale, and times of any unit and
+        zone. Keys of another kind are a `TypeError`, as is a naive column among zoned keys. A naive Python time
+        is taken as UTC, with a warning. Pass the result to `gather` for a lookup; its `is_valid()` is `isin`.
 
         >>> colops.KeyIndex([10, 20]).find([20, 5]).is_valid().tolist()
         [True, False]
+        >>> colops.KeyIndex(colops.table({"land": ["se", "no"], "id": [7, 7]})).find([("no", 7)]).to_numpy()
+        array([1])
         """
         with Call("find") as call:
-            given, rows, _owner = self._read_sought(call, keys)
-            indexed, _segments = self._keys.to_struct(call)
-            place = placement(_FOUND_LAYOUT, rows)
-            blocks = [call.memory.allocate(place.block_sizes[0])]
-            ((found, validity),) = place.addresses([call.memory.use(blocks[0])])
-            _launch_find_keys(
-                call,
-                warps_for(rows, _FINDS_PER_WARP),
-                indexed=indexed,
-                sought=given,
-                slots=call.memory.use(self._slots),
-                found=found,
-                validity=validity,
-                **self._hashing,
-            )
-            return Column(_FOUND_TYPE, TableData.from_blocks(call, rows, place, blocks, None))
+            sought = self._read_sought(call, keys)
+            return Column(_FOUND_TYPE, self._table.find(call, row_key(call, self._keys), sought))
 
-    def _read_sought(self, call: Call, keys: Any) -> tuple[bytes, int, Any]:
-        """The kernels' `Keys`, their number, and what must be kept until the launch."""
+    def _read_sought(self, call: Call, keys: Any) -> RowKey:
         if self._holds_integers and (integers := read_integer_array(call, keys)) and not call.device.is_borrowed(keys):
-            address, _, rows, kind, width, owner = integers
-            return _build_keys(values=address, rows=rows, kind=_INTEGER_KEYS[kind], width=width), rows, owner
-        type, is_python = self._keys.type, isinstance(keys, (list, tuple))
-        sought = _Keys(call, keys_from_python(call, keys, type) if is_python else make_column(call, keys))
-        sought.match_type(call, type)
-        struct, segments = sought.to_struct(call)
-        return struct, sought.data.length, (sought, segments)
+            return integer_key(integers)
+        indexed = self._keys.types
+        if isinstance(keys, (list, tuple)):
+            keys = keys_from_python(call, keys, indexed)
+        return row_key(call, _match_types(call, _read_columns(call, keys), indexed))
+
+
+def _read_columns(call: Call, keys: Any) -> KeyColumns:
+    return read_keys(call, make_table(call, keys) if isinstance(keys, (dict, pa.Table, pa.RecordBatch)) else keys)
+
+
+def _match_types(call: Call, sought: KeyColumns, indexed: Sequence[pa.DataType]) -> KeyColumns:
+    """Makes the sought keys comparable with those of an index, or refuses them."""
+    if sought.types == indexed:
+        return sought
+    if len(sought.types) != len(indexed):
+        raise ValueError(f"the index has {len(indexed)} key columns, but these keys have {len(sought.types)}")
+    key_types, views, rows = list(sought.types), list(sought.data.acquire_columns(call)), sought.data.length
+    for number, (held, given) in enumerate(zip(indexed, sought.types, strict=True)):
+        if not _are_comparable(held, given):
+            place = f" in key column {number}" if len(indexed) > 1 else ""
+            raise TypeError(f"the index holds {held}{place}, but these keys are {given}")
+        if is_ticks(held) and is_ticks(given) and tick_nanoseconds(held) != tick_nanoseconds(given):
+            key_types[number], views[number] = pa.int64(), rescaled(call, views[number], rows, given, held)
+    return KeyColumns(key_types, TableData(call.device, rows, call.producers, views))
+
+
+def _are_comparable(held: pa.DataType, given: pa.DataType) -> bool:
+    if types.is_decimal(held) and types.is_decimal(given):
+        return bool(held.scale == given.scale)
+    return (
+        any(is_kind(held) and is_kind(given) for is_kind in (types.is_integer, types.is_floating))
+        or are_comparable_times(held, given)
+        or types.is_null(held)
+        or types.is_null(given)
+        or merge_types(held, given) is not None
+    )

@@ -1,8 +1,10 @@
 """Converts the Python values that are sought in an index."""
 
 import datetime
+import uuid
 import warnings
 from collections.abc import Sequence
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -10,28 +12,65 @@ import pyarrow as pa
 
 from ..frame.column import Column
 from ..frame.interop.numbers import raw_number_type
+from ..frame.interop.python_values import from_python
+from ..frame.table import Table
 from ..frame.to_column import make_column
-from ..layout.types import Kind, kind_of, tick_nanoseconds
+from ..frame.to_table import make_table
+from ..kernels.keys.times import are_comparable_times
+from ..layout.types import is_ticks, tick_nanoseconds
 from ..runtime.call import Call
-from .times import are_comparable_times
 
 _TIMES = (np.datetime64, np.timedelta64, datetime.date, datetime.time, datetime.timedelta)
 
 
-def keys_from_python(call: Call, keys: Sequence[Any], indexed: pa.DataType) -> Column:
+def keys_from_python(call: Call, keys: Sequence[Any], indexed: Sequence[pa.DataType]) -> Column | Table:
+    """A key of several columns is a tuple. One of a single column may be."""
+    if len(indexed) == 1 and not (keys and type(keys[0]) is tuple):
+        return _column_of_keys(call, keys, indexed[0])
+    rows = [(None,) * len(indexed) if key is None else key for key in keys]
+    for row in rows:
+        if not isinstance(row, (tuple, list)) or len(row) != len(indexed):
+            raise TypeError(f"the index has {len(indexed)} key columns, so a key is a tuple of as many, not {row!r}")
+    columns = {}
+    for number, column_type in enumerate(indexed):
+        columns[str(number)] = _column_of_keys(call, [row[number] for row in rows], column_type)
+    return make_table(call, columns)
+
+
+def _column_of_keys(call: Call, keys: Sequence[Any], indexed: pa.DataType) -> Column:
     """A key of the right kind that the index's type cannot hold equals none of its keys, and so becomes a null."""
+    if pa.types.is_null(indexed):
+        return make_column(call, pa.nulls(len(keys)))
     if pa.types.is_timestamp(indexed):
         _warn_of_mixed_zones(keys, indexed)
     type = pa.int64() if pa.types.is_integer(indexed) and indexed != pa.uint64() else indexed
     try:
         return make_column(call, keys, type)
     except TypeError:
-        if kind_of(type) is not Kind.FIXED:
-            raise
+        if pa.types.is_integer(type) or is_ticks(type):
+            return make_column(call, _fitting_integers(keys, type), type)
+        if pa.types.is_fixed_size_binary(type) or pa.types.is_decimal(type) or pa.types.is_floating(type):
+            return make_column(call, [_value_if_it_fits(key, type) for key in keys], type)
+        raise
+
+
+def _value_if_it_fits(key: Any, type: pa.DataType) -> Any:
+    """A key of the wrong kind is left as it is, to be refused."""
+    if pa.types.is_fixed_size_binary(type):
+        key = key.bytes if isinstance(key, uuid.UUID) else key
+        return None if isinstance(key, bytes) and len(key) != type.byte_width else key
+    if not isinstance(key, (int, np.integer, Decimal) if pa.types.is_decimal(type) else (int, float, np.number)):
+        return key
+    try:
+        return from_python([key], type)[0].as_py()
+    except (pa.ArrowException, TypeError, OverflowError):
+        return None
+
+
+def _fitting_integers(keys: Sequence[Any], type: pa.DataType) -> list[Any]:
     bounds = np.iinfo(raw_number_type(type).to_pandas_dtype())
     numbers = (_ticks_of(key, type) if isinstance(key, _TIMES) else key for key in keys)
-    fitting = [None if isinstance(n, (int, np.integer)) and not bounds.min <= n <= bounds.max else n for n in numbers]
-    return make_column(call, fitting, type)
+    return [None if isinstance(n, (int, np.integer)) and not bounds.min <= n <= bounds.max else n for n in numbers]
 
 
 def _ticks_of(time: Any, type: pa.DataType) -> int | None:
@@ -61,5 +100,5 @@ def _warn_of_mixed_zones(keys: Sequence[Any], indexed: pa.DataType) -> None:
             continue
         if (getattr(key, "tzinfo", None) is None) != is_naive:
             naive = "its naive keys are" if is_naive else f"the naive time {key} is"
-            warnings.warn(f"the index holds {indexed}, and {naive} taken to be in UTC", UserWarning, stacklevel=5)
+            warnings.warn(f"the index holds {indexed}, and {naive} taken to be in UTC", UserWarning, stacklevel=6)
             return

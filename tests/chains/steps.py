@@ -15,6 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from helpers import pyarrow_reads, random_array, rows_of, to_parquet
+from key_model import KEY_TYPES, SORTED_TYPES, found_rows, kept_rows, partition_rows, sorted_order
 
 import colops
 
@@ -255,19 +256,65 @@ def bare_arrays(chain):
 # Keys
 
 
-def _is_key(type):
-    type = type.value_type if pa.types.is_dictionary(type) else type
-    return pa.types.is_integer(type) or pa.types.is_date(type) or str(type).endswith(("string", "binary", "y_view"))
+def _key_names(source, types):
+    return [name for name, part in source.cells.items() if part.type in types]
+
+
+def _arrow_keys(twin, names):
+    """Call this after the operation, which should meet blocks that are still spilled."""
+    return [twin.column(name).real.to_arrow() for name in names]
+
+
+def _keyed_table(chain, types):
+    """A live table, and the names of some key columns, of which it is given one if it has none."""
+    source = chain.pick().as_table()
+    if not _key_names(source, types):
+        added = chain.column_like(chain.random.choice(types), source.length)
+        source = table_of({name: source.column(name) for name in source.cells} | {"key": added}, source.length)
+    names = chain.some(_key_names(source, types))
+    chain.note(by=names)
+    return source, names
 
 
 @step("KeyIndex", "KeyIndex.find", weight=2)
 def find_keys(chain):
-    keys, keep = chain.pick_column(_is_key, pa.string()), chain.random.choice(["first", "last"])
-    index, numbered = colops.KeyIndex(keys.real, keep=keep), list(enumerate(keys.values()))
-    rows = {key: row for row, key in (numbered if keep == "last" else numbered[::-1]) if key is not None}
+    (source, names), keep = _keyed_table(chain, KEY_TYPES), chain.random.choice(["first", "last"])
+    keys = source.select(names) if chain.flip() else source.column(names[0])
+    index = colops.KeyIndex(keys.real, keep=keep)
+    indexed = _arrow_keys(keys, keys.cells)
     _write(keys, *_scatter(chain, keys, inplace=True)[1:])  # the index must not see this
-    sought = chain.column_like(keys.cells[""].type, chain.size())
-    column_of(index.find(sought.real), pa.int64(), [rows.get(key) for key in sought.values()]).check()
+    sought = keys if chain.flip() else chain.like(keys, chain.size())
+    found = (pickle.loads(pickle.dumps(index)) if chain.flip(0.2) else index).find(sought.real)
+    column_of(found, pa.int64(), found_rows(indexed, _arrow_keys(sought, sought.cells), keep)).check()
+
+
+@step("sort", "argsort", weight=2)
+def sort_rows(chain):
+    source, names = _keyed_table(chain, SORTED_TYPES)
+    options = {
+        "descending": [chain.flip() for _ in names],
+        "nulls": [chain.random.choice(["first", "last"]) for _ in names],
+    }
+    chain.note(**options)
+    real, order = colops.sort(source.real, names, **options), colops.argsort(source.real, names, **options)
+    rows = sorted_order(_arrow_keys(source, names), **options)
+    assert order.tolist() == rows
+    yield source.copied(real, rows)
+
+
+@step("unique")
+def unique_rows(chain):
+    (source, names), keep = _keyed_table(chain, KEY_TYPES), chain.random.choice(["first", "last"])
+    real = colops.unique(source.real, names, keep=keep)
+    yield source.copied(real, sorted(kept_rows(_arrow_keys(source, names), keep).values()))
+
+
+@step("partition")
+def partition_table(chain):
+    (source, names), count = _keyed_table(chain, KEY_TYPES), chain.random.randint(1, 3)
+    parts = colops.partition(source.real, names, count)
+    for part, rows in zip(parts, partition_rows(_arrow_keys(source, names), count), strict=True):
+        yield source.copied(part, rows)
 
 
 # Round trips

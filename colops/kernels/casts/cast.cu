@@ -1,6 +1,7 @@
 // Converts numbers exactly: integers, floats, decimals and ticks of time. A warp owns CASTS_PER_WARP rows.
 // A value that would change is reported, unless its row is null, and becomes zero.
 #include "../../native/status.cuh"
+#include "../primitives/floats.cuh"
 
 ABI constexpr int CASTS_PER_WARP = 512;
 
@@ -136,21 +137,7 @@ KERNEL(cast_decimals, CastArgs) {
   });
 }
 
-template <class To, class From> INLINE To same_bits(From value) {
-  To result;
-  memcpy(&result, &value, sizeof(To));
-  return result;
-}
-
-constexpr double TWO_TO_THE_24 = 16777216.0, TWO_TO_THE_64 = 18446744073709551616.0;
-
-// A half has a sign, 5 bits of exponent with a bias of 15, and 10 of fraction. A double's are 11, 1023 and 52.
-INLINE double half_to_double(u64 half) {
-  u64 exponent = half >> 10 & 31, fraction = half & 1023;
-  u64 bits = exponent ? (exponent == 31 ? 2047 : exponent + 1008) << 52 | fraction << 42
-                      : same_bits<u64>(double(fraction) / TWO_TO_THE_24);
-  return same_bits<double>(half >> 15 << 63 | bits);
-}
+constexpr double TWO_TO_THE_64 = 18446744073709551616.0;
 
 // The half that equals `value`, if there is one. A NaN gives a NaN.
 INLINE u16 double_to_half(double value) {

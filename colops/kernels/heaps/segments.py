@@ -22,6 +22,7 @@ from ..moves.gather import merge_table_heaps
 
 _SEGMENT = abi.dtype("Segment")
 _build_segments, _build_group = abi.builder("Segments"), abi.builder("SegmentTable")
+_unpack_segments, _TABLE_BYTES = abi.packer("Segments").unpack, abi.packer("SegmentTable").size
 
 
 class ItemShape(NamedTuple):
@@ -102,6 +103,11 @@ class Segments(NamedTuple):
 
     struct: bytes  # the kernels' `Segments`
     owner: Any = None
+
+    def used_bytes(self) -> bytes:
+        """The start of the struct, without the tables that it does not have."""
+        _, table_count, tables = _unpack_segments(self.struct)
+        return self.struct[: len(self.struct) - len(tables) + table_count * _TABLE_BYTES]
 
 
 def shifted_segments(first: int, target: int) -> Segments:

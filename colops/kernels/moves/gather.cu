@@ -15,6 +15,7 @@ ABI struct GatherArgs {
   const u32* is_random;   // if given and true, gather_row_major.cu moves some of the columns instead
   u64 row_major_columns;  // a bit for each of those
   u8* interleaved;        // if given, validity is read from here (see `interleave_validity`)
+  const u32* tile_order;  // if given, the order in which to take the tiles
   Source source[COLUMNS_PER_LAUNCH];
   Source fallback[COLUMNS_PER_LAUNCH];
   Output target[COLUMNS_PER_LAUNCH];
@@ -117,7 +118,7 @@ KERNEL(gather, GatherArgs) {
   if (skipped && count_ones(skipped) + count_ones(skipped >> 32) == args.columns) return;
   i64 count = args.indices.count * args.repeat, tiles = divide_up(count, i64(TILE));
   int group = warp < tiles ? 0 : warp / tiles;
-  i64 first = (warp - group * tiles) * TILE;
+  i64 tile = warp - group * tiles, first = (args.tile_order ? i64(load(args.tile_order + tile)) : tile) * TILE;
   int n = lesser(count - first, i64(TILE));
   Tile<i64> rows;
   read_rows(args.report, args.indices, first, n, args.repeat, rows);

@@ -30,11 +30,13 @@ def gather_rows(
     null_rows: bool = False,
     in_order: bool = False,
     fallback: TableData | None = None,
+    tile_order: Buffer | None = None,
 ) -> TableData:
     """Row k of the result is row `indices[k]` of `source`.
 
     Where an index names no row, it is row k of `fallback`, or else a null. `null_rows` gives every column a validity
-    for such nulls. `in_order` says that the indices are known to rise, or nearly.
+    for such nulls. `in_order` says that the indices are known to rise, or nearly. `tile_order` has the 32-bit
+    numbers of the result's tiles, in an order in which neighbours read the same stretch of the source.
     """
     flat, count, memory = source.acquire(call), indices.length, call.memory
     layout, heaps, flat_fallback = flat.layout, flat.heaps, None
@@ -48,7 +50,7 @@ def gather_rows(
     checked = indices.to_struct(source.length, policy)
     if not (small := _small_gather(layout, count, call.device, call.device.cache_bytes)):
         place = placement(layout, count)
-        blocks = _gather_in_steps(call, flat, flat_fallback, place, checked, count, in_order)
+        blocks = _gather_in_steps(call, flat, flat_fallback, place, checked, count, in_order, tile_order)
     else:
         place, size, warps, columns, columns_per_warp, outputs = small
         blocks = [block := memory.allocate(size)]
@@ -88,6 +90,7 @@ def _gather_in_steps(
     checked: bytes,
     count: int,
     in_order: bool,
+    tile_order: Buffer | None,
 ) -> list[Buffer]:
     """Serves any size and layout, and chooses the kernels that suit the cache. Returns the result's blocks."""
     layout, memory, cache_bytes = place.layout, call.memory, call.device.cache_bytes
@@ -96,11 +99,11 @@ def _gather_in_steps(
         base, outputs = memory.use(blocks[0]), place.relative_outputs
     else:
         base, outputs = 0, layout.join_by_launch(place.outputs([memory.use(block) for block in blocks]))
-    misses_cache = flat.length * layout.row_bytes > cache_bytes and not in_order
+    misses_cache = flat.length * layout.row_bytes > cache_bytes and not in_order and not tile_order
     row_major = RowMajorGather.if_it_may_pay(call, layout, flat.length, count, checked) if misses_cache else None
     # Columns that fit the cache are read one at a time, so that each stays there. Otherwise a warp moves all of
-    # them, and the indices are read once.
-    together = row_major or count * 8 > cache_bytes or call.device is CPU
+    # them, and the indices are read once. With `tile_order`, the stretch that is being read is what must fit.
+    together = row_major or (count * 8 > cache_bytes and not tile_order) or call.device is CPU
     may_interleave = misses_cache and not row_major and flat.length <= 2 * count and count * 8 <= cache_bytes
     for number, (repeat, members) in enumerate(layout.launches):
         columns, interleaved = len(members), None
@@ -118,6 +121,7 @@ def _gather_in_steps(
             is_random=memory.use(row_major.is_random) if row_major else 0,
             row_major_columns=row_major.plan.columns_by_launch[number] if row_major else 0,
             interleaved=memory.use(interleaved) if interleaved else 0,
+            tile_order=memory.use(tile_order) if repeat == 1 else 0,
             source=flat.sources[number],
             fallback=flat_fallback.sources[number] if flat_fallback else b"",
             target=outputs[number],

@@ -1,0 +1,1 @@
+"""Kernels that read the keys of rows: to hash, sort and partition them."""

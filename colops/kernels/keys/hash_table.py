@@ -1,0 +1,65 @@
+"""Builds and searches a hash table of keys (see hash_table.cu)."""
+
+import secrets
+
+from ...layout.storage import ColumnView, Storage
+from ...layout.table_data import TableData
+from ...layout.table_layout import FlatColumn, placement, table_layout
+from ...native import abi
+from ...runtime.call import Call
+from ...runtime.launch import launcher
+from ...runtime.memory.allocation import Buffer
+from ..primitives.indices import Indices, warps_for
+from ..primitives.masks import true_positions
+from .row_key import RowKey
+
+_launch_index_keys, _launch_find_keys = launcher("index_keys"), launcher("find_keys")
+_FINDS_PER_WARP, _build_shape = abi.constant("FINDS_PER_WARP"), abi.builder("HashShape")
+_FOUND_LAYOUT = table_layout((FlatColumn(8, nullable=True, repeat=1, children=0, child_repeat=1, is_top_level=True),))
+
+
+class HashTable:
+    """It holds only rows, so each use must be given the keys that it was built from."""
+
+    def __init__(self, call: Call, key: RowKey, *, keeps_first: bool, is_kept: Buffer | None = None) -> None:
+        width, bits = 4 if key.rows < 2**32 else 8, (2 * key.rows - 1).bit_length()
+        self._slots = call.memory.allocate(width << bits, fill=0)
+        self._shape = _build_shape(
+            seed=secrets.randbits(64),
+            slot_width=width,
+            hash_bits=bits,
+            rank_bits=key.rows.bit_length(),
+            keeps_first=keeps_first,
+        )
+        _launch_index_keys(
+            call,
+            warps_for(key.rows),
+            indexed=key.struct,
+            shape=self._shape,
+            slots=call.memory.use(self._slots),
+            is_kept=call.memory.use(is_kept),
+        )
+
+    def find(self, call: Call, indexed: RowKey, sought: RowKey) -> TableData:
+        """A column of int64: each sought key's row, or null."""
+        place = placement(_FOUND_LAYOUT, sought.rows)
+        blocks = [call.memory.allocate(place.block_sizes[0])]
+        ((found, validity),) = place.addresses([call.memory.use(blocks[0])])
+        _launch_find_keys(
+            call,
+            warps_for(sought.rows, _FINDS_PER_WARP),
+            indexed=indexed.struct,
+            sought=sought.struct,
+            shape=self._shape,
+            slots=call.memory.use(self._slots),
+            found=found,
+            validity=validity,
+        )
+        return TableData.from_blocks(call, sought.rows, place, blocks, None)
+
+
+def distinct_rows(call: Call, key: RowKey, *, keeps_first: bool) -> Indices:
+    """The first or the last row of each key, in order. Nulls equal each other. Waits."""
+    is_kept = call.memory.allocate(key.rows, fill=1)
+    HashTable(call, key, keeps_first=keeps_first, is_kept=is_kept)
+    return true_positions(call, ColumnView(Storage(key.rows, 1, is_kept)), key.rows)

@@ -1,0 +1,115 @@
+"""Describes key columns to the kernels (see row_key.cuh)."""
+
+from collections.abc import Sequence
+from itertools import repeat
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import types
+
+from ...layout.table_data import TableData
+from ...layout.types import Kind, is_ticks, kind_of, tick_nanoseconds
+from ...native import abi
+from ...runtime.call import Call
+from ...runtime.transfers import upload
+from ..heaps.segments import byte_segments
+from ..primitives.indices import SIGNED, Indices
+
+_KeyKind = abi.enum("KeyKind")
+_SIGNED_KEY, _UNSIGNED_KEY, _STRING_KEY = map(int, (_KeyKind.SIGNED_KEY, _KeyKind.UNSIGNED_KEY, _KeyKind.STRING_KEY))
+_build_key, _build_part = abi.builder("RowKey"), abi.builder("KeyPart")
+_PART_BYTES, _DESCRIPTION_BYTES = abi.packer("KeyPart").size, 8 * abi.constant("KEY_DESCRIPTION_WORDS")
+_HASH_PRIME = 2 ** abi.constant("PRIME_BITS") - 1
+_STRING_BITS = 8 * abi.constant("LONGEST_VALUE")
+
+_kinds_by_id: dict[int, int] = {}
+
+
+class KeyColumns(NamedTuple):
+    """Columns of flat types, with no dictionary or extension type among them."""
+
+    types: Sequence[pa.DataType]
+    data: TableData
+
+
+class RowKey(NamedTuple):
+    """Keep this until the kernels that take its struct are launched."""
+
+    struct: bytes  # the kernels' `RowKey`
+    rows: int
+    parts: int
+    bits: int  # the most in which two keys can differ
+    owners: Any
+
+
+def row_key(
+    call: Call,
+    keys: KeyColumns,
+    *,
+    descending: Sequence[bool] = (),
+    nulls_first: Sequence[bool] = (),
+    with_units: bool = False,
+) -> RowKey:
+    """The two orders have a flag for each column, or none. `with_units` is for the hash of partition.cu."""
+    flat, count = keys.data.acquire(call), len(keys.types)
+    parts, tables, bits = [], b"", 0
+    owners: list[Any] = [keys]
+    orders = descending or repeat(False), nulls_first or repeat(False)
+    columns = zip(keys.types, flat.layout.columns, flat.addresses, *orders, strict=False)
+    for number, (type, column, (values, validity), is_descending, has_nulls_first) in enumerate(columns):
+        kind, segments_at = _key_kind(type), 0
+        if kind == _STRING_KEY and flat.heaps:
+            owners.append(segments := byte_segments(call, flat.heaps[number]))
+            segments_at = count * _PART_BYTES + len(tables)
+            tables += segments.used_bytes()
+        bits += _STRING_BITS if kind == _STRING_KEY else 8 * column.width + column.nullable
+        part = _build_part(
+            values=values,
+            validity=validity,
+            unit=_unit_of(type) if with_units else 1,
+            width=column.width,
+            segments_at=segments_at,
+            kind=kind,
+            is_descending=is_descending,
+            nulls_first=has_nulls_first,
+        )
+        parts.append(part)
+    description = b"".join(parts) + tables
+    if len(description) <= _DESCRIPTION_BYTES:
+        struct = _build_key(rows=flat.length, parts=count, description=description)
+    else:
+        owners.append(uploaded := upload(call, np.frombuffer(description, np.uint8)))
+        struct = _build_key(rows=flat.length, parts=count, uploaded=call.memory.use(uploaded))
+    return RowKey(struct, flat.length, count, bits, owners)
+
+
+def integer_key(integers: Indices) -> RowKey:
+    """The key of one array, which needs none of a table's bookkeeping."""
+    address, _, rows, kind, width, owner = integers
+    part = _build_part(values=address, width=width, kind=_SIGNED_KEY if kind == SIGNED else _UNSIGNED_KEY)
+    return RowKey(_build_key(rows=rows, parts=1, description=part), rows, 1, 8 * width, owner)
+
+
+def _key_kind(type: pa.DataType) -> int:
+    if (kind := _kinds_by_id.get(type.id)) is None:
+        kind = _kinds_by_id[type.id] = int(_classify(type))
+    return kind
+
+
+def _classify(type: pa.DataType) -> Any:
+    by_layout = {Kind.NULL: _KeyKind.NULL_KEY, Kind.BOOL: _KeyKind.BOOL_KEY, Kind.BYTES: _KeyKind.STRING_KEY}
+    if kind_of(type) in by_layout:
+        return by_layout[kind_of(type)]
+    if types.is_fixed_size_binary(type) or types.is_interval(type):
+        return _KeyKind.FIXED_BYTES_KEY
+    if types.is_floating(type):
+        return _KeyKind.FLOAT_KEY
+    return _KeyKind.UNSIGNED_KEY if types.is_unsigned_integer(type) else _KeyKind.SIGNED_KEY
+
+
+def _unit_of(type: pa.DataType) -> int:
+    """What a stored 1 is worth, modulo the hash's prime. Times count in nanoseconds."""
+    if types.is_decimal(type):
+        return int(pow(10, -type.scale, _HASH_PRIME))
+    return tick_nanoseconds(type) if is_ticks(type) else 1

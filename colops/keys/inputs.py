@@ -1,0 +1,101 @@
+"""The arguments that the functions of keys share."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from ..copying.gather import gather_array
+from ..copying.inputs import bare_array
+from ..frame.column import Column
+from ..frame.frame import Frame
+from ..frame.table import Table
+from ..frame.to_column import make_column
+from ..kernels.heaps.heap import dense_codes, dictionary_values, look_up_codes
+from ..kernels.keys.hash_table import HashTable
+from ..kernels.keys.row_key import KeyColumns, row_key
+from ..kernels.moves.gather import gather_rows
+from ..kernels.primitives.indices import Indices
+from ..layout.table_data import TableData
+from ..layout.types import Kind, kind_of, storage_type
+from ..runtime.call import Call
+
+Names = str | Iterable[str] | None
+
+_NESTED = (Kind.LIST, Kind.FIXED_LIST, Kind.STRUCT)
+
+
+def keeps_first(keep: str) -> bool:
+    if keep not in ("first", "last"):
+        raise ValueError(f'keep is "first" or "last", not {keep!r}')
+    return keep == "first"
+
+
+def frame_or_array(source: Any) -> Any:
+    return source if isinstance(source, Frame) else bare_array(source, "source")
+
+
+def take_rows(call: Call, source: Any, rows: Indices, *, in_order: bool = False) -> Any:
+    """Gathers from what `frame_or_array` gave."""
+    if isinstance(source, Frame):
+        return source._with_rows(gather_rows(call, source._data, rows, in_order=in_order))
+    return gather_array(call, source, rows, 0)
+
+
+def read_keys(call: Call, source: Any, by: Names = None, *, for_order: bool = False) -> KeyColumns:
+    """The columns `by` of a table, or all of them; or anything that makes one column."""
+    if not isinstance(source, Table):
+        if by is not None:
+            raise TypeError(f"`by` names columns of a Table, but the source is a {type(source).__name__}")
+        column = source if isinstance(source, Column) else make_column(call, source)
+        return _plain_keys(call, [pa.field("", column.type)], column._data, for_order)
+    schema = source._schema
+    if by is None:
+        numbers: Sequence[int] = range(len(schema))
+    else:
+        numbers = [source._number_of(name) for name in _names_in(by)]
+    if not numbers:
+        raise ValueError("a key needs at least one column")
+    return _plain_keys(call, [schema.field(number) for number in numbers], source._data.select(numbers), for_order)
+
+
+def _names_in(by: Any) -> list[str]:
+    names = list(by) if isinstance(by, Iterable) and not isinstance(by, str) else [by]
+    for name in names:
+        if not isinstance(name, str):
+            raise TypeError(f"`by` is a column's name or a list of names, and {name!r} is no name")
+    return names
+
+
+def _plain_keys(call: Call, fields: list[pa.Field], data: TableData, for_order: bool) -> KeyColumns:
+    types = [_check_key(field, for_order) for field in fields]
+    if not any(map(pa.types.is_dictionary, types)):
+        return KeyColumns(types, data)
+    parts = [_without_dictionary(call, type, data.select([n]), for_order) for n, type in enumerate(types)]
+    views = [view for part in parts for view in part.data.acquire_columns(call)]
+    return KeyColumns([part.types[0] for part in parts], TableData(call.device, data.length, call.producers, views))
+
+
+def _check_key(field: pa.Field, for_order: bool) -> pa.DataType:
+    """Returns the field's storage type, if it can be a key."""
+    type = values = storage_type(field.type)
+    while (kind := kind_of(values)) is Kind.DICTIONARY:
+        values = storage_type(values.value_type)
+    if kind in _NESTED or (for_order and pa.types.is_interval(values)):
+        name = f"column {field.name!r}" if field.name else "a column"
+        hint = "; its fields can" if kind is Kind.STRUCT else ""
+        raise TypeError(f"{name} of {field.type} cannot be {'sorted' if for_order else 'a key'}{hint}")
+    return type
+
+
+def _without_dictionary(call: Call, type: pa.DataType, column: TableData, for_order: bool) -> KeyColumns:
+    if not pa.types.is_dictionary(type):
+        return KeyColumns([type], column)
+    value_type = storage_type(type.value_type)
+    if not (for_order and type.ordered):
+        return _without_dictionary(call, value_type, dictionary_values(call, column), for_order)
+    # Joined dictionaries may repeat an entry, so each row takes the number of the first entry that equals its own.
+    codes, entries = dense_codes(call, column.acquire_columns(call)[0], column.length)
+    key = row_key(call, _without_dictionary(call, value_type, entries, False))
+    first_equals = HashTable(call, key, keeps_first=True).find(call, key, key)
+    return KeyColumns([pa.int64()], look_up_codes(call, codes, first_equals))

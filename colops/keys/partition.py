@@ -1,0 +1,44 @@
+"""`partition`."""
+
+import itertools
+import operator
+
+from ..frame.table import Table
+from ..kernels.keys.partition import group_by_partition
+from ..kernels.keys.row_key import row_key
+from ..runtime.call import Call
+from .inputs import Names, read_keys
+
+_MOST_PARTITIONS = 2**32  # a partition's number is a digest of 32 bits
+
+
+def partition(table: Table, by: Names, count: int) -> list[Table]:
+    """`count` tables, such that rows with equal keys are in the same one, in their order. Waits, for their sizes.
+
+    `by` is a column's name, or several. A row's table follows from the values of its key alone. It is the same
+    on every device and in every release, and for every width, unit and layout that holds those values.
+    The tables are slices of one copy; `compact` gives any of them memory of its own.
+
+    >>> parts = colops.partition(colops.table({"id": [1, 2, 3, 1]}), "id", 2)
+    >>> [part["id"].to_numpy().tolist() for part in parts]
+    [[2], [1, 3, 1]]
+    """
+    grouped, starts = grouped_by_partition(table, by, count)
+    return [grouped._with_data(grouped._data.slice(start, stop)) for start, stop in itertools.pairwise(starts)]
+
+
+def grouped_by_partition(table: Table, by: Names, count: int) -> tuple[Table, list[int]]:
+    """The partitions end to end, and where each starts, followed by the number of rows."""
+    if not isinstance(table, Table):
+        raise TypeError(f"partition takes a Table, not a {type(table).__name__}")
+    count = partition_count(count)
+    with Call("partition") as call:
+        key = row_key(call, read_keys(call, table, by), with_units=True)
+        data, starts = group_by_partition(call, table._data, key, count)
+        return table._with_rows(data), starts
+
+
+def partition_count(count: int) -> int:
+    if not 1 <= (count := operator.index(count)) <= _MOST_PARTITIONS:
+        raise ValueError(f"the number of partitions is from 1 to 2**32, not {count}")
+    return count
