@@ -29,7 +29,7 @@ def _drifted(table: pa.Table, drift: dict[str, pa.DataType | None]) -> pa.Table:
 
 
 @cache
-def _folder(is_drifted: bool) -> Path:
+def lineitem_folder(is_drifted: bool) -> Path:
     folder = files.tpch("lineitem").with_name("drifted" if is_drifted else "undrifted")
     if not folder.exists():
         table, unfinished = files._lineitem(), folder.with_suffix(".partial")
@@ -47,7 +47,7 @@ def _folder(is_drifted: bool) -> Path:
 
 
 def read_drifted() -> Case:
-    folder = _folder(is_drifted=True)
+    folder = lineitem_folder(is_drifted=True)
 
     def matches(table: colops.Table) -> bool:
         """Only the columns that drift are compared, since the rest would take most of the time."""
@@ -55,7 +55,7 @@ def read_drifted() -> Case:
         return bool(table.select(names).to_arrow().equals(pq.read_table(folder, columns=names)))
 
     peers = {
-        "colops_one_schema": lambda: partial(colops.read_parquet, _folder(is_drifted=False)),
+        "colops_one_schema": lambda: partial(colops.read_parquet, lineitem_folder(is_drifted=False)),
         "pyarrow": lambda: partial(pq.read_table, folder),
     }
     return Case(partial(colops.read_parquet, folder), matches, peers)

@@ -8,6 +8,7 @@ import pickle
 from collections.abc import Callable
 from functools import lru_cache, partial
 from importlib.util import find_spec
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,7 +35,7 @@ class Growth(NamedTuple):
 CASES: dict[str, Growth] = {}
 
 
-def case(name: str, size: int, limit: int = LINEAR) -> Callable[[Callable[[int], Run]], None]:
+def case(name: str, size: int, limit: int = LINEAR) -> Callable[[Callable[[int], Run | None]], None]:
     return lambda prepare: CASES.update({name: Growth(prepare, size, limit)})
 
 
@@ -345,6 +346,37 @@ def _(rows: int) -> Run:
 def _(groups: int) -> Run:
     data = parquet_of(pa.table({"key": np.arange(1000 * groups)}), row_group_size=1000)
     return partial(colops.read_parquet, data, filters=[("key", "in", list(range(0, 1000 * groups, 10)))])
+
+
+def _parts_in_a_folder(files: int) -> tuple[TemporaryDirectory[str], pa.Table]:
+    """A table with a partition for each file. The folder is removed when the run that holds it is dropped."""
+    keys = np.arange(8 * files)
+    return TemporaryDirectory(), pa.table({"key": keys, "text": texts(len(keys)), "part": keys // 8})
+
+
+@case("read_delta: files", 10)
+def _(files: int) -> Run | None:
+    if not find_spec("deltalake"):
+        return None
+    from deltalake import write_deltalake
+
+    folder, data = _parts_in_a_folder(files)
+    write_deltalake(folder.name, data, partition_by="part")
+    return lambda: colops.read_delta(folder.name, filters=[("key", "!=", 3)])
+
+
+@case("read_iceberg: files", 10)
+def _(files: int) -> Run | None:
+    if not find_spec("pyiceberg"):
+        return None
+    from pyiceberg.catalog import load_in_memory
+
+    folder, data = _parts_in_a_folder(files)
+    (catalog := load_in_memory("growth", {"warehouse": folder.name})).create_namespace("growth")
+    table = catalog.create_table("growth.files", data.schema)
+    table.update_spec().add_identity("part").commit()
+    table.append(data)
+    return lambda: folder and colops.read_iceberg(table, filters=[("key", "!=", 3)])
 
 
 @case("decode_page: rows", ROWS)

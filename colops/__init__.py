@@ -20,6 +20,7 @@ from .keys.sort import argsort, sort
 from .keys.unique import unique
 from .parquet.decode_page import decode_page
 from .parquet.parquet_file import Pages, ParquetFile, decode_pages
+from .parquet.read_lakes import read_delta, read_iceberg
 from .parquet.read_parquet import read_parquet
 from .runtime.context import Context
 from .runtime.current import current_context, synchronize
@@ -55,6 +56,8 @@ __all__ = [
     "gather",
     "pack",
     "partition",
+    "read_delta",
+    "read_iceberg",
     "read_parquet",
     "scatter",
     "sort",

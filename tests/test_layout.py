@@ -32,7 +32,7 @@ LAYERS = [
     "copying",
     "keys",
     *("parquet/format", "parquet/encodings", "parquet/codecs", "parquet/read", "parquet/scan/fitting"),
-    *("parquet/scan", "parquet"),
+    *("parquet/scan", "lakes", "parquet"),
     *("dask_receiving", "__init__", "dask"),
 ]
 SOURCES = sorted(path for path in PACKAGE.rglob("*") if path.suffix in (".py", ".cu", ".cuh", ".h", ".cpp"))

@@ -40,6 +40,8 @@ def test_docstrings_exist_and_their_examples_run(name, member, context, tmp_path
     assert ">>>" in member.__doc__
     if name == "Table.to_cudf" and (context.device == "cpu" or not find_spec("cudf")):
         pytest.skip("needs cuDF and a GPU")
+    if library := {"read_delta": "deltalake", "read_iceberg": "pyiceberg"}.get(name):
+        pytest.importorskip(library)
     monkeypatch.chdir(tmp_path)
     pq.write_table(pa.table({"name": ["ash", "elm", "oak"], "height": [35, 12, 40]}), "trees.parquet", row_group_size=2)
     examples = doctest.DocTestParser().get_doctest(member.__doc__, {"colops": colops, "pa": pa}, name, None, 0)
@@ -49,7 +51,9 @@ def test_docstrings_exist_and_their_examples_run(name, member, context, tmp_path
 @pytest.mark.host
 @pytest.mark.large
 def test_importing_loads_neither_cupy_nor_cudf():
-    program = "import sys, colops; assert not {'cupy', 'cudf', 'pandas', 'dask'} & set(sys.modules)"
+    program = (
+        "import sys, colops; assert not {'cupy', 'cudf', 'pandas', 'dask', 'deltalake', 'pyiceberg'} & set(sys.modules)"
+    )
     subprocess.run([sys.executable, "-c", program], check=True)
 
 

@@ -8,10 +8,11 @@ from typing import Any, Literal
 
 import pyarrow as pa
 
-from ..parquet.opening import open_dataset
+from ..parquet.opening import is_lake_table, open_dataset
 from ..parquet.read.page_table import RowGroup
 from ..parquet.reader import Decompress, Reader
 from ..parquet.scan.dataset import Dataset, SchemaOptions
+from ..parquet.scan.deletes import count_rows
 from ..runtime.call import Call
 from .partitions import Partitions, delayed_task
 
@@ -34,15 +35,14 @@ def read_parquet(
 ) -> Partitions:
     """A part for each batch that `ParquetFile.iter_batches` would give. Only footers are read now.
 
-    `source` is paths or URLs that every worker shares. Damage in a page, or a change to a file, is a
-    `ParquetError` from the task that reads it.
+    `source` is paths or URLs that every worker shares, or a `DeltaTable` or a pyiceberg table. Damage in
+    a page, or a change to a file, is a `ParquetError` from the task that reads it.
 
     >>> colops.dask.read_parquet("trees.parquet", max_bytes=1).lengths
     [2, 1]
     """
-    if any(
-        not isinstance(one, (str, os.PathLike)) for one in (source if isinstance(source, (list, tuple)) else [source])
-    ):
+    sources = source if isinstance(source, (list, tuple)) else [source]
+    if not is_lake_table(source) and not all(isinstance(one, (str, os.PathLike)) for one in sources):
         raise TypeError("workers read paths and URLs, not bytes or file objects")
     dataset = open_dataset(
         source,
@@ -55,7 +55,7 @@ def read_parquet(
     options = (names, reader.filter and reader.filter.as_tuples(), decompress, verify_checksums)
     batches = reader.batches(None, max_bytes) or [[]]
     parts = [delayed_task(_Batch(dataset, groups, options).read) for groups in batches]
-    return Partitions(parts, [sum(group.rows for group in groups) for groups in batches] if filters is None else None)
+    return Partitions(parts, [count_rows(dataset.log, groups) for groups in batches] if filters is None else None)
 
 
 class _Batch:

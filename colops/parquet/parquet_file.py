@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, Literal
 
 import pyarrow as pa
@@ -16,6 +17,7 @@ from .read.page_table import RowGroup
 from .read.pipeline import Progress
 from .reader import Decompress, Reader
 from .scan.dataset import SchemaOptions
+from .scan.deletes import count_rows
 from .scan.selection import Selection
 
 
@@ -63,12 +65,12 @@ class ParquetFile:
 
     @property
     def num_rows(self) -> int:
-        """In all files.
+        """In all files, without those that a lake table has deleted.
 
         >>> colops.ParquetFile("trees.parquet").num_rows
         3
         """
-        return sum(group.rows for group in self._groups)
+        return count_rows(self._dataset.log, self._groups)
 
     @property
     def num_row_groups(self) -> int:
@@ -135,7 +137,8 @@ class ParquetFile:
         selection = reader.select(groups)
         with Call("load_pages") as call:
             loaded = reader.with_page_tables(call, selection, lambda pages: pipeline.ResidentPages(call, pages))
-            return Pages(selection, loaded, TableData.from_storages(call, sum(group.rows for group in groups), []))
+            rows = TableData.from_storages(call, count_rows(self._dataset.log, groups), [])
+            return Pages(selection, loaded, rows, partial(reader.kept_rows, groups=groups))
 
 
 class Pages:
@@ -146,8 +149,14 @@ class Pages:
     [3, 3]
     """
 
-    def __init__(self, selection: Selection, loaded: list[list[pipeline.ResidentPages]], rows: TableData) -> None:
-        self._selection, self._loaded = selection, loaded
+    def __init__(
+        self,
+        selection: Selection,
+        loaded: list[list[pipeline.ResidentPages]],
+        rows: TableData,
+        kept_rows: Callable[[Call, Table], Table],
+    ) -> None:
+        self._selection, self._loaded, self._kept_rows = selection, loaded, kept_rows
         self._data = rows  # it has no columns, but records the device and the call that loaded the pages
 
     @property
@@ -184,4 +193,5 @@ def decode_pages(pages: Pages) -> Table:
         raise TypeError(f"decode_pages takes what ParquetFile.load_pages gives, not a {type(pages).__name__}")
     with Call("decode_pages") as call:
         pages._data.acquire(call)
-        return pages._selection.assemble(call, [[window.decode(call) for window in part] for part in pages._loaded])
+        decoded = [[window.decode(call) for window in part] for part in pages._loaded]
+        return pages._kept_rows(call, pages._selection.assemble(call, decoded))

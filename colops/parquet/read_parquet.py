@@ -34,9 +34,10 @@ def read_parquet(
     """Reads Parquet to a `Table` on the current device: the table that pyarrow's `read_table` gives.
 
     `source` is a path, a glob, a directory (with Hive partitions), a URL, bytes, a file object, or a
-    list of those. `columns` are names, or dotted paths into structs, lists and maps.
-    `row_groups` are numbered across the files, and come in the order asked. `filters` has pyarrow's
-    tuple form, gives exact rows, and may name columns that are not selected.
+    list of those; or a `DeltaTable` or a pyiceberg table. `columns` are names, or dotted paths into
+    structs, lists and maps. `row_groups` are numbered across the files, and come in the order asked.
+    `filters` has pyarrow's tuple form or is an expression, gives exact rows, and may name columns that
+    are not selected.
 
     With `filesystem`, of pyarrow or fsspec, the paths are in that. `storage_options` go to fsspec, as in pandas.
 

@@ -29,7 +29,8 @@ class Reader:
             raise TypeError(f"columns must be a list of names, such as [{columns!r}]")
         self._dataset, self._decompress, self._verify = dataset, decompress, verify_checksums
         self._has_fetched_files = any(file.is_fetched for file in dataset.files)
-        self.filter = None if filters is None else Filter(dataset, filters)
+        drops_rows = filters is not None or (dataset.log and dataset.log.deleted)
+        self.filter = Filter(dataset, filters) if drops_rows else None
         self._names: list[Name] | None = None if columns is None else dataset.names(columns)
         # Columns that only the filter needs are read after these, and dropped from the result.
         self._result_columns = len(dataset.schema if self._names is None else self._names)
@@ -88,7 +89,10 @@ class Reader:
     def read(self, call: Call, groups: list[RowGroup], progress: Progress = None, is_fresh: bool = False) -> Table:
         selection = self.select(groups)
         decoded = self.with_page_tables(call, selection, lambda pages: pipeline.read(call, pages, progress), is_fresh)
-        table = selection.assemble(call, decoded)
+        return self.kept_rows(call, selection.assemble(call, decoded), groups)
+
+    def kept_rows(self, call: Call, table: Table, groups: list[RowGroup]) -> Table:
+        """The table has all the rows of `groups`. This leaves out those that are deleted, or fail the filter."""
         if self.filter is None:
             return table
         return self.filter.apply(call, table, groups, self._names or self._dataset.schema.names, self._result_columns)

@@ -8,9 +8,12 @@ import operator
 import pickle
 from contextlib import suppress
 from functools import cache
+from importlib import import_module
 from importlib.util import find_spec
 from random import Random
+from tempfile import TemporaryDirectory
 
+import lake_tables
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -382,6 +385,27 @@ def read_in_parts(chain):
     if batches := list(file.iter_batches(max_bytes=2000)):
         yield source.copied(colops.concat(batches))
     yield source.copied(colops.decode_pages(file.load_pages()))
+
+
+@step("read_delta", "read_iceberg", weight=0.1)
+def read_a_lake_table(chain):
+    """Its rows are positions in a table of the chain, of which some are deleted."""
+    source, is_delta = chain.pick(), chain.flip()
+    deleted = [row for row in range(source.length) if chain.flip()]
+    if not deleted or not find_spec("deltalake" if is_delta else "pyiceberg"):
+        return
+    chain.note(is_delta=is_delta, deleted=deleted)
+    data = pa.table({"row": np.arange(source.length)})
+    with TemporaryDirectory() as folder:
+        if is_delta:
+            import_module("deltalake").write_deltalake(folder, data)
+            lake_tables.delta_delete(folder, {0: deleted})
+            rows = colops.read_delta(folder)
+        else:
+            (table := lake_tables.iceberg_table(folder, data.schema)).append(data)
+            lake_tables.iceberg_delete(table, {0: deleted})
+            rows = colops.read_iceberg(table)
+    yield source.copied(colops.gather(source.real, rows["row"]), sorted(set(range(source.length)) - set(deleted)))
 
 
 @step("decode_page", weight=0.3)

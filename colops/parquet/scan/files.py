@@ -64,6 +64,16 @@ class LocalFile(File):
         return data
 
 
+class MissingFile(File):
+    """A table's log names it, but it has gone. That is an error only for a read that needs it."""
+
+    def __init__(self, path: str, size: int) -> None:
+        self.name, self.size = path, size
+
+    def read(self, offset: int, size: int) -> Any:
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), self.name)
+
+
 class MemoryFile(File):
     def __init__(self, data: Any) -> None:
         self._bytes = np.frombuffer(data, np.uint8)
@@ -106,14 +116,25 @@ def find_files(
 
 
 def known_files(
-    paths: Iterable[str], sizes: Iterable[int], filesystem: Any = None, storage_options: Mapping[str, Any] | None = None
+    paths: Iterable[str],
+    sizes: Iterable[int],
+    filesystem: Any = None,
+    storage_options: Mapping[str, Any] | None = None,
+    needs: Needs = "nothing",
 ) -> list[File]:
     """Makes the files that a table's log names by path or URL, with no request to a store. None is a glob."""
-    locate, allowance = Locator(filesystem, storage_options), Allowance()
+    locate, allowance = Locator(filesystem, storage_options), Allowance(needs == "everything")
     return [
-        RemoteFile(store, Entry(path, size), allowance, may_change=False) if store else LocalFile(path, os.stat(path))
+        RemoteFile(store, Entry(path, size), allowance, may_change=False) if store else _known_on_disk(path, size)
         for (store, path, _), size in zip(map(locate, paths), sizes, strict=True)
     ]
+
+
+def _known_on_disk(path: str, size: int) -> File:
+    try:
+        return LocalFile(path, os.stat(path))
+    except FileNotFoundError:
+        return MissingFile(path, size)
 
 
 def _flattened(source: Any) -> list[Any]:

@@ -66,9 +66,9 @@ class Filter:
             return verdicts
         if log is None or not isinstance(condition, Term):
             return True
-        if (statistics := log.statistics.get(self._path(condition.name))) is None:
+        if (statistics := log.statistics.get(path := self._path(condition.name))) is None:
             return True
-        summaries = log_summaries(statistics, log.row_counts, condition.domain)
+        summaries = log_summaries(statistics(), log.row_counts, condition.domain, counts_all_nulls=len(path) == 1)
         return np.fromiter(map(condition.may_hold, summaries), bool)
 
     def _path(self, name: str | tuple[str, ...]) -> tuple[str, ...]:

@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 from urllib.parse import quote, unquote
 
+from ...errors import ParquetError
+
 Result = TypeVar("Result")
 
 _SECRET_NAME = re.compile(r"key|secret|token|pass|credential|sig|sas|auth|cookie|connection|user", re.IGNORECASE)
@@ -53,7 +55,7 @@ def _replacement(error: Exception, name: str, secrets: Iterable[str]) -> Excepti
         if isinstance(error, kind):
             reason = os.strerror(number)
             return kind(number, reason if kind is FileNotFoundError else f"{reason} ({message})", name)
-    for other in (OSError, ImportError, TypeError, ValueError):
+    for other in (OSError, ImportError, TypeError, ParquetError, ValueError):
         if isinstance(error, other):
             return other(f"{name}: {message}")
     return OSError(f"{name}: {type(error).__name__}: {message}")

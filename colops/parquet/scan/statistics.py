@@ -63,9 +63,9 @@ def _decoder(leaf: Leaf, order: int) -> Callable[[bytes], Any]:
 
 
 def log_summaries(
-    statistics: ColumnStatistics, row_counts: pa.Array | None, domain: Domain | None
+    statistics: ColumnStatistics, row_counts: pa.Array | None, domain: Domain | None, counts_all_nulls: bool
 ) -> Iterator[Summary]:
-    """Yields one for each file."""
+    """Yields one for each file. A log has its null counts from the footers, so they may leave out null structs too."""
     least, greatest, null_counts = statistics
     bounds: list[Any] = [None] * len(null_counts)
     if domain:
@@ -75,4 +75,4 @@ def log_summaries(
             bounds[file] = (low, high) if low <= high else None
     rows = [None] * len(bounds) if row_counts is None else row_counts.to_pylist()
     for found, nulls, count in zip(bounds, null_counts.to_pylist(), rows, strict=True):
-        yield Summary(found, nulls != 0, bool(found) or nulls is None or nulls != count)
+        yield Summary(found, nulls != 0 or not counts_all_nulls, bool(found) or nulls is None or nulls != count)

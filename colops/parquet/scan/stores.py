@@ -239,6 +239,12 @@ def _path_in(filesystem: Any, url: re.Match[str]) -> str:
     return path if filesystem.type_name == "hdfs" else url["host"] + path
 
 
+def name_and_secrets(text: str) -> tuple[str, list[str]]:
+    """What messages may show of a path or a URL, and what they may not."""
+    url = _URL.fullmatch(text)
+    return (_name_of(url), _secrets_of(url)) if url else (text, [])
+
+
 def _name_of(url: re.Match[str]) -> str:
     return f"{url['scheme']}://{url['host']}{(url['path'] or '').partition('?')[0]}"
 

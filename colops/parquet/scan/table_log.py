@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -27,7 +27,7 @@ class ColumnStatistics(NamedTuple):
 
 @dataclass(frozen=True)
 class TableLog:
-    """Files are numbered as in the list that comes with the log. It pickles."""
+    """Files are numbered as in the list that comes with the log."""
 
     name: str  # the table's, for messages
     schema: pa.Schema  # the result's, partition columns included
@@ -37,20 +37,18 @@ class TableLog:
     # The columns whose value is the one in `partitions` for every row, even in a file that stores them.
     constant: frozenset[str] = frozenset()
     row_counts: pa.Array | None = None  # deleted rows included
-    statistics: dict[tuple[str, ...], ColumnStatistics] = field(default_factory=dict)  # by the path through structs
+    # By the path through structs. They are worked out only for the columns that a filter names.
+    statistics: Mapping[tuple[str, ...], Callable[[], ColumnStatistics]] = field(default_factory=dict)
     # For each file with deletes, a bitmap with a 1 for each deleted row. Rows past its end are not deleted.
     deleted: dict[int, NDArray[np.uint64]] = field(default_factory=dict)
 
     def subset(self, files: Sequence[int]) -> TableLog:
-        """The log of those files alone, which are then numbered from 0."""
+        """The log of those files alone, which are then numbered from 0. It has no statistics, and pickles."""
         numbers = pa.array(files, pa.int64())
         return replace(
             self,
             partitions={name: values.take(numbers) for name, values in self.partitions.items()},
             row_counts=None if self.row_counts is None else self.row_counts.take(numbers),
-            statistics={
-                path: ColumnStatistics(*(array.take(numbers) for array in arrays))
-                for path, arrays in self.statistics.items()
-            },
+            statistics={},
             deleted={new: self.deleted[old] for new, old in enumerate(files) if old in self.deleted},
         )

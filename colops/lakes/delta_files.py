@@ -1,0 +1,101 @@
+"""The data files of a Delta table. Those in a store are read by deltalake's client, so the same options serve."""
+
+from __future__ import annotations
+
+import re
+import threading
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import quote, unquote
+
+from ..parquet.format.file import File
+from ..parquet.scan.files import Needs, known_files
+from ..parquet.scan.remote import Allowance, RemoteFile
+from ..parquet.scan.stores import Entry, Store
+
+_SCHEME, _HOST = re.compile(r"[a-zA-Z][\w+.-]*:/"), re.compile(r".*?://[^/]*/")
+
+
+def location_of(root: str, path: str) -> str:
+    """The log has an escaped URL, which may be relative to the table's. This gives a whole one, without escapes."""
+    url = path if _SCHEME.match(path) else _host_of(root) + path[1:] if path[:1] == "/" else _folder(root) + path
+    return re.sub(r"^file:/(/(localhost)?/)?", "file:///", unquote(url))
+
+
+def _folder(url: str) -> str:
+    return url.removesuffix("/") + "/"
+
+
+def _host_of(url: str) -> str:
+    """The URL up to the slash that begins its path."""
+    host = _HOST.match(_folder(url))
+    return host[0] if host else ""
+
+
+def data_files(
+    table: Any, locations: list[str], sizes: list[int], secrets: list[str], needs: Needs, filesystem: Any, options: Any
+) -> list[File]:
+    if filesystem is not None or options or all(location.startswith("file:") for location in locations):
+        paths = [location.removeprefix("file://") for location in locations]
+        return known_files(paths, sizes, filesystem, options, needs)
+    root, allowance = location_of(table.table_uri, ""), Allowance(needs == "everything")
+    stores = {root: _DeltaStore(root, table._storage_options, secrets, table._table)}
+    files: list[File] = []
+    for location, size in zip(locations, sizes, strict=True):
+        if (top := root if location.startswith(root) else _host_of(location)) not in stores:  # as in a shallow clone
+            stores[top] = _DeltaStore(top, table._storage_options, secrets)
+        stores[top].sizes[path := location.removeprefix(top)] = size
+        files.append(_DeltaFile(stores[top], Entry(path, size), allowance, may_change=False))
+    return files
+
+
+class _DeltaStore(Store):
+    """Paths are relative to `root`. The client is made at the first request, and is told `sizes` to save it HEADs."""
+
+    can_list = False
+
+    def __init__(self, root: str, options: Mapping[str, str] | None, secrets: list[str], table: Any = None) -> None:
+        super().__init__(None, "", secrets)
+        self._root, self._options, self._table = root, options, table
+        self._lock = threading.Lock()
+        self.sizes: dict[str, int] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _DeltaStore, (self._root, self._options, self._secrets)
+
+    def name(self, path: str) -> str:
+        return super().name(self._root) + path
+
+    def _client(self) -> Any:
+        from deltalake.fs import DeltaStorageHandler
+
+        with self._lock:
+            if self._filesystem is None:
+                if self._table is None:
+                    self._filesystem = DeltaStorageHandler(quote(self._root, safe=":/@"), self._options, self.sizes)
+                else:  # it may have keys from a catalog
+                    self._filesystem = DeltaStorageHandler.from_table(self._table, self._options, self.sizes)
+        return self._filesystem
+
+    def status(self, path: str) -> Entry:
+        def request() -> Entry:
+            if not (info := self._client().get_file_info([path])[0]).is_file:
+                raise FileNotFoundError
+            return Entry(path, info.size)
+
+        return self._request(path, request)
+
+    def entries(self, folder: str, is_recursive: bool) -> list[Entry]:
+        return []
+
+    def read(self, path: str, handle: Any, offset: int, size: int) -> Any:
+        return self._request(path, lambda: self._client().open_input_file(path).read_at(size, offset))
+
+
+class _DeltaFile(RemoteFile):
+    store: _DeltaStore
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A pickled store leaves its sizes behind, since a Dask task has only a few of the table's files."""
+        vars(self).update(state)
+        self.store.sizes[self.entry.path] = self.size

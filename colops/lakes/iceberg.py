@@ -1,0 +1,176 @@
+"""Makes a `Snapshot` from what pyiceberg reads in an Iceberg table's metadata and manifests."""
+
+from __future__ import annotations
+
+import json
+import operator
+import uuid
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from functools import partial
+from typing import Any
+from urllib.parse import urlparse
+
+import pyarrow as pa
+from pyarrow import types
+
+from ..layout.types import fields_of, with_fields
+from ..parquet.format.file import File
+from ..parquet.scan.files import Needs, known_files
+from ..parquet.scan.redaction import secrets_in
+from ..parquet.scan.stores import name_and_secrets
+from ..parquet.scan.table_log import FIELD_ID, OTHER_NAMES, ColumnStatistics, TableLog
+from .iceberg_deletes import deleted_rows
+from .snapshot import Snapshot, ask_library, fields_in_structs, import_extra, unsupported
+
+_USUAL_LAYOUTS = {"large_string": pa.string(), "large_binary": pa.binary()}
+
+
+def snapshot_of(
+    table: Any, needs: Needs, filesystem: Any = None, storage_options: Any = None, snapshot_id: int | None = None
+) -> Snapshot:
+    """Data files are reached as the manifests were, unless `filesystem` or `storage_options` says how."""
+    if not isinstance(table, import_extra("pyiceberg.table", "iceberg").Table):
+        raise TypeError(
+            "read_iceberg takes a pyiceberg table, as a catalog's load_table or StaticTable.from_metadata gives, "
+            f"not a {type(table).__name__}"
+        )
+    from pyiceberg.io.pyarrow import schema_to_pyarrow
+
+    name, secrets = name_and_secrets(table.location())
+    ask = partial(ask_library, name, [*secrets, *secrets_in(table.io.properties)])
+    if snapshot_id is not None and table.snapshot_by_id(snapshot_id := operator.index(snapshot_id)) is None:
+        raise ValueError(f"{name}: there is no snapshot {snapshot_id}")
+    scan = table.scan(snapshot_id=snapshot_id)
+    declared, tasks = scan.projection(), ask(lambda: list(scan.plan_files()))
+    _refuse_what_is_not_read(name, declared, tasks)
+    data, mapping = [task.file for task in tasks], table.name_mapping()
+    schema = pa.schema(map(_in_usual_layout, schema_to_pyarrow(declared, include_field_ids=False)))
+    names = None if mapping is None else dict(_mapped_names(mapping.root))
+    stored = pa.schema([_with_names(field, names) for field in schema_to_pyarrow(declared)])
+    partitions, constant = _file_values(table.specs(), declared, schema, data)
+    statistics = {
+        tuple(field.name for field in path): partial(_statistics, declared, path[-1], data)
+        for path in fields_in_structs(stored)
+    }
+    row_counts = pa.array([file.record_count for file in data], pa.int64())
+    deleted = ask(lambda: deleted_rows(table.io, tasks))
+    log = TableLog(name, schema, stored, partitions, constant, row_counts, statistics, deleted)
+    if filesystem is None and not storage_options:
+        return Snapshot(_data_files(table.io, name, data, needs), log)
+    paths, sizes = [file.file_path.removeprefix("file://") for file in data], [f.file_size_in_bytes for f in data]
+    return Snapshot(known_files(paths, sizes, filesystem, storage_options, needs), log)
+
+
+def _refuse_what_is_not_read(name: str, declared: Any, tasks: list[Any]) -> None:
+    from pyiceberg.schema import index_by_id
+
+    for task in tasks:
+        if task.file.file_format.name != "PARQUET":
+            raise unsupported(name, f"data files in {task.file.file_format.name} format")
+        for file in task.delete_files:
+            if file.content.name != "POSITION_DELETES":
+                raise unsupported(name, "equality deletes")
+            if file.file_format.name not in ("PARQUET", "PUFFIN"):
+                raise unsupported(name, f"delete files in {file.file_format.name} format")
+    columns = {field.field_id for field in declared.fields}
+    for id, field in index_by_id(declared).items():
+        if field.initial_default is not None and id not in columns:
+            raise unsupported(name, f"an initial default for the nested field {declared.find_column_name(id)!r}")
+
+
+def _in_usual_layout(field: pa.Field) -> pa.Field:
+    """pyiceberg declares large strings and lists, but its scans give the usual ones, as `read_parquet` does."""
+    type = field.type
+    if not type.num_fields:
+        return field.with_type(_USUAL_LAYOUTS.get(str(type), type))
+    fields = [_in_usual_layout(inner) for inner in fields_of(type)]
+    return field.with_type(pa.list_(fields[0]) if types.is_large_list(type) else with_fields(type, fields))
+
+
+def _mapped_names(fields: Iterable[Any]) -> Iterable[tuple[int, list[str]]]:
+    for field in fields:
+        yield field.field_id, field.names
+        yield from _mapped_names(field.fields)
+
+
+def _with_names(field: pa.Field, names: Mapping[int, list[str]] | None) -> pa.Field:
+    """Adds the names by which the table's name mapping knows each field in a file without ids."""
+    if names is None:
+        return field
+    if field.type.num_fields:
+        field = field.with_type(with_fields(field.type, [_with_names(inner, names) for inner in fields_of(field.type)]))
+    if (id := (field.metadata or {}).get(FIELD_ID)) is None:  # the entries of a map
+        return field
+    return field.with_metadata({FIELD_ID: id, OTHER_NAMES: json.dumps(names.get(int(id), []))})
+
+
+def _file_values(
+    specs: Mapping[int, Any], declared: Any, schema: pa.Schema, data: list[Any]
+) -> tuple[dict[str, pa.Array], frozenset[str]]:
+    """`TableLog.partitions` and `TableLog.constant`. Only an identity partition holds its column's own value."""
+    places: dict[int, dict[int, int]] = defaultdict(dict)  # by column and spec, the place in a file's partition
+    for spec in (used := {file.spec_id for file in data}):
+        for place, field in enumerate(specs[spec].fields):
+            if str(field.transform) == "identity":
+                places[field.source_id][spec] = place
+    partitions, constant = {}, set()
+    for column, field in zip(declared.fields, schema, strict=True):
+        if (found := places[column.field_id]) or column.initial_default is not None:
+            values = [f.partition[found[f.spec_id]] if f.spec_id in found else column.initial_default for f in data]
+            partitions[field.name] = _array(values, field.type)
+            constant |= {field.name} if found.keys() == used else set()
+    return partitions, frozenset(constant)
+
+
+def _array(values: list[Any], type: pa.DataType) -> pa.Array:
+    if isinstance(type, pa.UuidType):  # pyiceberg has these as objects, as text or as bytes
+        values = [uuid.UUID(str(value)).bytes if isinstance(value, (uuid.UUID, str)) else value for value in values]
+    return pa.array(values, type)
+
+
+def _statistics(declared: Any, field: pa.Field, data: list[Any]) -> ColumnStatistics:
+    from pyiceberg.conversions import from_bytes
+
+    id, type = int(field.metadata[FIELD_ID]), _in_usual_layout(field).type
+    kind = declared.find_type(id)
+    # Writers disagree on the order of UUIDs, and the bounds of a geometry are corners.
+    has_order = not str(kind).startswith(("uuid", "geo", "unknown"))
+
+    def bound(bounds: Mapping[int, bytes] | None) -> Any:
+        stored = bounds.get(id) if bounds and has_order else None
+        if stored is None or (types.is_timestamp(type) and len(stored) < 8):  # it was a date when that was written
+            return None
+        return from_bytes(kind, stored)
+
+    return ColumnStatistics(
+        pa.array([bound(file.lower_bounds) for file in data], type),
+        pa.array([bound(file.upper_bounds) for file in data], type),
+        pa.array([(file.null_value_counts or {}).get(id) for file in data], pa.int64()),
+    )
+
+
+def _data_files(io: Any, name: str, data: list[Any], needs: Needs) -> list[File]:
+    """Takes the pyarrow or fsspec file system that pyiceberg has for each file, and so its keys too."""
+    by_filesystem: dict[int, tuple[Any, dict[int, str]]] = {}
+    for number, file in enumerate(data):
+        filesystem, path = ask_library(name, secrets_in(io.properties), partial(_locate, io, file.file_path))
+        by_filesystem.setdefault(id(filesystem), (filesystem, {}))[1][number] = path
+    files: dict[int, File] = {}
+    for filesystem, paths in by_filesystem.values():
+        sizes = [data[number].file_size_in_bytes for number in paths]
+        files.update(zip(paths, known_files(paths.values(), sizes, filesystem, None, needs), strict=True))
+    return [files[number] for number in range(len(data))]
+
+
+def _locate(io: Any, location: str) -> tuple[Any, str]:
+    if hasattr(io, "fs_by_scheme"):
+        scheme, host, path = io.parse_location(location, io.properties)
+        return io.fs_by_scheme(scheme, host), path
+    if not hasattr(io, "get_fs"):
+        raise TypeError(
+            f"colops cannot read through a {type(io).__name__}; give read_parquet the table and filesystem="
+        )
+    url = urlparse(location)
+    account = [url.hostname] if url.scheme.startswith(("abfs", "wasb")) else []
+    return io.get_fs(url.scheme or "file", *account), location

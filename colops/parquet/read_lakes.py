@@ -1,0 +1,71 @@
+"""`read_delta` and `read_iceberg`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from ..frame.table import Table
+from ..lakes import delta, iceberg
+from ..lakes.snapshot import Snapshot
+from ..runtime.call import Call
+from .opening import open_dataset
+from .reader import Reader
+from .scan.dataset import SchemaOptions
+from .scan.files import Needs
+
+
+def read_delta(
+    table: Any,
+    *,
+    columns: Sequence[str] | None = None,
+    filters: Any = None,
+    version: int | None = None,
+    storage_options: Mapping[str, str] | None = None,
+) -> Table:
+    """Reads a Delta table, without its deleted rows. It needs the `[delta]` extra.
+
+    `table` is a path, a URL or a `DeltaTable`. `version` chooses another version than the latest, or than
+    the one that the `DeltaTable` has loaded. `storage_options` are deltalake's, and serve for the data too.
+
+    `columns`, `filters`, the errors and the waits are those of `read_parquet`. Files that the log rules out
+    are not opened. A feature that colops lacks is a `ParquetError` that names it.
+
+    >>> import deltalake
+    >>> deltalake.write_deltalake("trees", pa.table({"height": [35, 12]}))
+    >>> deltalake.write_deltalake("trees", pa.table({"height": [40]}), mode="append")
+    >>> colops.read_delta("trees").num_rows, colops.read_delta("trees", version=0).num_rows
+    (3, 2)
+    """
+    opened = delta.open_table(table, version, storage_options)
+    return _read("read_delta", lambda needs: delta.snapshot_of(opened, needs), columns, filters)
+
+
+def read_iceberg(
+    table: Any, *, columns: Sequence[str] | None = None, filters: Any = None, snapshot_id: int | None = None
+) -> Table:
+    """Reads a pyiceberg table, without its deleted rows. It needs the `[iceberg]` extra.
+
+    `snapshot_id` chooses another snapshot than the current one, with the schema that it had.
+
+    `columns`, `filters`, the errors and the waits are those of `read_parquet`. Files that the manifests rule
+    out are not opened. A feature that colops lacks, as equality deletes, is a `ParquetError` that names it.
+
+    >>> import os, pyiceberg.catalog
+    >>> catalog = pyiceberg.catalog.load_in_memory("forest", {"warehouse": os.getcwd()})
+    >>> catalog.create_namespace("north")
+    >>> trees = catalog.create_table("north.trees", pa.schema({"height": pa.int64()}))
+    >>> trees.append(pa.table({"height": [35, 12, 40]}))
+    >>> colops.read_iceberg(trees, filters=[("height", ">", 20)]).num_rows
+    2
+    """
+    return _read(
+        "read_iceberg", lambda needs: iceberg.snapshot_of(table, needs, snapshot_id=snapshot_id), columns, filters
+    )
+
+
+def _read(name: str, snapshot_for: Callable[[Needs], Snapshot], columns: Any, filters: Any) -> Table:
+    snapshot = snapshot_for("everything" if columns is None and filters is None else "nothing")
+    with Call(name) as call:
+        reader = Reader(open_dataset(snapshot, SchemaOptions()), columns, filters, "auto", verify_checksums=False)
+        return reader.read(call, reader.row_groups(None), is_fresh=True)
