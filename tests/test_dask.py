@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from helpers import NESTED_TYPES, assert_same, random_table, rows_of
+from key_model import partition_rows
 
 import colops
 
@@ -106,6 +107,42 @@ def test_null_and_outside_indices(client, folder):
             colops.dask.gather(source, indices).compute()
     with pytest.raises(colops.OutOfBoundsError, match="index 100"):
         source.map(lambda part: colops.gather(part, [100])).compute()
+
+
+@pytest.mark.parametrize(("count", "branches"), [(None, 32), (1, 32), (11, 2)], ids=["as many", "one", "in stages"])
+def test_a_shuffle_stays_on_the_workers(client, folder, monkeypatch, count, branches):
+    monkeypatch.setattr(colops.dask.shuffling, "MOST_BRANCHES", branches)
+    workers, source = list(client.scheduler_info()["workers"]), colops.dask.read_parquet(folder, max_bytes=1)
+    placed = [client.compute(part, workers=[workers[number % 2]]) for number, part in enumerate(source.parts)]
+    distributed.wait(placed)
+    received = client.run(lambda dask_worker: dask_worker.state.transfer_incoming_count_total)
+    launches = colops.current_context().stats.launches
+    result = colops.dask.Partitions(placed).shuffle(["c1", "year"], count).persist()
+    distributed.wait(result.parts)
+    assert colops.current_context().stats.launches == launches
+    assert client.run(lambda dask_worker: dask_worker.state.transfer_incoming_count_total) != received
+    whole = pq.read_table(folder)
+    rows, expected = rows_of(whole), partition_rows([whole["c1"], whole["year"]], count or 6)
+    assert [rows_of(part) for part in dask.compute(*result.parts)] == [[rows[n] for n in own] for own in expected]
+
+
+def test_a_wide_shuffle_has_no_task_for_each_pair_of_parts():
+    result = colops.dask.Partitions([colops.table({"a": [n]}) for n in range(100)]).shuffle("a")
+    assert len({key for part in result.parts for key in part.dask}) < 100 * 100 // 3
+    assert sorted(result.compute(scheduler="sync")["a"].to_numpy()) == list(range(100))
+
+
+def test_mistakes_in_a_shuffle(folder):
+    source = colops.dask.read_parquet(folder)
+    with pytest.raises(ValueError, match="the number of partitions"):
+        source.shuffle("c0", 0)
+    with pytest.raises(KeyError, match="there is no column 'c9'"):
+        source.shuffle("c9").compute(scheduler="sync")
+
+
+def test_an_index_is_sent_to_workers(client):
+    index = client.scatter(colops.KeyIndex({"a": ["x", "y"], "b": [1, 1]}), broadcast=True, hash=False)
+    assert rows_of(client.submit(lambda index: index.find([("y", 1)]), index).result()) == [1]
 
 
 def test_docstring_examples(tmp_path, monkeypatch):

@@ -18,7 +18,8 @@ from ..frame.column import Column
 from ..frame.to_column import column
 from ..runtime.call import Call
 from ..runtime.current import current_context
-from .partitions import Partitions, delayed_task
+from .partitions import Partitions
+from .tasks import delayed_task
 
 
 def gather(source: Partitions, indices: Any, *, out_of_bounds: Literal["raise", "null"] = "raise") -> Partitions:

@@ -1,4 +1,4 @@
-"""`Partitions`, and the tasks that work on them."""
+"""`Partitions`."""
 
 from __future__ import annotations
 
@@ -11,18 +11,11 @@ from dask.delayed import Delayed
 
 from ..copying.concat import concat
 from ..frame.frame import Frame
+from ..keys.inputs import names_in
+from ..keys.partition import partition_count
 from ..runtime.current import current_context
-
-
-def _task(function: Callable[..., Any], *arguments: Any) -> Any:
-    """Leaving the context waits, so each task raises its own kernels' errors."""
-    with current_context():
-        return function(*arguments)
-
-
-def delayed_task(function: Callable[..., Any], *arguments: Any, outputs: int | None = None) -> Any:
-    name = getattr(function, "__name__", "map").strip("_<>")
-    return dask.delayed(_task, name=f"colops-{name}", nout=outputs, pure=False)(function, *arguments)
+from .shuffling import shuffled
+from .tasks import delayed_task
 
 
 class Partitions:
@@ -55,6 +48,19 @@ class Partitions:
             raise ValueError(f"each must have {len(self.parts)} parts, not {[len(other.parts) for other in others]}")
         together = zip(self.parts, *(other.parts for other in others), strict=True)
         return Partitions(delayed_task(function, *parts) for parts in together)
+
+    def shuffle(self, by: str | Iterable[str], count: int | None = None) -> Partitions:
+        """`count` tables, by default as many as now, with all rows of a key in one. Nothing runs yet.
+
+        Part k has the rows that `colops.partition` would put in its table k, in their order. They go from worker to
+        worker, and none passes through the client.
+
+        >>> trees = colops.dask.read_parquet("trees.parquet", max_bytes=1).shuffle("name", 3)
+        >>> trees.map(lambda part: colops.unique(part, "name")).compute(scheduler="sync").num_rows
+        3
+        """
+        count = len(self.parts) if count is None else partition_count(count)
+        return Partitions(shuffled(self.parts, names_in(by), count, range(count)))
 
     def persist(self, **options: Any) -> Partitions:
         """Starts to compute the parts, and keeps them on the workers. `options` go to `dask.persist`.

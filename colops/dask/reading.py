@@ -14,7 +14,8 @@ from ..parquet.reader import Decompress, Reader
 from ..parquet.scan.dataset import Dataset, SchemaOptions
 from ..parquet.scan.deletes import count_rows
 from ..runtime.call import Call
-from .partitions import Partitions, delayed_task
+from .partitions import Partitions
+from .tasks import delayed_task
 
 
 def read_parquet(

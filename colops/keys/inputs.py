@@ -53,13 +53,13 @@ def read_keys(call: Call, source: Any, by: Names = None, *, for_order: bool = Fa
     if by is None:
         numbers: Sequence[int] = range(len(schema))
     else:
-        numbers = [source._number_of(name) for name in _names_in(by)]
+        numbers = [source._number_of(name) for name in names_in(by)]
     if not numbers:
         raise ValueError("a key needs at least one column")
     return _plain_keys(call, [schema.field(number) for number in numbers], source._data.select(numbers), for_order)
 
 
-def _names_in(by: Any) -> list[str]:
+def names_in(by: Any) -> list[str]:
     names = list(by) if isinstance(by, Iterable) and not isinstance(by, str) else [by]
     for name in names:
         if not isinstance(name, str):
