@@ -114,7 +114,7 @@ INLINE void move_tile(Threads threads, RadixScratch& scratch, const RadixPass& p
   int warp = threads.thread() / LANES, own = warp * LANES * HELD + lane();
   const Digest* source = (const Digest*)from.digests + first + own;
   Digest digests[HELD], *staged = (Digest*)scratch.digests;
-  u32 ranks[HELD];
+  u32 ranked[HELD];  // a rank above its digit, since two registers for each would spill
   // A short tile is padded with the greatest digest, which stays at its end.
 #pragma unroll
   for (int k = 0; k < HELD; k++) digests[k] = own + k * LANES < n ? load(source + k * LANES) : ~Digest(0);
@@ -122,7 +122,10 @@ INLINE void move_tile(Threads threads, RadixScratch& scratch, const RadixPass& p
   each(RADIX_DIGITS, [&](int digit) { counts[digit] = 0; });
   sync();
 #pragma unroll
-  for (int k = 0; k < HELD; k++) ranks[k] = rank_digit(counts, pass.digit(digests[k]));
+  for (int k = 0; k < HELD; k++) {
+    u32 digit = pass.digit(digests[k]);
+    ranked[k] = rank_digit(counts, digit) * RADIX_DIGITS + digit;
+  }
   threads.sync();
   threads.each(RADIX_DIGITS, [&](int digit) {
     u32 total = 0;
@@ -140,7 +143,7 @@ INLINE void move_tile(Threads threads, RadixScratch& scratch, const RadixPass& p
   threads.each(RADIX_DIGITS, [&](int digit) { scratch.shifts[digit] -= scratch.starts[digit]; });
 #pragma unroll
   for (int k = 0; k < HELD; k++) {
-    u32 digit = pass.digit(digests[k]), place = scratch.starts[digit] + counts[digit] + ranks[k];
+    u32 digit = ranked[k] % RADIX_DIGITS, place = scratch.starts[digit] + counts[digit] + ranked[k] / RADIX_DIGITS;
     staged[place] = digests[k];
     if (own + k * LANES < n) fetch(scratch.rows + place, from.rows + first + own + k * LANES);
   }
