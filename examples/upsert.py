@@ -18,14 +18,14 @@ KEY = "c_name"
 def job(table, log):
     """`log` has the table's columns and "op". A key's last change wins. Rows keep their places, and new ones follow."""
     xp = colops.current_context().array_module
-    changes = log.select(table.column_names)
-    is_delete = colops.KeyIndex(["delete"]).find(log["op"]).is_valid()
-    is_last = colops.KeyIndex(log[KEY], keep="last").find(log[KEY]).to_array() == xp.arange(len(log))
+    last = colops.unique(log, KEY, keep="last")
+    changes = last.select(table.column_names)
+    is_delete = colops.KeyIndex(["delete"]).find(last["op"]).is_valid()
 
-    rows = colops.KeyIndex(table[KEY]).find(log[KEY])  # null for a new key, which scatter skips
-    updated = colops.scatter(table, rows, changes)
+    rows = colops.KeyIndex(table[KEY]).find(last[KEY])  # null for a new key, which scatter skips
+    updated = colops.scatter(table, rows, changes, unique_indices=True)
     deleted = colops.scatter(xp.zeros(len(table), bool), rows, is_delete)
-    inserted = colops.filter(changes, is_last & ~is_delete & ~rows.is_valid())
+    inserted = colops.filter(changes, ~is_delete & ~rows.is_valid())
     return colops.concat([colops.filter(updated, ~deleted), inserted])
 
 
