@@ -71,15 +71,17 @@ inline std::vector<Parcel> parcels_of(const Piece* pieces, i64 count, i64 most, 
 // A transfer starts on the pool's threads when it is constructed. The calling thread helps from `finish` on.
 class Transfer {
  public:
-  Transfer(const Piece* pieces, i64 count, Staging& staging, void* stream, bool uploads)
+  Transfer(const Piece* pieces, i64 count, Staging& staging, void* stream, bool uploads, bool is_background = false)
       : total(total_of(pieces, count)),
         parcels(parcels_of(pieces, count, parcel_bytes(staging), uploads)),
         staging(staging),
         stream(stream) {
     if (staging.slots) error = call_driver(driver.cuCtxGetCurrent, &context);
     job.threads = lesser(staging.threads, total / LEAST_PARCEL / 2);
-    job.work = [this, uploads](i64 thread) {
-      int pair = thread && context ? take_pair() : 0;
+    // The caller's own pair then stays free, so that its small uploads need not wait for large copies to end.
+    bool spares_own_pair = is_background && job.threads > 1;
+    job.work = [this, uploads, spares_own_pair](i64 thread) {
+      int pair = (thread || spares_own_pair) && context ? take_pair() : 0;
       if (pair < 0) return;
       if (!pair || check(call_driver(driver.cuCtxSetCurrent, context))) uploads ? upload(pair) : download(pair);
       if (pair) __atomic_fetch_and(&this->staging.taken, ~(1ull << pair), __ATOMIC_RELEASE);
@@ -184,7 +186,7 @@ EXPORT i64 colops_upload(const Piece* pieces, i64 count, Staging* staging, void*
 
 // `colops_upload` in two halves. The handle is written to the caller's memory, so that an interrupt cannot lose it.
 EXPORT i64 colops_start_upload(const Piece* pieces, i64 count, Staging* staging, void* stream, Transfer** handle) {
-  return guarded([&] { return *handle = new Transfer(pieces, count, *staging, stream, true), 0; });
+  return guarded([&] { return *handle = new Transfer(pieces, count, *staging, stream, true, true), 0; });
 }
 
 EXPORT i64 colops_finish_upload(Transfer** handle, i64 cancels) {

@@ -13,18 +13,21 @@ ABI struct CodecInfo {
   // About what one core decompresses while the device does a page of 1 MiB. The host takes reads that are too small
   // to give each of its cores more.
   i64 bytes_per_core;
+  // How many batches a read keeps under way, each with its scratch. Three keep up with the bus, but a slow codec needs
+  // more to fill the device. CUDA has eight hardware queues, and a ninth stream might queue behind the user's.
+  i64 streams;
 };
 
 constexpr CodecInfo CODECS[] = {
-    // codec, kernel, pyarrow_name, greatest_ratio, bytes_per_core
-    {UNCOMPRESSED, nullptr, nullptr, 1, 0},
-    {SNAPPY, "decompress_snappy", nullptr, 22, 0},
-    {GZIP, "decompress_gzip", nullptr, 1040, 4 << 20},
-    {LZO, nullptr, nullptr, 0, 0},
-    {BROTLI, nullptr, "brotli", 1 << 24, 0},
-    {LZ4, "decompress_lz4", nullptr, 256, 2 << 20},
-    {ZSTD, "decompress_zstd", nullptr, 32768, 0},
-    {LZ4_RAW, "decompress_lz4", nullptr, 256, 2 << 20},
+    // codec, kernel, pyarrow_name, greatest_ratio, bytes_per_core, streams
+    {UNCOMPRESSED, nullptr, nullptr, 1, 0, 3},
+    {SNAPPY, "decompress_snappy", nullptr, 22, 0, 3},
+    {GZIP, "decompress_gzip", nullptr, 1040, 4 << 20, 4},
+    {LZO, nullptr, nullptr, 0, 0, 0},
+    {BROTLI, nullptr, "brotli", 1 << 24, 0, 3},
+    {LZ4, "decompress_lz4", nullptr, 256, 2 << 20, 4},
+    {ZSTD, "decompress_zstd", nullptr, 32768, 0, 6},
+    {LZ4_RAW, "decompress_lz4", nullptr, 256, 2 << 20, 4},
 };
 
 // The size of arrays that a `Codec` indexes.

@@ -12,6 +12,7 @@ class CodecInfo(NamedTuple):
     kernel: str
     pyarrow_name: str
     bytes_per_core: int
+    streams: int
 
 
 (_rows,) = library.tables(library.function("codec_table"), (), abi.dtype("CodecInfo"))
@@ -20,6 +21,7 @@ CODECS = {
         kernel=text_at(row["kernel"]),
         pyarrow_name=text_at(row["pyarrow_name"]),
         bytes_per_core=int(row["bytes_per_core"]),
+        streams=int(row["streams"]),
     )
     for row in _rows
 }

@@ -151,12 +151,15 @@ class Footer:
         return int(self._statistics(row_group, leaf)[-1])
 
     def parsed_by_pyarrow(self, int96_unit: str) -> Any:
-        """A pyarrow `ParquetFile` with this file's schema and no row groups."""
+        """A pyarrow reader with this file's schema and no row groups. A `ParquetFile` would index every column too."""
         import pyarrow.parquet as pq
 
         parts = [_MAGIC, self.schema_part, len(self.schema_part).to_bytes(4, "little"), _MAGIC]
         try:
-            source = pa.BufferReader(b"".join(parts))
-            return pq.ParquetFile(source, coerce_int96_timestamp_unit=int96_unit, **_depth_option())
+            reader, source = pq.ParquetReader(), pa.BufferReader(b"".join(parts))
+            reader.open(
+                source, coerce_int96_timestamp_unit=int96_unit, arrow_extensions_enabled=True, **_depth_option()
+            )
+            return reader
         except (pa.ArrowException, OSError, ValueError) as error:
             raise self.error(f"the schema cannot be read: {error}") from error

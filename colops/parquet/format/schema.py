@@ -82,6 +82,10 @@ class Node(NamedTuple):
             yield from child.widths()
 
 
+# For each way in which a flat column has been stored: its kind, its definition level and its LEAF_FIELDS.
+_flat_kinds: dict[tuple[Any, ...], tuple[Kind, int, tuple[Any, ...]]] = {}
+
+
 def conversion_of(physical: int, physical_width: int, type: pa.DataType) -> tuple[int, int]:
     """Returns the `Conversion` that makes stored values into `type`, and the bytes of a value after it."""
     kind = kind_of(type)
@@ -113,8 +117,7 @@ class SchemaTree:
         self._ticks_per_day = TICKS_PER_DAY[int96_unit]
         self.file = footer.file.name
         self._columns: dict[int, Node] = {}
-        self._stored = parsed.schema
-        self._alike: dict[tuple[Any, ...], Node] = {}  # a wide file has few kinds of flat column
+        self._stored = parsed.metadata.schema
         self.leaf_count = len(self._stored)
         try:
             self.schema: pa.Schema = parsed.schema_arrow
@@ -149,6 +152,10 @@ class SchemaTree:
     def has_int96(self) -> bool:
         return any(self._stored.column(number).physical_type == "INT96" for number in range(self.leaf_count))
 
+    @cached_property
+    def has_extension_types(self) -> bool:
+        return b"ARROW:extension" in self.schema.serialize().to_pybytes()
+
     def equals(self, other: SchemaTree) -> bool:
         return bool(self.schema.equals(other.schema) and self._stored.equals(other._stored))
 
@@ -165,12 +172,13 @@ class SchemaTree:
     def _flat_column(self, field: pa.Field, name: str, leaf: int) -> Node:
         """Copies the node of an earlier column of its kind, which takes a third of the time of making one."""
         stored = self._stored.column(leaf)
-        key = (field.type.id, field.nullable, stored.physical_type, stored.length, stored.max_definition_level)
-        if (alike := self._alike.get(key)) is None:
-            alike = self._alike[key] = self._node(field, 0, 0, iter([leaf]))
-        _, kind, level, _, model, _ = alike
-        assert model is not None
-        return _new_tuple(Node, (field, kind, level, (), _new_tuple(Leaf, (*model[:-2], leaf, name)), None))
+        stored_as = stored.physical_type, stored.length, stored.max_definition_level, stored.max_repetition_level
+        if (alike := _flat_kinds.get(key := (field.type.id, field.nullable, stored_as, self._ticks_per_day))) is None:
+            node = self._node(field, 0, 0, iter([leaf]))
+            assert node.leaf is not None
+            alike = _flat_kinds[key] = node.kind, node.definition_level, node.leaf[: len(LEAF_FIELDS)]
+        kind, level, model = alike
+        return _new_tuple(Node, (field, kind, level, (), _new_tuple(Leaf, (*model, leaf, name)), None))
 
     def find(self, name: str | Sequence[str]) -> Node | None:
         """Finds a column, or a field inside structs by its path. A column whose own name has the dots wins."""
@@ -230,11 +238,10 @@ def schema_tree_of(footer: Footer, int96_unit: str) -> SchemaTree:
     key = (footer.schema_part, int96_unit)
     tree = next((tree for stored, tree in _recent.copy() if stored == key), None)
     if tree is None:
-        tree = SchemaTree(footer, int96_unit)
-        # A tree with extension types is not reused, since their meaning depends on what is registered at the time.
-        if b"ARROW:extension" not in tree.schema.serialize().to_pybytes():
-            _recent.appendleft((key, tree))
+        _recent.appendleft((key, tree := SchemaTree(footer, int96_unit)))
         return tree
+    if tree.has_extension_types:  # their meaning depends on what is registered at the time
+        return SchemaTree(footer, int96_unit)
     tree = copy.copy(tree)
     tree.file = footer.file.name
     return tree

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...runtime.call import Call
+from ..codecs.codec_table import CODECS
 from ..encodings.encoding_table import WAITING_ENCODINGS
 from ..format.descriptors import scratch_bytes
 from .page_table import PageTable
@@ -23,6 +24,12 @@ FEWEST_BATCHES, LEAST_BATCH_BYTES = 4, 40 * 2**20
 LONG_JOB_BYTES, LONG_BATCH_FACTOR = 2**18, 2
 
 ChunkNumbers = slice | NDArray[Any]  # a slice spares copies of the chunks
+
+
+def stream_count(page_table: PageTable) -> int:
+    """As many as the slowest of the codecs needs."""
+    codecs = page_table.chunks["codec"][page_table.chunks["pages"] > 0]
+    return max((CODECS[codec].streams for codec in np.flatnonzero(np.bincount(codecs)).tolist()), default=1)
 
 
 def batches_of(call: Call, page_table: PageTable) -> list[ChunkNumbers]:

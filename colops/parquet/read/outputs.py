@@ -77,23 +77,29 @@ class _Output:
     and lists around it, outermost first.
     """
 
-    def __init__(self, node: Node, starts: NDArray[np.uint64], length: int, above: tuple[_Output, ...]) -> None:
+    # A wide file has thousands of outputs, and most keep these values.
+    is_in_list = False
+    values: Buffer | None = None
+    validity: Buffer | None = None
+    children: tuple[int, ...] = ()  # indices in `Outputs._all`, since a cycle would keep the buffers alive
+    address = 0  # the heap address of a list's items, or of a dictionary's entries
+    capacities: Any = None  # a list's room for items in each row group
+    item_counts: Buffer | None = None  # a list's `Ancestor::items` for each row group
+    entries: Storage | None = None  # a dictionary column's decoded dictionary pages
+    # True for a dictionary column whose data pages all have indices. Kernels then write the entries' addresses.
+    stores_addresses = False
+
+    def __init__(
+        self, node: Node, starts: NDArray[np.uint64], length: int, above: tuple[_Output, ...], first_leaf: int
+    ) -> None:
         self.node, self.starts, self.length, self.above = node, starts, length, above
-        lists = above and [output for output in above if output.node.kind in LIST_KINDS]
-        self.is_in_list = bool(lists)
+        self.first_leaf = first_leaf  # the index, among the read's leaves, of the first one at or under this node
+        present_from = 0
+        if lists := above and [output for output in above if output.node.kind in LIST_KINDS]:
+            self.is_in_list, present_from = True, lists[-1].node.definition_level + 1
         # A required leaf under a struct that is null has no value either, and decoders need to know.
-        self.may_be_absent = node.definition_level > (lists[-1].node.definition_level + 1 if lists else 0)
+        self.may_be_absent = node.definition_level > present_from
         self.width = node.leaf.width if node.leaf else 16 if node.kind in LIST_KINDS else 0
-        self.values: Buffer | None = None
-        self.validity: Buffer | None = None
-        self.children: list[int] = []  # indices in `Outputs._all`, since a cycle would keep the buffers alive
-        self.first_leaf = 0  # the index, among the read's leaves, of the first one at or under this node
-        self.address = 0  # the heap address of a list's items, or of a dictionary's entries
-        self.capacities: Any = None  # a list's room for items in each row group
-        self.item_counts: Buffer | None = None  # a list's `Ancestor::items` for each row group
-        self.entries: Storage | None = None  # a dictionary column's decoded dictionary pages
-        # True for a dictionary column whose data pages all have indices. Kernels then write the entries' addresses.
-        self.stores_addresses = False
 
 
 class Outputs:
@@ -113,20 +119,19 @@ class Outputs:
         self._point_chunks_at_outputs(call)
 
     def _add(self, node: Node, starts: NDArray[np.uint64], length: int, above: tuple[_Output, ...]) -> _Output:
-        output = _Output(node, starts, length, above)
-        output.first_leaf = first = len(self._leaves)
-        self._all.append(output)
+        self._all.append(output := _Output(node, starts, length, above, first := len(self._leaves)))
         if node.leaf:
             self._leaves.append(output)
-        if node.kind is Kind.DICTIONARY:
-            output.stores_addresses = not (self._table["encodings"][:, first] & ~_DICTIONARY_ENCODINGS).any()
-            output.width = 8 if output.stores_addresses else output.width
+            if node.kind is Kind.DICTIONARY:
+                output.stores_addresses = not (self._table["encodings"][:, first] & ~_DICTIONARY_ENCODINGS).any()
+                output.width = 8 if output.stores_addresses else output.width
+            return output
         if node.kind in LIST_KINDS:
             output.capacities = self._table["levels"][:, first : first + len(list(node.leaves()))].min(axis=1)
             starts, length = starts_of(output.capacities), int(output.capacities.sum())
             output.address = reserve_addresses(length)
         for child in node.children:
-            output.children.append(len(self._all))
+            output.children += (len(self._all),)
             self._add(child, starts, length, (*above, output))
         return output
 
@@ -143,7 +148,7 @@ class Outputs:
             for output, values in zip(outputs, buffers, strict=True):
                 output.values = values
         for output in self._all:
-            if output.node.kind in LIST_KINDS:
+            if output.capacities is not None:
                 output.item_counts = call.memory.allocate(8 * len(self._row_starts), fill=0)
 
     def _point_chunks_at_outputs(self, call: Call) -> None:

@@ -20,7 +20,7 @@ from ...runtime.sites import Places
 from ...runtime.status import StatusVector
 from ..encodings.encoding_table import WAITING_ENCODINGS
 from ..format.descriptors import copy_of, pick, scratch_bytes, stored_bytes
-from .batches import batches_of
+from .batches import batches_of, stream_count
 from .decode import BatchDecode
 from .load import BatchLoad, StringHeaps
 from .outputs import Outputs
@@ -28,9 +28,6 @@ from .page_table import PageTable
 
 # A function that is told how many bytes of the files have just been read.
 Progress = Callable[[int], Any] | None
-# Decompressing a batch takes as long as its longest job, so several must be under way at once. CUDA has
-# eight hardware queues, and with more streams than that one might queue behind the user's.
-STREAMS = 4
 # This many batches are being uploaded while this thread works on another.
 PREFETCHED_BATCHES = 2
 # Finishing a batch may wait for its first kernels, so this many later ones are started meanwhile.
@@ -50,7 +47,7 @@ class _PrivateStreams:
         self._batches = batches = batches_of(call, page_table)
         self._status = StatusVector(call.device.private_stream(), call.stats)
         self.first = call.on(self._status.stream, self._status)
-        numbers = range(1, min(len(batches), STREAMS) + 1) if len(batches) > 1 else ()
+        numbers = range(1, min(len(batches), stream_count(page_table)) + 1) if len(batches) > 1 else ()
         self._others = [call.on(call.device.private_stream(number), self._status) for number in numbers]
         for other in self._others:
             self._status.allocation.record_use(other.stream)

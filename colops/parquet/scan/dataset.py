@@ -102,6 +102,12 @@ class Dataset:
         return self._result.settled(self._other_trees)
 
     @property
+    def has_schema_of_first_file(self) -> bool:
+        """Whether `first_node` gives every column."""
+        is_plain = self.follows_first_file and not self.partitions and not self._result.unsettled
+        return is_plain and len(self.schema) == len(self.first_tree.fields)
+
+    @property
     def schema_metadata(self) -> Any:
         """That of `schema`, for which other files may have to be read."""
         return self._result.declared.metadata

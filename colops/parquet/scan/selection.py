@@ -39,7 +39,11 @@ class Selection:
         self._dataset, self._groups = dataset, groups
         self._is_everything = names is None
         self._names: Sequence[Name] = dataset.schema.names if names is None else names
-        self._fields = list(dataset.schema) if names is None else [dataset.field(name) for name in names]
+        self._is_whole_first_file = names is None and dataset.has_schema_of_first_file
+        if self._is_whole_first_file:
+            self._fields = dataset.first_tree.fields.copy()
+        else:
+            self._fields = list(dataset.schema) if names is None else [dataset.field(name) for name in names]
         self._has_fitted = False  # if so, `_fields` may have been made nullable
         self.by_schema: list[SameSchemaGroups] = []
         self._runs: list[tuple[int, int]] = []  # in the result's order: an index in `by_schema`, and a number of rows
@@ -66,8 +70,10 @@ class Selection:
         return place
 
     def _first_nodes(self) -> Iterator[Node | None]:
-        for number, name in enumerate(self._names):
-            yield self._dataset.first_node(name, number if self._is_everything else None)
+        if self._is_whole_first_file:
+            return map(self._dataset.first_tree.column, range(len(self._names)))
+        numbered = enumerate(self._names)
+        return (self._dataset.first_node(name, number if self._is_everything else None) for number, name in numbered)
 
     def _nodes(self, tree: SchemaTree, footer: Footer) -> Iterator[Node | None]:
         dataset = self._dataset

@@ -47,10 +47,6 @@ def _event() -> Any:
     return cupy.cuda.Event(disable_timing=True)
 
 
-def _event_after(stream: StreamRef) -> Any:
-    return stream.cupy_stream.record(_event())
-
-
 class CudaStream(Stream):
     device: Cuda
 
@@ -99,7 +95,7 @@ class CudaStream(Stream):
             runtime.streamWaitEvent(self.pointer, event.ptr)
 
     def new_event(self) -> Any:
-        return _event_after(self.ref)
+        return self.ref.cupy_stream.record(_event())
 
     def follow_event(self, event: int) -> None:
         runtime.streamWaitEvent(self.pointer, event)
@@ -167,6 +163,7 @@ class Cuda(Device):
         self._modules: dict[Path, Any] = {}
         self._streams: weakref.WeakValueDictionary[int, CudaStream] = weakref.WeakValueDictionary()
         self._spare_streams: list[Any] = []
+        self._spare_events: list[Any] = []
         self._lock = threading.RLock()
 
     def function(self, kernel: abi.Kernel) -> int:
@@ -243,16 +240,20 @@ class Cuda(Device):
             if self.retired:
                 leases = [self.retired.popleft() for _ in range(len(self.retired))]
                 users: set[StreamRef] = set().union(*(users for _, users in leases))
-                if events := [_event_after(user) for user in users if not user.is_idle()]:
+                if events := [user.cupy_stream.record(self._spare_event()) for user in users if not user.is_idle()]:
                     self.draining.append((events, leases))
             while wait and self.draining:
                 for event in self.draining[0][0]:
                     event.synchronize()
-                self.draining.popleft()
+                self._spare_events += self.draining.popleft()[0]
             # One stalled stream must not hold back the rest, so an unfinished entry goes to the back.
             while self.draining and all(event.done for event in self.draining[0][0]):
-                self.draining.popleft()
+                self._spare_events += self.draining.popleft()[0]
             self.draining.rotate(-1)
+
+    def _spare_event(self) -> Any:
+        """Making an event takes up to 0.4 ms while other threads are queueing copies."""
+        return self._spare_events.pop() if self._spare_events else _event()
 
     def wait_for_leases(self) -> bool:
         if has_leases := bool(self.draining):
