@@ -5,10 +5,12 @@ import sys as _sys
 from .copying.capture import capture
 from .copying.compact import compact, split
 from .copying.concat import concat
+from .copying.explode import explode
 from .copying.filter import filter
 from .copying.gather import gather
 from .copying.packing import Packed, pack, unpack
 from .copying.scatter import scatter
+from .copying.where import where
 from .errors import ColopsError, DataError, NullValueError, OutOfBoundsError, ParquetError
 from .frame.column import Column
 from .frame.table import Table
@@ -51,6 +53,7 @@ __all__ = [
     "current_context",
     "decode_page",
     "decode_pages",
+    "explode",
     "filter",
     "from_storage",
     "gather",
@@ -66,4 +69,5 @@ __all__ = [
     "table",
     "unique",
     "unpack",
+    "where",
 ]

@@ -1,4 +1,4 @@
-"""Random chains of public calls, beside a plain Python model. The steps are in chains/steps.py.
+"""Random chains of public calls, beside a plain Python model. The steps are in chains/.
 
 `COLOPS_SEEDS=1000:3000 pytest tests/test_chains.py` runs other seeds, and `COLOPS_SEEDS=17:18` one.
 """
@@ -6,8 +6,8 @@
 import os
 
 import pytest
-from chains.model import Chain
-from chains.steps import STEPS, new_table
+from chains.model import STEPS, Chain
+from chains.move_steps import new_table
 
 import colops
 

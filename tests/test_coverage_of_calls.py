@@ -4,7 +4,7 @@ import inspect
 
 import public_names
 import pytest
-from chains.steps import COVERED
+from chains.model import COVERED
 
 from benchmarks.growth_cases import CASES
 

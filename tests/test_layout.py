@@ -59,8 +59,10 @@ def imported_files(path):
             yield from ((base / alias.name if base.is_dir() else base).with_suffix(".py") for alias in node.names)
 
 
-# host.cpp builds every kernel into one library, so it alone includes files of all layers.
-IMPORTS = {path: set(imported_files(path)) for path in SOURCES if path.name != "host.cpp"}
+# host.cpp builds every kernel into one library, so it includes files of all layers. Of the Python files, only the one
+# through which methods of Column and Table call higher layers may import upwards.
+EXEMPT = {PACKAGE / "native" / "host.cpp", PACKAGE / "frame" / "forwarding.py"}
+IMPORTS = {path: set() if path in EXEMPT else set(imported_files(path)) for path in SOURCES}
 
 
 def test_imports_and_includes_point_downwards():

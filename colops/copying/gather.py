@@ -19,7 +19,9 @@ def policy_of(out_of_bounds: str) -> int:
     return OUTSIDE_FAILS if out_of_bounds == "raise" else 0
 
 
-def gather(source: Source, indices: Any, *, out_of_bounds: Literal["raise", "null"] = "raise") -> Source:
+def gather(
+    source: Source, indices: Any, *, out_of_bounds: Literal["raise", "null"] = "raise", wrap_negative: bool = True
+) -> Source:
     """Row k of the result is `source[indices[k]]`. Does not wait.
 
     `source` is a `Table`, a `Column` or an array, and the result is of the same kind. An array is
@@ -27,7 +29,8 @@ def gather(source: Source, indices: Any, *, out_of_bounds: Literal["raise", "nul
     Negative ones count from the end, and a null one gives a null row.
 
     An index outside `[-n, n)` is an `OutOfBoundsError` at the next wait, or a null row with
-    `out_of_bounds="null"`. A null row in an array is a `NullValueError` at the next wait.
+    `out_of_bounds="null"`. A null row in an array is a `NullValueError` at the next wait. With
+    `wrap_negative=False` a negative index is out of bounds too, as the -1 of a vector search should be.
 
     >>> colops.gather(colops.column(["ash", "elm"]), [-1, None, 0]).to_arrow().to_pylist()
     ['elm', None, 'ash']
@@ -39,9 +42,10 @@ def gather(source: Source, indices: Any, *, out_of_bounds: Literal["raise", "nul
             if not (call.device.owns(array) and array.ndim and not array.dtype.hasobject):
                 array = bare_array(source, "source")
             found = read_indices(call, indices, len(array), outside_fails=policy != 0)
-            return gather_array(call, array, found, policy | NULL_FAILS)
+            return gather_array(call, array, found if wrap_negative else found.unwrapped(), policy | NULL_FAILS)
         rows = source._data
         found = read_indices(call, indices, rows.length, outside_fails=policy != 0)
+        found = found if wrap_negative else found.unwrapped()
         null_rows = not policy or found.validity != 0
         return source._with_rows(gather_rows(call, rows, found, policy=policy, null_rows=null_rows), null_rows)
 

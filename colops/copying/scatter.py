@@ -7,17 +7,17 @@ import numpy as np
 import pyarrow as pa
 
 from ..frame.column import Column
-from ..frame.interop.arrays import as_array, can_share, number_dtype
-from ..frame.interop.cudf_in import is_from_cudf
+from ..frame.interop.arrays import as_array, can_share
 from ..frame.interop.numbers import exact_array
+from ..frame.scalars import column_or_row, is_scalar
 from ..frame.table import Table
 from ..frame.to_column import make_column
 from ..frame.to_table import is_table_like, table
-from ..kernels.moves.gather import gather_rows
+from ..kernels.moves.choose import repeat_row
 from ..kernels.moves.scatter import scatter_in_place, scatter_rows
-from ..kernels.primitives.indices import ALL_ZERO, Indices
+from ..kernels.primitives.indices import Indices
 from ..layout.table_data import TableData
-from ..layout.types import Kind, kind_of, merge_types
+from ..layout.types import merge_types
 from ..runtime.call import Call
 from .inputs import arrays_as_tables, bare_array, read_indices, table_as_array
 
@@ -71,7 +71,7 @@ class _Scatter:
 
     def _repeated(self, row: TableData) -> TableData:
         """One row, once for each index."""
-        return gather_rows(self.call, row, Indices.implied(self.indices.length, ALL_ZERO))
+        return repeat_row(self.call, row, self.indices.length)
 
     def into_table(self, target: Table, values: Any) -> Table:
         if isinstance(values, Table) or is_table_like(values):
@@ -82,7 +82,7 @@ class _Scatter:
             index = (values.schema.pandas_metadata or {}).get("index_columns", [])
             values = {name: values[name] for name in values.column_names if name in target or name not in index}
         elif not isinstance(values, Mapping):
-            if not _is_scalar(values):
+            if not is_scalar(values):
                 raise TypeError(f"a table's values are a table, a dict or a scalar, not a {type(values).__name__}")
             values = dict.fromkeys(target.column_names, values)
 
@@ -112,22 +112,7 @@ class _Scatter:
 
     def _column_of(self, values: Any, type: pa.DataType, what: str) -> Column:
         """`values` as a column with a row for each index, and with the type that the result will have."""
-        # A tensor's scalar offers DLPack too, but it is one row.
-        array = None if is_from_cudf(values) or isinstance(values, pa.Scalar) else as_array(values)
-        is_one_row = array.ndim == 0 if array is not None else _is_scalar(values)
-        if array is not None:
-            values = array[None] if is_one_row else array
-        elif isinstance(values, pa.Scalar) and (values.is_valid or kind_of(values.type) is not Kind.NULL):
-            values = pa.repeat(values, 1)
-        elif is_one_row:
-            values = [None if isinstance(values, pa.Scalar) else values]
-        is_python = isinstance(values, (list, tuple, range)) or (array is not None and array.dtype.kind in "OUST")
-        is_tensors = (
-            isinstance(type, pa.FixedShapeTensorType)
-            and array is not None
-            and array.dtype == number_dtype(type.value_type)
-        )
-        column = make_column(self.call, values, type if is_python or is_tensors else None)
+        column, is_one_row = column_or_row(self.call, values, type)
         if (merged := merge_types(type, column.type)) is None:
             raise TypeError(f"{what} holds {type}, but its values are {column.type}")
         column._data.acquire(self.call)
@@ -155,9 +140,3 @@ class _Scatter:
             raise ValueError(f"the array has rows of shape {target.shape[1:]}, but its values have {new.shape[1:]}")
         target_rows, rows = arrays_as_tables(self.call, target, new)
         return table_as_array(self.call, self._run(target_rows, self._repeated(rows) if is_one_row else rows), target)
-
-
-def _is_scalar(value: Any) -> bool:
-    return isinstance(value, (str, bytes, bytearray, Mapping, pa.Scalar, pa.MonthDayNano)) or not hasattr(
-        value, "__len__"
-    )

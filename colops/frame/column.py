@@ -17,6 +17,7 @@ from ..kernels.primitives.masks import bools_of, count_valid
 from ..layout.table_data import TableData, validity_address
 from ..layout.types import Kind, kind_of, storage_type
 from ..runtime.transfers import download, export_array
+from . import forwarding, parts
 from .frame import Frame
 from .interop import numbers
 from .interop.arrays import item_type, number_dtype
@@ -31,8 +32,9 @@ _VALUES = (Number, np.generic, pa.Scalar, datetime.date, datetime.time, datetime
 class Column(Frame):
     """Values of one Arrow type on a device, any of which may be null. Make one with `colops.column`.
 
-    `column[a:b]` shares memory with `column`. No property, `len` or `repr` waits. Comparing a column
-    with a value is a `TypeError`: compare `to_array()` instead.
+    `column[a:b]` shares memory with `column`. `column[mask]` is `colops.filter`, and `column[indices]` is
+    `colops.gather`. No property, `len` or `repr` waits. Comparing a column with a value is a `TypeError`: compare
+    `to_array()` instead.
 
     >>> colops.column(["ash", None, "elm"])[1:].to_arrow().to_pylist()
     [None, 'elm']
@@ -83,10 +85,8 @@ class Column(Frame):
     __lt__ = __le__ = __gt__ = __ge__ = _refuse_comparison
     __hash__ = Frame.__hash__
 
-    def __getitem__(self, key: slice) -> Column:
-        if not isinstance(key, slice):
-            raise TypeError("a Column takes only slices; use colops.gather for rows, or to_arrow for values")
-        return self._slice(key)
+    def __getitem__(self, key: Any) -> Column:
+        return self._slice(key) if isinstance(key, slice) else forwarding.copying().take_rows(self, key)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:
@@ -156,6 +156,83 @@ class Column(Frame):
                 else bools_of(call, validity_address(call, view), len(self))
             )
             return export_array(call, bools, (len(self),), np.bool_)
+
+    def cast(self, type: pa.DataType) -> Column:
+        """The same values in another type. Waits only to make a dictionary, or to convert the items of lists.
+
+        It converts what `read_parquet` does, at every depth: between integers and floats, integers and decimals, units
+        of time, layouts of strings or of lists, and to and from dictionaries. Structs' fields match by name. Any other
+        pair of types is a `TypeError`, and a value that would change is a `DataError` at the next wait. Where both
+        types are stored alike, the result shares this column's memory.
+
+        >>> colops.column([1, None]).cast(pa.decimal128(9, 2)).to_arrow().to_pylist()
+        [Decimal('1.00'), None]
+        """
+        cast: Column = forwarding.copying().cast_column(self, type)
+        return cast
+
+    def fill_null(self, value: Any) -> Column:
+        """A copy with `value` in each null row. Does not wait.
+
+        `value` is a scalar, or a column whose rows fill those beside them. For a column of lists, a Python list is
+        one value. Types mix as in `colops.where`.
+
+        >>> colops.column(["ash", None]).fill_null("?").to_arrow().to_pylist()
+        ['ash', '?']
+        """
+        filled: Column = forwarding.copying().fill_null(self, value)
+        return filled
+
+    def field(self, name: str) -> Column:
+        """One field of structs, null where the struct is. An unknown name is a `KeyError`. Does not wait.
+
+        It shares this column's memory, unless that may hold null structs.
+
+        >>> colops.column([{"x": 1}, None]).field("x").to_arrow().to_pylist()
+        [1, None]
+        """
+        with self._call("field") as call:
+            return Column(*parts.field(call, self._type, self._data, name))
+
+    def flatten(self) -> Column:
+        """The items of lists, or the entries of maps, end to end. A null list has none. Waits, to learn their number.
+
+        Fixed-size lists that cannot be null need no wait, and share their items.
+
+        >>> colops.column([[1, 2], None, [3]]).flatten().to_numpy()
+        array([1, 2, 3])
+        """
+        with self._call("flatten") as call:
+            return Column(*parts.items(call, self._type, self._data))
+
+    def offsets(self) -> Any:
+        """An int64 array of `len + 1` bounds: list k is `flatten()[offsets[k]:offsets[k + 1]]`. Does not wait.
+
+        >>> colops.column([[1, 2], None, [3]]).offsets().tolist()
+        [0, 2, 2, 3]
+        """
+        with self._call("offsets") as call:
+            return export_array(call, parts.offsets(call, self._type, self._data), (len(self) + 1,), np.int64)
+
+    def codes(self) -> Column:
+        """Of a dictionary: each row's place in `categories()`, as int32, or a null. Does not wait.
+
+        >>> colops.column(["elm", "ash", "elm"]).cast(pa.dictionary(pa.int32(), pa.string())).codes().to_numpy()
+        array([0, 1, 0], dtype=int32)
+        """
+        with self._call("codes") as call:
+            return Column(pa.int32(), parts.codes(call, self._type, self._data))
+
+    def categories(self) -> Column:
+        """A dictionary's distinct entries, in order of first appearance, even those that no row uses. Waits.
+
+        Entries that are themselves lists or structs are not compared, and so may repeat.
+
+        >>> colops.column(pa.array(["elm", "ash", "elm"]).dictionary_encode()).categories().to_arrow().to_pylist()
+        ['elm', 'ash']
+        """
+        with self._call("categories") as call:
+            return Column(*parts.categories(call, self._type, self._data))
 
     def to_array(self, fill_null: Any = None, *, width: int | None = None, pad: Any = None) -> Any:
         """Numbers or bools as the device's own array: CuPy's, or NumPy's on `cpu`. Does not wait.

@@ -6,7 +6,7 @@ any table of that length. The default range is left alone, since it labels rows 
 
 import json
 import re
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -61,6 +61,26 @@ def index_columns(schema: pa.Schema) -> list[str]:
     """The columns of the schema that hold a pandas index."""
     levels = (schema.pandas_metadata or {}).get("index_columns", ())
     return [level for level in levels if isinstance(level, str) and level in schema.names]
+
+
+def renamed_metadata(schema: pa.Schema, new_names: Mapping[str, str]) -> Any:
+    """What pandas recorded about each column goes with it to its new name."""
+    stale = {name for name in new_names.values() if name not in new_names}  # of columns that have been dropped
+    metadata = metadata_without(schema, stale)
+    if not metadata or b"pandas" not in metadata:
+        return metadata
+    described = json.loads(metadata[b"pandas"])
+    for entry in described["columns"]:
+        if (old := entry.get("field_name")) in new_names:
+            entry["name"] = entry["field_name"] = new_names[old]
+    described["index_columns"] = [i if isinstance(i, dict) else new_names.get(i, i) for i in described["index_columns"]]
+    return metadata | {b"pandas": json.dumps(described).encode()}
+
+
+def with_changed_fields(schema: pa.Schema, fields: Sequence[pa.Field]) -> pa.Schema:
+    """`fields` are the schema's own, some with other types, and then any new ones."""
+    changed = {old.name for old, new in zip(schema, fields, strict=False) if old.type != new.type}
+    return without_extension_dtypes(pa.schema(fields, schema.metadata), changed)
 
 
 def without_extension_dtypes(schema: pa.Schema, names: Container[str]) -> pa.Schema:

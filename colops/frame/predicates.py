@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Container, Mapping, Sequence
 from typing import Any
 
@@ -21,9 +22,16 @@ def _is_term(item: Any) -> bool:
 
 
 def _is_expression(filters: Any) -> bool:
-    import pyarrow.compute as pc
+    """Importing pyarrow.compute is slow, and whoever has an expression has imported its module."""
+    module = sys.modules.get("pyarrow._compute")
+    return module is not None and isinstance(filters, module.Expression)
 
-    return isinstance(filters, pc.Expression)
+
+def is_filter(obj: Any) -> bool:
+    """Whether it is meant as terms or an expression, rather than as a mask or indices."""
+    if isinstance(obj, (list, tuple)):
+        return bool(obj) and (isinstance(obj[0], (list, tuple)) or _is_term(obj))
+    return _is_expression(obj)
 
 
 def _alternatives(filters: Any) -> list[list[Comparison]]:

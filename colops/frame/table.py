@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import difflib
 import html
+import operator
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, overload
 
@@ -11,13 +13,14 @@ import pyarrow as pa
 
 from ..layout.table_data import TableData
 from ..runtime.epochs import merge_producers
+from . import forwarding
 from .column import Column
 from .frame import Frame
 from .interop.arrow_out import export_arrow
 from .interop.cudf_out import export_frame
-from .pandas_metadata import metadata_without, with_sliced_range_index
+from .pandas_metadata import metadata_without, renamed_metadata, with_sliced_range_index
+from .scalars import checked_name, named_columns
 from .schema_plans import SchemaPlans
-from .to_column import make_column
 
 _SHOWN_COLUMNS = 20
 
@@ -27,10 +30,17 @@ def no_such_column(name: str, names: Sequence[str]) -> str:
     return f"there is no column {name!r}" + (f"; the nearest is {nearest[0]!r}" if nearest else "")
 
 
+def _are_names(key: Any) -> bool:
+    """They may be in a list, a NumPy array or pandas's `columns`. An empty list is no rows, not no columns."""
+    is_sequence = isinstance(key, list) or (getattr(key, "ndim", 0) == 1 and getattr(key.dtype, "kind", "?") in "OUT")
+    return bool(is_sequence and isinstance(next(iter(key), None), str))
+
+
 class Table(Frame):
     """Named columns of one length on one device. Make one with `colops.table` or `colops.read_parquet`.
 
-    `table["name"]` and `table[a:b]` share memory with `table`. No property, `len` or `repr` waits.
+    `table["name"]`, `table[names]` and `table[a:b]` share memory with `table`. `table[mask]` is `colops.filter`, and
+    `table[indices]` is `colops.gather`. No property, `len` or `repr` waits.
 
     >>> colops.table({"id": [1, 2, 3]})[1:]["id"].to_numpy()
     array([2, 3])
@@ -102,15 +112,18 @@ class Table(Frame):
             raise KeyError(many if numbers else no_such_column(name, self.column_names))
         return int(numbers[0])
 
+    def _numbers_of(self, names: str | Iterable[str]) -> list[int]:
+        return [self._number_of(name) for name in ([names] if isinstance(names, str) else names)]
+
     @overload
-    def __getitem__(self, key: str) -> Column: ...
+    def __getitem__(self, key: str) -> Column: ...  # type: ignore[overload-overlap]
     @overload
-    def __getitem__(self, key: slice) -> Table: ...
-    def __getitem__(self, key: str | slice) -> Column | Table:
+    def __getitem__(self, key: object) -> Table: ...
+    def __getitem__(self, key: Any) -> Column | Table:
         if isinstance(key, slice):
             return self._slice(key)
         if not isinstance(key, str):
-            raise TypeError("a Table takes a name or a slice; use select for columns and colops.gather for rows")
+            return self.select(key) if _are_names(key) else forwarding.copying().take_rows(self, key)
         number = self._number_of(key)
         field = self._schema.field(number)
         return Column(field.type, self._data.select([number]), field.metadata)
@@ -137,39 +150,79 @@ class Table(Frame):
         >>> colops.table({"a": [1], "b": [2]}).select(["b"]).column_names
         ['b']
         """
-        numbers = [self._number_of(name) for name in ([names] if isinstance(names, str) else names)]
+        return self._with_only(self._numbers_of(names))
+
+    def _with_only(self, numbers: list[int]) -> Table:
         schema = pa.schema([self._schema.field(number) for number in numbers], self._schema.metadata)
         return Table(schema, self._data.select(numbers))
+
+    def drop(self, names: str | Iterable[str]) -> Table:
+        """All columns but these, sharing their memory. An unknown name is a `KeyError`. Does not wait.
+
+        >>> colops.table({"a": [1], "b": [2]}).drop("a").column_names
+        ['b']
+        """
+        dropped = set(self._numbers_of(names))
+        return self._with_only([number for number in range(len(self._schema)) if number not in dropped])
+
+    def rename(self, mapping: Mapping[str, str]) -> Table:
+        """The same columns, with each name in `mapping` replaced by its value. Does not wait.
+
+        An unknown name is a `KeyError`, and a new name that two columns would have is a `ValueError`.
+
+        >>> colops.table({"a": [1], "b": [2]}).rename({"a": "id"}).column_names
+        ['id', 'b']
+        """
+        if not isinstance(mapping, Mapping):
+            raise TypeError(f"rename takes a dict from old names to new ones, not a {type(mapping).__name__}")
+        fields = list(self._schema)
+        for number, name in zip(self._numbers_of(mapping), mapping.values(), strict=True):
+            fields[number] = fields[number].with_name(checked_name(name))
+        counts = Counter(field.name for field in fields)
+        if repeated := [name for name in mapping.values() if counts[name] > 1]:
+            raise ValueError(f"{counts[repeated[0]]} columns would be called {repeated[0]!r}")
+        return Table(pa.schema(fields, renamed_metadata(self._schema, mapping)), self._data)
+
+    def head(self, n: int = 5) -> Table:
+        """The first `n` rows, as `table[:n]` gives them. Does not wait.
+
+        >>> colops.table({"a": range(9)}).head().num_rows
+        5
+        """
+        return self._slice(slice(operator.index(n)))
+
+    def cast(self, schema: pa.Schema | Mapping[str, pa.DataType]) -> Table:
+        """This table fitted to a pyarrow schema, as `read_parquet` fits a file. Waits only where `Column.cast` does.
+
+        Columns match by name, in any order. One that the table lacks is null, and one that the schema lacks is
+        dropped. A dict of types casts just the columns that it names, and keeps the others.
+
+        >>> colops.table({"a": [1], "b": [2]}).cast({"a": pa.float32()}).schema
+        a: float
+        b: int64
+        """
+        cast: Table = forwarding.copying().cast_table(self, schema)
+        return cast
 
     def with_columns(self, mapping: Mapping[str, Any]) -> Table:
         """This table with columns replaced or added at the end. Does not wait.
 
         Values are whatever `colops.column` takes, and a table's column brings its field's metadata. Another length
-        or device is a `ValueError`.
+        or device is a `ValueError`. A scalar stands for every row, and a string is a scalar, not a column's name.
 
-        >>> colops.table({"a": [1]}).with_columns({"b": ["x"]}).column_names
-        ['a', 'b']
+        >>> colops.table({"a": [1, 2]}).with_columns({"b": [3, 4], "c": "x"}).to_arrow().to_pydict()
+        {'a': [1, 2], 'b': [3, 4], 'c': ['x', 'x']}
         """
         fields, views, producers = list(self._schema), list(self._data.columns), [self._data.producers]
         numbers = {field.name: number for number, field in enumerate(fields)}
         length = len(self) if fields or len(self) else None
         with self._call("with_columns") as call:
-            for name, values in mapping.items():
-                if not isinstance(name, str):
-                    raise TypeError(f"a column's name is a string, not {name!r}")
-                try:
-                    column = make_column(call, values)
-                except TypeError as error:
-                    raise TypeError(f"column {name!r}: {error}") from error
-                length = len(column) if length is None else length
-                if len(column) != length:
-                    raise ValueError(f"column {name!r} has {len(column)} rows, but the table has {length}")
-                if column.device != self.device:
-                    raise ValueError(f"column {name!r} is on {column.device}, but the table is on {self.device}")
-                number = numbers.setdefault(name, len(fields))
-                fields[number : number + 1] = [pa.field(name, column.type, metadata=column._metadata)]
-                views[number : number + 1] = column._data.columns
-                producers.append(column._data.producers)
+            length, columns = named_columns(call, mapping, length)
+        for name, column in columns.items():
+            number = numbers.setdefault(name, len(fields))
+            fields[number : number + 1] = [pa.field(name, column.type, metadata=column._metadata)]
+            views[number : number + 1] = column._data.columns
+            producers.append(column._data.producers)
         rows = TableData(self._data.device, length or 0, merge_producers(*producers), views)
         return Table(pa.schema(fields, metadata_without(self._schema, mapping)), rows)
 

@@ -8,8 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..kernels.heaps.dense import aligned_validity
-from ..kernels.moves.gather import gather_rows
-from ..kernels.primitives.indices import COUNTING, Indices
+from ..kernels.moves.choose import keep_rows
 from ..kernels.primitives.masks import bitmap_of
 from ..kernels.primitives.numbers import convert_floats
 from ..layout.storage import Storage
@@ -196,11 +195,11 @@ def _from_numpy(array: NDArray[Any], type: pa.DataType | None) -> pa.Array:
     return pa.array(array.astype(array.dtype.newbyteorder("="), copy=False) if not array.dtype.isnative else array)
 
 
-def bool_column(call: Call, obj: Any, rows: int, name: str) -> Column:
+def bool_column(call: Call, obj: Any, rows: int | None, name: str) -> Column:
     bools = make_column(call, obj, pa.bool_() if isinstance(obj, (list, tuple)) else None)
     if kind_of(bools.type) is not Kind.BOOL:
         raise TypeError(f"{name} must hold bools, not {bools.type}")
-    if len(bools) != rows:
+    if rows not in (None, len(bools)):
         raise ValueError(f"{name} has {len(bools)} rows, but the data has {rows}")
     return bools
 
@@ -216,5 +215,4 @@ def with_validity(call: Call, source: Column, valid: Any, given: Any) -> Column:
     may_share = not isinstance(given, Column)
     if may_share and storage.values and not storage.validity and kind_of(source.type) in (Kind.FIXED, Kind.BOOL):
         return _new_column(call, source.type, Storage(rows, storage.width, view.values(rows), bitmap))
-    indices = Indices.implied(rows, COUNTING, call.memory.use(bitmap) * 8)
-    return source._with_data(gather_rows(call, source._data, indices, null_rows=True, in_order=True))
+    return source._with_data(keep_rows(call, call.memory.use(bitmap) * 8, source._data))

@@ -5,8 +5,11 @@ from typing import Any
 
 import pyarrow as pa
 
+from ..kernels.moves.choose import struct_fields
 from ..layout.table_data import TableData
+from ..layout.types import Kind, fields_of, kind_of
 from ..runtime.call import Call
+from .column import Column
 from .interop.arrow_device_in import device_array_of
 from .interop.arrow_in import import_arrow
 from .interop.cudf_in import columns_in, is_from_cudf
@@ -17,7 +20,8 @@ def table(obj: Any) -> Table:
     """A `Table` on the current device. Does not wait.
 
     `obj` is a dict of whatever `colops.column` takes, a list of dicts, an Arrow table or batch, or a
-    pandas, Polars or cuDF frame. Columns are shared or copied as `colops.column` has it.
+    pandas, Polars or cuDF frame. Columns are shared or copied as `colops.column` has it. A dict may also hold
+    scalars, as in `Table.with_columns`. A `Column` of structs gives its fields, as `Column.field` does.
 
     >>> colops.table({"id": [1, 2], "name": ["ash", None]}).num_rows
     2
@@ -35,6 +39,8 @@ def is_table_like(obj: Any) -> bool:
 def make_table(call: Call, obj: Any) -> Table:
     if isinstance(obj, Table):
         return obj
+    if isinstance(obj, Column):
+        return _from_struct(call, obj)
     if isinstance(obj, Mapping):
         return _from_columns(call, 0, obj)
     if is_from_cudf(obj) and hasattr(obj, "columns"):
@@ -55,6 +61,16 @@ def make_table(call: Call, obj: Any) -> Table:
         storages.append(import_arrow(call, part))
         call.memory.release_holds()  # earlier columns may now spill, so the table can exceed the memory limit
     return Table(arrow.schema, TableData.from_storages(call, arrow.num_rows, storages))
+
+
+def _from_struct(call: Call, column: Column) -> Table:
+    if kind_of(column.type) is not Kind.STRUCT:
+        raise TypeError(f"only a Column of structs gives a table, not one of {column.type}; put it in a dict")
+    fields = fields_of(column.type)
+    data = struct_fields(call, column._data, list(range(len(fields))))
+    if column._data.columns[0].storage.validity:
+        fields = [field.with_nullable(True) for field in fields]
+    return Table(pa.schema(fields), data)
 
 
 def _from_columns(call: Call, rows: int, columns: Mapping[str, Any]) -> Table:

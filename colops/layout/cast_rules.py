@@ -1,6 +1,6 @@
 """Which types convert to which, which fields are the same field, and the type that holds several others."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Container, Sequence
 
 import pyarrow as pa
 from pyarrow import types
@@ -97,6 +97,58 @@ def _is_binary_number(type: pa.DataType) -> bool:
 
 def _zone(type: pa.DataType) -> str | None:
     return type.tz if types.is_timestamp(type) else None
+
+
+def matching_fields(sources: Sequence[pa.Field], targets: Sequence[pa.Field]) -> list[int | None]:
+    """For each target, the number of the source that is the same field, or None. Two such are a `ValueError`."""
+    source_names, target_names = [field.name for field in sources], [field.name for field in targets]
+    if source_names == target_names:
+        return list(range(len(sources)))
+    names, taken, found = FieldNames(source_names), set(target_names), []
+    for name in target_names:
+        if len(numbers := names.matching(name, taken)) > 1:
+            raise ValueError(f"{len(numbers)} fields are called {name!r}")
+        found.append(numbers[0] if numbers else None)
+    return found
+
+
+def item_types(source: pa.DataType, target: pa.DataType) -> tuple[pa.DataType, pa.DataType]:
+    """Those of two lists. The keys and values of two maps match by position, so they get the target's names."""
+    ours, theirs = fields_of(source)[0].type, fields_of(target)[0].type
+    if types.is_map(storage_type(source)) and types.is_map(storage_type(target)):
+        ours = pa.struct([field.with_name(name) for field, name in zip(ours, theirs.names, strict=True)])
+    return ours, theirs
+
+
+def fitted_fields(
+    sources: Sequence[pa.Field], targets: Sequence[pa.Field], describe: Callable[[str], str]
+) -> tuple[list[int | None], list[pa.Field]]:
+    """`matching_fields`, and the targets with their `fitted_type`. `describe` turns a name into words for an error."""
+    numbers, fields = matching_fields(sources, targets), []
+    for number, field in zip(numbers, targets, strict=True):
+        if number is None:
+            fields.append(field.with_nullable(True))
+        else:
+            fields.append(field.with_type(fitted_type(sources[number].type, field.type, describe(field.name))))
+    return numbers, fields
+
+
+def fitted_type(source: pa.DataType, target: pa.DataType, what: str) -> pa.DataType:
+    """`target`, nullable in the fields that `source` lacks. A `TypeError` about `what` if there is no conversion."""
+    ours, theirs = plain_type(source), plain_type(target)
+    kinds = {kind_of(ours), kind_of(theirs)}
+    if source == target or ((not kinds & {*GROUP_KINDS} or types.is_null(ours)) and can_cast(source, target)):
+        return target
+    fields = None
+    if are_other_extensions(source, target):
+        pass
+    elif kinds == {Kind.STRUCT}:
+        _, fields = fitted_fields(list(ours), list(theirs), lambda name: f"field {name!r} of {what}")
+    elif kinds <= {*LIST_KINDS} and (types.is_map(ours) or not types.is_map(theirs)):
+        fields = [fields_of(theirs)[0].with_type(fitted_type(*item_types(ours, theirs), f"an item of {what}"))]
+    if fields is None:
+        raise TypeError(f"{what} is {source}, which cannot be cast to {target}")
+    return target if target != theirs or fields == fields_of(target) else with_fields(target, fields)
 
 
 def unite_fields(first: Sequence[pa.Field], other: Sequence[pa.Field], *, any_zone: bool = False) -> list[pa.Field]:

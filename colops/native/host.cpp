@@ -26,6 +26,7 @@ namespace colops {
 #include "warp.cuh"
 
 #include "../parquet/encodings/byte_stream_split.cu"
+#include "../kernels/casts/blame.cu"
 #include "../kernels/casts/cast.cu"
 #include "../kernels/compare.cu"
 #include "../parquet/read/decode.h"
@@ -44,8 +45,10 @@ namespace colops {
 #include "../parquet/encodings/plain.cu"
 #include "../parquet/encodings/rle.cu"
 #include "../parquet/codecs/snappy.cu"
+#include "../kernels/heaps/distinct.cu"
 #include "../kernels/heaps/heap.cu"
 #include "../kernels/heaps/items.cu"
+#include "../kernels/heaps/lists.cu"
 #include "../kernels/keys/digests.cu"
 #include "../kernels/keys/hash_table.cu"
 #include "../kernels/keys/merge.cu"

@@ -5,6 +5,8 @@ from __future__ import annotations
 import itertools
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from types import TracebackType
 from typing import Any
 
@@ -106,6 +108,15 @@ class Call:
         temporary = self.epoch.sites.get(site) or self.epoch.sites.setdefault(site, SITES.add_temporary(site))
         self._site = temporary.number
         self.report = self._report_to(self.epoch.status)
+
+    @contextmanager
+    def reporting_to(self, status_address: int) -> Iterator[None]:
+        """Makes the kernels that the block launches report to another status, on the device."""
+        usual, self.report = self.report, _pack_report(status_address, self.number, self._site)
+        try:
+            yield
+        finally:
+            self.report = usual
 
     def on(self, stream: Stream, status: StatusVector) -> Call:
         """The same call on another stream. That may run ahead of earlier calls, so it needs a status of its own."""

@@ -10,6 +10,7 @@ _OUTSIDE = "in {place} is outside [-{limit}, {limit})"
 _WORDS: dict[str, tuple[type[ColopsError], str]] = {
     "INDEX_OUTSIDE": (OutOfBoundsError, "index {found} " + _OUTSIDE),
     "UNSIGNED_INDEX_OUTSIDE": (OutOfBoundsError, "index {unsigned} " + _OUTSIDE),
+    "UNWRAPPED_INDEX_OUTSIDE": (OutOfBoundsError, "index {found} in {place} is outside [0, {limit})"),
     "NULL_INDEX": (NullValueError, "{place} would be null, which an array cannot hold; use a Column"),
     "NULL_VALUE": (NullValueError, "{place} is null, which an array cannot hold; fill it, or use a Column"),
     "NULL_ROW": (NullValueError, "{place} is null as a whole, which a table cannot hold; use colops.column"),
@@ -21,6 +22,8 @@ _WORDS: dict[str, tuple[type[ColopsError], str]] = {
     "TOO_MANY_DIGITS": (DataError, "{found} in {place} is too large for the decimal type: it must be below {limit}"),
     "DECIMAL_OVERFLOW": (DataError, "the decimal in {place} does not fit in 64 bits"),
     "VALUE_WOULD_CHANGE": (DataError, "a value would change in the conversion of {place}"),
+    "CATEGORY_WOULD_CHANGE": (DataError, "an ordered category that no row uses would change in the conversion"),
+    "TOO_MANY_CATEGORIES": (DataError, "the dictionary has more distinct entries than int32 codes can number"),
     "LEVELS_END_EARLY": (ParquetError, "{place}: the levels end before the page's {limit} values do"),
     "LEVEL_TOO_HIGH": (ParquetError, "{place}: level {found} is above the column's maximum of {limit}"),
     "LEVELS_CONTRADICT": (ParquetError, "{place}: a level continues a list that has not begun"),

@@ -17,6 +17,17 @@ _HEAP_TYPES = [
     *(pa.string(), pa.binary_view(), pa.dictionary(pa.int32(), pa.string()), pa.list_(pa.int64())),
     pa.list_(pa.struct([("a", pa.string()), ("b", pa.dictionary(pa.int32(), pa.string()))])),
 ]
+STEPS = {}  # each with its weight
+COVERED = set()
+
+
+def step(*names, weight=1):
+    def register(function):
+        STEPS[function] = weight
+        COVERED.update(names)
+        return function
+
+    return register
 
 
 class Cells(NamedTuple):

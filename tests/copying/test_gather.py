@@ -3,7 +3,7 @@ from random import Random
 import numpy as np
 import pyarrow as pa
 import pytest
-from helpers import ALL_TYPES, FLAT_TYPES, SIZES, random_array, random_table, random_type, rows_of
+from helpers import ALL_TYPES, FLAT_TYPES, SIZES, assert_same, random_array, random_table, random_type, rows_of
 
 import colops
 from colops.kernels.moves import gather_row_major
@@ -215,3 +215,21 @@ def test_more_than_two_to_the_31_rows(xp):
     joined = colops.concat([column, column[-2:]])
     assert rows_of(joined[-2:]) == [(rows - 2) % 251, None]
     assert len(colops.filter(column, values < 255)) == rows
+
+
+@pytest.mark.parametrize("dtype", ["i1", "i2", "i4", "i8"])
+def test_a_negative_index_that_may_not_wrap(xp, dtype):
+    source, indices = colops.table({"n": np.arange(300)}), xp.array([2, -1, 0, -128], dtype)
+    found = colops.gather(source, indices, out_of_bounds="null", wrap_negative=False)
+    assert rows_of(found["n"]) == [2, None, 0, None]
+    for given in (source, xp.arange(300)):
+        with pytest.raises(colops.OutOfBoundsError, match=r"index -1 in row 1 is outside \[0, 300\)"):
+            colops.gather(given, indices, wrap_negative=False)
+            colops.synchronize()
+
+
+def test_unwrapped_indices_into_a_table_larger_than_the_cache(tiny_cache):
+    arrow = pa.table({name: np.arange(3000) for name in "abcdef"})
+    indices = np.random.default_rng(0).integers(-500, 3000, 5000)
+    found = colops.gather(colops.table(arrow), indices, out_of_bounds="null", wrap_negative=False)
+    assert_same(found, arrow.take(pa.array(indices, mask=indices < 0)))

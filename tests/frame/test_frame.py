@@ -275,7 +275,7 @@ def test_a_frames_row_labels_are_not_scattered():
 @pytest.mark.parametrize(
     ("make", "words"),
     [
-        (lambda: colops.table({"b": 2}), "column 'b': a column needs a sequence"),
+        (lambda: colops.table({"b": 2}), "column 'b' is a scalar"),
         (lambda: colops.table({0: [1]}), "a column's name is a string"),
         (lambda: colops.table([{"b": 1}, {"b": "x"}]), "column 'b': these values cannot"),
         (lambda: colops.split(colops.column([1]), 1), r"points must be a list of rows, such as \[1\]"),

@@ -6,6 +6,7 @@ Each test waits for the dependent stream first. The simulated GPU then runs noth
 import threading
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from helpers import on_new_thread, overwrite_free_blocks, rows_of, using
 
@@ -180,3 +181,28 @@ def test_threads_take_turns_to_write_in_place(first, second, monkeypatch, is_cap
         write(target)
         other.join()
         assert rows_of(target) == words
+
+
+PARTS = {
+    "where": lambda table: colops.where([True, False] * 500, table, table),
+    "explode": lambda table: colops.explode(table, "list"),
+    "cast": lambda table: table.cast({"list": pa.list_(pa.float64()), "tag": pa.string()}),
+    "concat to a union": lambda table: colops.concat([table, table.drop("tag")], schema="union"),
+    "filter by terms": lambda table: colops.filter(table, [("struct.x", ">", 500)]),
+    "fill_null": lambda table: table["list"].fill_null([1]),
+    "field": lambda table: table["struct"].field("x"),
+    "flatten": lambda table: table["list"].flatten(),
+    "offsets": lambda table: colops.column(table["list"].offsets()),
+    "codes": lambda table: table["tag"].codes(),
+    "categories": lambda table: table["tag"].categories(),
+}
+
+
+@pytest.mark.parametrize("function", PARTS.values(), ids=PARTS)
+def test_the_parts_of_a_column_from_another_stream_are_followed(first, second, rows, function):
+    columns = {"list": [[n] * (n % 3) or None for n in range(1000)], "struct": [None, *({"x": n} for n in range(999))]}
+    with using(first):
+        made = colops.gather(colops.table(columns | {"tag": pa.array(["a", "b"] * 500).dictionary_encode()}), rows)
+    with second:
+        found = rows_of(function(made))
+        assert found == rows_of(function(colops.table(made.to_arrow())))

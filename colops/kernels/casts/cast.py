@@ -5,7 +5,7 @@ from fractions import Fraction
 import pyarrow as pa
 from pyarrow import types
 
-from ...layout.cast_rules import integer_range, scale_of
+from ...layout.cast_rules import LIST_KINDS, integer_range, item_types, scale_of
 from ...layout.storage import ColumnView, Storage
 from ...layout.table_data import TableData, validity_address, values_address
 from ...layout.types import Kind, is_ticks, kind_of, storage_type, tick_nanoseconds
@@ -28,7 +28,15 @@ def keeps_bytes(source: pa.DataType, target: pa.DataType) -> bool:
         return keeps_bytes(source.value_type, target.value_type)
     if source == target or kind_of(source) is kind_of(target) is Kind.BYTES:
         return True
-    return kind_of(source) is kind_of(target) and source.byte_width == target.byte_width and extends(source, target)
+    if kind_of(source) is not kind_of(target):
+        return False
+    if kind_of(source) is Kind.STRUCT:
+        pairs = zip(source, target, strict=False)
+        return source.names == target.names and all(keeps_bytes(ours.type, theirs.type) for ours, theirs in pairs)
+    if kind_of(source) in LIST_KINDS:
+        is_as_long = kind_of(source) is Kind.LIST or source.list_size == target.list_size
+        return is_as_long and keeps_bytes(*item_types(source, target))
+    return source.byte_width == target.byte_width and extends(source, target)
 
 
 def extends(source: pa.DataType, target: pa.DataType) -> bool:
@@ -53,7 +61,11 @@ def cast_flat(call: Call, view: ColumnView, rows: int, source: pa.DataType, targ
         (values,) = dictionary_values(call, TableData(call.device, rows, call.producers, [view])).columns
         return cast_flat(call, values, rows, source.value_type, target)
     if types.is_dictionary(target):
-        return _as_dictionary(call, cast_flat(call, view, rows, source, target.value_type), rows)
+        cast = cast_flat(call, view, rows, source, target.value_type)
+        entries = Storage(
+            rows, cast.storage.width, cast.values(rows), aligned_validity(call, cast, rows), cast.storage.heap
+        )
+        return ColumnView(as_dictionary(call, entries))
     if _must_be_midnight(source, target):
         view, source = _cast_numbers(call, view, rows, source, pa.date32()), pa.date32()
     return _cast_numbers(call, view, rows, source, target)
@@ -64,12 +76,10 @@ def _must_be_midnight(source: pa.DataType, target: pa.DataType) -> bool:
     return bool(types.is_date64(target) and types.is_timestamp(source))
 
 
-def _as_dictionary(call: Call, view: ColumnView, rows: int) -> ColumnView:
-    """Each row becomes an entry of its own, and an export keeps the distinct ones. The entries share the values."""
-    storage = view.storage
-    entries = Storage(rows, storage.width, view.values(rows), aligned_validity(call, view, rows), storage.heap)
+def as_dictionary(call: Call, entries: Storage) -> Storage:
+    """Each row becomes an entry of its own, and an export keeps the distinct ones. Nothing may write to `entries`."""
     addresses, heap = addresses_from_codes(call, None, entries.validity, entries)
-    return ColumnView(Storage(rows, 8, addresses, aligned_validity(call, view, rows), heap))
+    return Storage(entries.length, 8, addresses, aligned_validity(call, ColumnView(entries), entries.length), heap)
 
 
 def _factor(source: pa.DataType, target: pa.DataType) -> Fraction:

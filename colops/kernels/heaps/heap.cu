@@ -69,8 +69,6 @@ KERNEL(lay_out_rows, HeapArgs) {
   if (args.offsets && last == args.rows) once([&] { args.offsets[last] = start; });
 }
 
-ABI constexpr int ITEMS_PER_WARP = 512;
-
 ABI struct ListPositionsArgs {
   const u128* views;
   const i64* offsets;
@@ -80,24 +78,10 @@ ABI struct ListPositionsArgs {
   i64* positions;
 };
 
-// The last row in [low, high) that starts at or before `item`.
-INLINE i64 row_holding(const i64* offsets, i64 low, i64 high, i64 item) {
-  while (high - low > 1) {
-    i64 middle = (low + high) / 2;
-    if (load(offsets + middle) <= item) low = middle;
-    else high = middle;
-  }
-  return low;
-}
-
 // For each item of the lists laid end to end, its heap address plus `shift`.
 KERNEL(list_positions, ListPositionsArgs) {
-  i64 first = warp * ITEMS_PER_WARP, n = share_of(args.items, warp, ITEMS_PER_WARP);
-  i64 row = row_holding(args.offsets, 0, args.rows, first);
-  i64 high = row_holding(args.offsets, row, args.rows, first + n - 1) + 1;
-  each(n, [&](i64 k) {
-    if (load(args.offsets + row + 1) <= first + k) row = row_holding(args.offsets, row, high, first + k);
-    args.positions[first + k] = load(args.views + row).low + args.shift + (first + k - load(args.offsets + row));
+  each_item_of_lists(args.offsets, args.rows, args.items, warp, [&](i64 at, i64 row, i64 item) {
+    args.positions[at] = load(args.views + row).low + args.shift + item;
   });
 }
 
@@ -171,13 +155,13 @@ ABI struct FixedPositionsArgs {
 
 // For lists padded to one width: each item's heap address plus `shift`, plus one; or 0 for none.
 KERNEL(fixed_positions, FixedPositionsArgs) {
-  i64 first = warp * ITEMS_PER_WARP;
-  each(share_of(args.rows * args.width, warp, ITEMS_PER_WARP), [&](int k) {
-    i64 row = (first + k) / args.width, item = first + k - row * args.width;
+  i64 first = warp * ITEMS_PER_WARP, steps = greater(args.width, i64(1));  // a width of 0 must be checked too
+  each(share_of(args.rows * steps, warp, ITEMS_PER_WARP), [&](int k) {
+    i64 row = (first + k) / steps, item = first + k - row * steps;
     u128 list = is_valid(args.validity, row) ? load(args.views + row) : u128();
     i64 size = items_in(list);
     bool fits = size == args.width || !list.low || args.fit == ANY_LENGTH || (args.fit == EXACT_OR_EMPTY && !size);
     if (!fits && !item) fail(args.report, WRONG_LIST_LENGTH, row, size, args.width);
-    args.positions[first + k] = fits && item < size ? list.low + args.shift + item + 1 : 0;
+    if (args.width) args.positions[first + k] = fits && item < size ? list.low + args.shift + item + 1 : 0;
   });
 }

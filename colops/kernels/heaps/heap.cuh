@@ -26,6 +26,29 @@ INLINE u128 make_view(const u8* bytes, u32 size, u64 address) {
 // A list is 16 bytes too: the heap addresses of its first item and of the one after its last.
 INLINE i64 items_in(u128 list) { return list.high - list.low; }
 
+// The last row in [low, high) that starts at or before `item`.
+INLINE i64 row_holding(const i64* offsets, i64 low, i64 high, i64 item) {
+  while (high - low > 1) {
+    i64 middle = (low + high) / 2;
+    if (load(offsets + middle) <= item) low = middle;
+    else high = middle;
+  }
+  return low;
+}
+
+ABI constexpr int ITEMS_PER_WARP = 512;
+
+// For a warp's share of items that lie end to end: calls f(the item's place among all, its row, its place in that).
+template <class F> INLINE void each_item_of_lists(const i64* offsets, i64 rows, i64 items, i64 warp, F f) {
+  i64 first = warp * ITEMS_PER_WARP, n = share_of(items, warp, ITEMS_PER_WARP);
+  i64 row = row_holding(offsets, 0, rows, first);
+  i64 high = row_holding(offsets, row, rows, first + n - 1) + 1;
+  each(n, [&](i64 k) {
+    if (load(offsets + row + 1) <= first + k) row = row_holding(offsets, row, high, first + k);
+    f(first + k, row, first + k - load(offsets + row));
+  });
+}
+
 ABI constexpr int MOST_SEGMENT_GROUPS = 32;
 
 // Heap addresses from `first` up to `end`. For strings, `target` points to the byte at `first`.

@@ -117,7 +117,7 @@ def fixed_lists(
     heap, positions = view.storage.heap, call.memory.allocate(8 * rows * width)
     _launch_fixed_positions(
         call,
-        warps_for(rows * width, _ITEMS_PER_WARP),
+        warps_for(rows * max(width, 1), _ITEMS_PER_WARP),
         **_heap_rows(call, view, rows),
         width=width,
         fit=fit,

@@ -3,7 +3,8 @@
 #include "../../native/status.cuh"
 
 ABI enum IndexKind {
-  SIGNED,
+  SIGNED,     // a negative index counts from the end
+  UNWRAPPED,  // signed, and a negative index is outside
   UNSIGNED,
   ONE_BASED,  // unsigned, made by our own kernels; 0 is no row
   COUNTING,   // index k is k
@@ -31,7 +32,7 @@ template <class F> INLINE void with_index_reader(const Indices& indices, F f) {
   auto typed = [&](auto zero) {
     using T = decltype(zero);
     int spare = 64 - 8 * sizeof(T);
-    u64 mask = indices.kind == SIGNED ? ~0ull : ~0ull >> spare;
+    u64 mask = indices.kind <= UNWRAPPED ? ~0ull : ~0ull >> spare;
     f([&](i64 k) { return i64((i64(u64(load((const T*)indices.values + k)) << spare) >> spare) & mask); });
   };
   switch (indices.width) {
@@ -43,16 +44,18 @@ template <class F> INLINE void with_index_reader(const Indices& indices, F f) {
   }
 }
 
+INLINE Fault fault_outside(i32 kind) {
+  return kind == SIGNED ? INDEX_OUTSIDE : kind == UNWRAPPED ? UNWRAPPED_INDEX_OUTSIDE : UNSIGNED_INDEX_OUTSIDE;
+}
+
 // The row that index k names, or NO_ROW.
 INLINE i64 checked_row(const Report& report, const Indices& indices, i64 k, i64 index) {
   if (indices.kind == ONE_BASED) return index - 1;
   i64 row = index < 0 && indices.kind == SIGNED ? index + indices.limit : index;
   bool valid = is_valid(indices.validity, k);
   if (valid && u64(row) < u64(indices.limit)) return row;
-  if (valid && indices.policy & OUTSIDE_FAILS)
-    fail(report, indices.kind == SIGNED ? INDEX_OUTSIDE : UNSIGNED_INDEX_OUTSIDE, k, index, indices.limit);
-  else if (indices.policy & NULL_FAILS)
-    fail(report, NULL_INDEX, k);
+  if (valid && indices.policy & OUTSIDE_FAILS) fail(report, fault_outside(indices.kind), k, index, indices.limit);
+  else if (indices.policy & NULL_FAILS) fail(report, NULL_INDEX, k);
   return NO_ROW;
 }
 

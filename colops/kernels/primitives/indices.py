@@ -9,7 +9,7 @@ from ...runtime.memory.allocation import Buffer
 # These are plain integers, which are faster to pass than an enum's members.
 _kinds, _policies = abi.enum("IndexKind"), abi.enum("IndexPolicy")
 SIGNED, UNSIGNED, ONE_BASED = int(_kinds.SIGNED), int(_kinds.UNSIGNED), int(_kinds.ONE_BASED)
-COUNTING, ALL_ZERO = int(_kinds.COUNTING), int(_kinds.ALL_ZERO)
+UNWRAPPED, COUNTING, ALL_ZERO = int(_kinds.UNWRAPPED), int(_kinds.COUNTING), int(_kinds.ALL_ZERO)
 OUTSIDE_FAILS, NULL_FAILS = int(_policies.OUTSIDE_FAILS), int(_policies.NULL_FAILS)
 TILE = abi.constant("TILE")
 
@@ -32,6 +32,10 @@ class Indices(NamedTuple):
     def implied(length: int, kind: int, validity: int = 0) -> "Indices":
         """Indices that need no memory: COUNTING or ALL_ZERO."""
         return Indices(0, validity, length, kind, 0, None)
+
+    def unwrapped(self) -> "Indices":
+        """The same indices, of which a negative one is out of bounds."""
+        return self._replace(kind=UNWRAPPED) if self.kind == SIGNED else self
 
     def to_struct(self, limit: int, policy: int) -> bytes:
         """The kernels' `Indices`, for a table of `limit` rows. `policy` says which bad indices are errors."""

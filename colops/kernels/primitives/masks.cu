@@ -10,6 +10,7 @@ ABI struct PackBitsArgs {
   i64 rows;
   u32* words;  // may be null
   i64* ones;   // gets each warp's number of ones; may be null
+  i32 is_inverted;
 };
 
 KERNEL(pack_bits, PackBitsArgs) {
@@ -18,7 +19,8 @@ KERNEL(pack_bits, PackBitsArgs) {
     vote_slots(
         [&](Slot slot) {
           i64 row = first + slot.k;
-          return row < end && (!args.bools || load(args.bools + row)) && is_valid(args.validity, row);
+          if (row >= end) return false;
+          return ((!args.bools || load(args.bools + row)) && is_valid(args.validity, row)) != bool(args.is_inverted);
         },
         [&](int w, u32 word) {
           ones += count_ones(word);

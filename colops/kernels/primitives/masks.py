@@ -16,8 +16,10 @@ _launch_positions_of_ones, _launch_fill_nulls = launcher("positions_of_ones"), l
 _ROWS_PER_WARP = abi.constant("MASK_ROWS_PER_WARP")
 
 
-def bitmap_of(call: Call, bools: ColumnView, rows: int, ones: Buffer | None = None) -> Buffer:
-    """A bitmap of the rows that are true and not null. `ones` gets the number that each warp found."""
+def bitmap_of(
+    call: Call, bools: ColumnView, rows: int, ones: Buffer | None = None, *, is_inverted: bool = False
+) -> Buffer:
+    """A bitmap of the rows that are true and not null, or else of the others. `ones` gets each warp's count of them."""
     words = call.memory.allocate(bitmap_bytes(rows))
     _launch_pack_bits(
         call,
@@ -27,6 +29,7 @@ def bitmap_of(call: Call, bools: ColumnView, rows: int, ones: Buffer | None = No
         rows=rows,
         words=call.memory.use(words),
         ones=call.memory.use(ones),
+        is_inverted=is_inverted,
     )
     return words
 

@@ -19,6 +19,7 @@ from ...errors import ParquetError
 from ...kernels.casts.cast import cast_flat
 from ...kernels.heaps.dense import aligned_validity
 from ...kernels.heaps.heap import ListFit, addresses_from_codes, fixed_lists
+from ...kernels.heaps.nulls import null_rows
 from ...layout.cast_rules import LIST_KINDS
 from ...layout.heap import Heap, merge_heaps, reserve_addresses
 from ...layout.storage import ColumnView, Storage, bitmap_bytes
@@ -34,7 +35,6 @@ from ..format.descriptors import starts_of
 from ..format.schema import Node
 from .header_faults import PageNames
 from .page_table import PageTable
-from .unstored import null_rows
 
 _ANCESTOR = abi.dtype("Ancestor")
 _DICTIONARY_ENCODINGS = encodings_with(EncodingTrait.USES_DICTIONARY)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from ...frame.table import Table
+from ...kernels.heaps.nulls import null_rows
 from ...kernels.moves.concat import concat_rows
 from ...layout.storage import ColumnView, Storage
 from ...layout.table_data import TableData
@@ -16,7 +17,7 @@ from ...runtime.call import Call
 from ..format.footer import Footer
 from ..format.schema import Leaf, Node, SchemaTree
 from ..read.page_table import RowGroup
-from ..read.unstored import null_rows, repeated_values
+from ..read.unstored import repeated_values
 from .dataset import Dataset, Name
 from .fitting.nodes import allowing_nulls
 from .row_labels import with_row_labels

@@ -6,7 +6,7 @@ import pyarrow as pa
 from pyarrow import types
 
 from ....errors import ParquetError
-from ....frame.pandas_metadata import without_extension_dtypes
+from ....frame.pandas_metadata import with_changed_fields
 from ....layout.cast_rules import FieldNames, unite_fields
 from ....layout.types import fields_of, with_fields
 from ...format.schema import SchemaTree
@@ -21,8 +21,7 @@ def union_of(first: SchemaTree, trees: Iterable[SchemaTree]) -> pa.Schema:
             fields = fields if tree is first else unite_fields(fields, tree.fields, any_zone=has_int96)
         except TypeError as error:
             raise ParquetError(f"{tree.file}: {error} in earlier files and in this one") from None
-    widened = {old.name for old, new in zip(first.fields, fields, strict=False) if old.type != new.type}
-    return without_extension_dtypes(pa.schema(fields, first.schema.metadata), widened)
+    return with_changed_fields(pa.schema(first.fields, first.schema.metadata), fields)
 
 
 def _inner_fields(type: pa.DataType) -> list[pa.Field]:

@@ -1,41 +1,20 @@
-"""The steps of a chain. Each makes public calls, says what the model expects, and yields any new twins.
-
-To add one, write a function under `@step`, which takes the public names that it checks.
-"""
+"""Steps that make, view, move and export rows."""
 
 import itertools
-import operator
 import pickle
 from contextlib import suppress
-from functools import cache
-from importlib import import_module
 from importlib.util import find_spec
-from random import Random
-from tempfile import TemporaryDirectory
 
-import lake_tables
 import numpy as np
 import pyarrow as pa
 import pytest
-from helpers import pyarrow_reads, random_array, rows_of, to_parquet
-from key_model import KEY_TYPES, SORTED_TYPES, found_rows, kept_rows, partition_rows, sorted_order
+from helpers import rows_of
 
 import colops
 
-from .model import Cells, Twin, column_of, table_of
+from .model import Cells, Twin, column_of, step
 
-STEPS = {}  # each with its weight
-COVERED = set()
 _MOST_ROWS = 300
-
-
-def step(*names, weight=1):
-    def register(function):
-        STEPS[function] = weight
-        COVERED.update(names)
-        return function
-
-    return register
 
 
 # Making and viewing
@@ -141,7 +120,7 @@ def split(chain):
         yield source.copied(part, range(start, stop))
 
 
-def _write(target, rows, values):
+def write_to_model(target, rows, values):
     """What a scatter does to the model. `values` has a list for each name that is written."""
     for name, new in values.items():
         _, store, offset = target.cells[name]
@@ -151,7 +130,7 @@ def _write(target, rows, values):
 
 
 def _values_for(chain, target, count):
-    """Values for some of the target's columns: as `scatter` takes them, and as `_write` does."""
+    """Values for some of the target's columns: as `scatter` takes them, and as `write_to_model` does."""
     # Two columns of one table may share a storage, and then it is not defined which write wins.
     names = list({id(target.cells[name].store): name for name in chain.some(target.cells)}.values())
     chain.note(names=names)
@@ -165,7 +144,7 @@ def _values_for(chain, target, count):
     return given, {name: values.values(name) for name in names}
 
 
-def _scatter(chain, target, inplace):
+def scatter_into(chain, target, inplace):
     rows = chain.rows(target.length, chain.random.choice([0, 1, 2, 3, 40]), nulls=chain.random.choice([0, 0.2]))
     given, values = _values_for(chain, target, len(rows))
     written = [row % target.length for row in rows if row is not None]
@@ -176,19 +155,19 @@ def _scatter(chain, target, inplace):
 @step("scatter", weight=3)
 def scatter(chain):
     target = chain.pick()
-    real, rows, values = _scatter(chain, target, inplace=False)
+    real, rows, values = scatter_into(chain, target, inplace=False)
     result = target.copied(real)
     result.cells |= {name: part for name, part in target.cells.items() if name not in values}
-    _write(result, rows, values)
+    write_to_model(result, rows, values)
     yield result
 
 
 @step(weight=6)
 def scatter_in_place(chain):
     target = chain.pick()
-    real, rows, values = _scatter(chain, target, inplace=True)
+    real, rows, values = scatter_into(chain, target, inplace=True)
     assert real is target.real
-    _write(target, rows, values)
+    write_to_model(target, rows, values)
 
 
 @step(weight=0.7)
@@ -201,7 +180,7 @@ def write_many_times(chain):
     for number in range(count):
         rows, values = chain.rows(target.length, 2), chain.new_column(target.cells[""].type, 2)
         colops.scatter(target.real, rows, values.real, inplace=True)
-        _write(target, rows, {"": values.values()})
+        write_to_model(target, rows, {"": values.values()})
         if chain.flip(2 / count):  # this copy keeps the heap as it is now, and later meets its descendants
             chain.note(copy_after=number)
             yield _joined([target])
@@ -216,7 +195,7 @@ def mix_histories(chain):
         target, source = chain.random.sample(runs, 2)
         written = chain.rows(target.length, source.length)
         colops.scatter(target.real, written, source.real, inplace=True)
-        _write(target, written, {"": source.values()})
+        write_to_model(target, written, {"": source.values()})
         runs.append(_joined([target, chain.random.choice(runs)]))
     yield from chain.random.sample(runs, 3)
 
@@ -250,74 +229,10 @@ def bare_arrays(chain):
     array, rows = xp.array(values, np.int32), chain.rows(length, 5)
     column = column_of(colops.column(array), pa.int32(), values)
     colops.scatter(array, rows, [1, 2, 3, 4, 5], inplace=True)
-    _write(column, rows, {"": [1, 2, 3, 4, 5]})
+    write_to_model(column, rows, {"": [1, 2, 3, 4, 5]})
     assert colops.gather(array, rows).tolist() == [column.values()[row] for row in rows]
     assert colops.concat(colops.split(array, [length // 2])).tolist() == column.values()
     yield column
-
-
-# Keys
-
-
-def _key_names(source, types):
-    return [name for name, part in source.cells.items() if part.type in types]
-
-
-def _arrow_keys(twin, names):
-    """Call this after the operation, which should meet blocks that are still spilled."""
-    return [twin.column(name).real.to_arrow() for name in names]
-
-
-def _keyed_table(chain, types):
-    """A live table, and the names of some key columns, of which it is given one if it has none."""
-    source = chain.pick().as_table()
-    if not _key_names(source, types):
-        added = chain.column_like(chain.random.choice(types), source.length)
-        source = table_of({name: source.column(name) for name in source.cells} | {"key": added}, source.length)
-    names = chain.some(_key_names(source, types))
-    chain.note(by=names)
-    return source, names
-
-
-@step("KeyIndex", "KeyIndex.find", weight=2)
-def find_keys(chain):
-    (source, names), keep = _keyed_table(chain, KEY_TYPES), chain.random.choice(["first", "last"])
-    keys = source.select(names) if chain.flip() else source.column(names[0])
-    index = colops.KeyIndex(keys.real, keep=keep)
-    indexed = _arrow_keys(keys, keys.cells)
-    _write(keys, *_scatter(chain, keys, inplace=True)[1:])  # the index must not see this
-    sought = keys if chain.flip() else chain.like(keys, chain.size())
-    found = (pickle.loads(pickle.dumps(index)) if chain.flip(0.2) else index).find(sought.real)
-    column_of(found, pa.int64(), found_rows(indexed, _arrow_keys(sought, sought.cells), keep)).check()
-
-
-@step("sort", "argsort", weight=2)
-def sort_rows(chain):
-    source, names = _keyed_table(chain, SORTED_TYPES)
-    options = {
-        "descending": [chain.flip() for _ in names],
-        "nulls": [chain.random.choice(["first", "last"]) for _ in names],
-    }
-    chain.note(**options)
-    real, order = colops.sort(source.real, names, **options), colops.argsort(source.real, names, **options)
-    rows = sorted_order(_arrow_keys(source, names), **options)
-    assert order.tolist() == rows
-    yield source.copied(real, rows)
-
-
-@step("unique")
-def unique_rows(chain):
-    (source, names), keep = _keyed_table(chain, KEY_TYPES), chain.random.choice(["first", "last"])
-    real = colops.unique(source.real, names, keep=keep)
-    yield source.copied(real, sorted(kept_rows(_arrow_keys(source, names), keep).values()))
-
-
-@step("partition")
-def partition_table(chain):
-    (source, names), count = _keyed_table(chain, KEY_TYPES), chain.random.randint(1, 3)
-    parts = colops.partition(source.real, names, count)
-    for part, rows in zip(parts, partition_rows(_arrow_keys(source, names), count), strict=True):
-        yield source.copied(part, rows)
 
 
 # Round trips
@@ -335,85 +250,6 @@ def pack_and_unpack(chain):
 def pickle_and_load(chain):
     source = chain.pick()
     yield source.copied(pickle.loads(pickle.dumps(source.real, chain.random.choice([4, 5]))))
-
-
-@cache
-def _survives_parquet(type):
-    """Whether pyarrow writes this type, and reads it back the same."""
-    if "fixed_size_list" in str(type) or "_view" in str(type):  # it aborts on some of these
-        return False
-    sample = pa.table({"a": random_array(Random(0), type, 200)})
-    try:
-        back = pyarrow_reads(to_parquet(sample))
-    except (pa.ArrowException, OSError):
-        return False
-    return back.schema == sample.schema and rows_of(back) == rows_of(sample)
-
-
-def _to_parquet(chain):
-    """A table with its rows' numbers in the column "row", and a file of it."""
-    source = chain.pick().as_table()
-    columns = {name: source.column(name) for name, part in source.cells.items() if _survives_parquet(part.type)}
-    columns["row"] = column_of(colops.column(np.arange(source.length)), pa.int64(), range(source.length))
-    source = table_of(columns, source.length)
-    options = {
-        "row_group_size": chain.random.choice([7, 50, 1000]),
-        "compression": chain.random.choice(["none", "snappy", "lz4"]),
-        "use_dictionary": chain.flip(),
-        "data_page_version": chain.random.choice(["1.0", "2.0"]),
-    }
-    chain.note(**options)
-    return source, to_parquet(source.real.to_arrow(), **options)
-
-
-@step("read_parquet", weight=2)
-def read_with_a_filter(chain):
-    (source, data), bound = _to_parquet(chain), chain.size()
-    sign, holds, literal = chain.random.choice(
-        [("<", operator.lt, bound), ("!=", operator.ne, bound), ("in", lambda row, rows: row in rows, [0, 3, bound])]
-    )
-    files = chain.random.choice([1, 1, 2])
-    chain.note(sign=sign, literal=literal, files=files)
-    real = colops.read_parquet([data] * files, filters=[("row", sign, literal)])
-    yield source.copied(real, [row for row in range(source.length) if holds(row, literal)] * files)
-
-
-@step("ParquetFile", "ParquetFile.iter_batches", "ParquetFile.load_pages", "decode_pages")
-def read_in_parts(chain):
-    source, data = _to_parquet(chain)
-    file = colops.ParquetFile(data)
-    if batches := list(file.iter_batches(max_bytes=2000)):
-        yield source.copied(colops.concat(batches))
-    yield source.copied(colops.decode_pages(file.load_pages()))
-
-
-@step("read_delta", "read_iceberg", weight=0.1)
-def read_a_lake_table(chain):
-    """Its rows are positions in a table of the chain, of which some are deleted."""
-    source, is_delta = chain.pick(), chain.flip()
-    deleted = [row for row in range(source.length) if chain.flip()]
-    if not deleted or not find_spec("deltalake" if is_delta else "pyiceberg"):
-        return
-    chain.note(is_delta=is_delta, deleted=deleted)
-    data = pa.table({"row": np.arange(source.length)})
-    with TemporaryDirectory() as folder:
-        if is_delta:
-            import_module("deltalake").write_deltalake(folder, data)
-            lake_tables.delta_delete(folder, {0: deleted})
-            rows = colops.read_delta(folder)
-        else:
-            (table := lake_tables.iceberg_table(folder, data.schema)).append(data)
-            lake_tables.iceberg_delete(table, {0: deleted})
-            rows = colops.read_iceberg(table)
-    yield source.copied(colops.gather(source.real, rows["row"]), sorted(set(range(source.length)) - set(deleted)))
-
-
-@step("decode_page", weight=0.3)
-def decode_plain_strings(chain):
-    words = [chain.random.randbytes(chain.random.randrange(30)) for _ in range(chain.size())]
-    page = b"".join(len(word).to_bytes(4, "little") + word for word in words)
-    real = colops.decode_page(page, type=pa.binary(), encoding="PLAIN", num_values=len(words))
-    yield column_of(real, pa.binary(), words)
 
 
 # Exports

@@ -1,0 +1,92 @@
+// Numbers the distinct entries of a column, byte for byte, in order of appearance. A warp owns one tile of entries.
+//
+// `claim_entries` puts them in a hash table that is at most half full, where the earliest of equal ones keeps the slot.
+// `find_first_entries` reads the winners back. Once those are counted, `number_entries` gives each entry its code.
+#include "../../native/status.cuh"
+#include "heap.cuh"
+
+ABI struct DistinctArgs {
+  Report report;
+  const u8* values;
+  u64 validity;  // a null entry has no code
+  i64 count;
+  i32 width;
+  i32 are_strings;
+  Segments segments;
+  u64 seed;
+  u64 slot_mask;
+  u64* slots;   // 0 if empty, or else `count` minus an entry, so that the earliest is the greatest
+  i64* places;  // for each entry: its slot, then the first entry that equals it, and last its code; or -1 if null
+  i64* firsts_before;  // 1 for each first entry, which a scan turns into its code
+  i64* firsts;         // for each code, its first entry; may be null
+  i32* narrow_codes;   // may be null
+};
+
+struct EntryBytes {
+  const u8* bytes;
+  u32 size;
+
+  static INLINE EntryBytes of(const DistinctArgs& args, i64 entry) {
+    const u8* at = args.values + entry * args.width;
+    if (!args.are_strings) return {at, u32(args.width)};
+    u128 view = load((const u128*)at);
+    return {bytes_of(args.segments, (const u128*)at, view), size_of(view)};
+  }
+  INLINE u64 word(u32 at) const {
+    return at + 8 <= size ? load_unaligned64(bytes + at) : load_bytes(bytes + at, size - at);
+  }
+  INLINE u64 hash(u64 seed) const {
+    u64 state = seed + size;
+    for (u32 at = 0; at < size; at += 8) state = scrambled(scrambled(state ^ word(at)));
+    return state;
+  }
+  INLINE bool equals(EntryBytes other) const {
+    bool same = size == other.size;
+    for (u32 at = 0; same && at < size; at += 8) same = word(at) == other.word(at);
+    return same;
+  }
+  static INLINE u64 scrambled(u64 bits) {
+    bits *= 0x9e3779b97f4a7c15ull;
+    return bits ^ bits >> 32;
+  }
+};
+
+KERNEL(claim_entries, DistinctArgs) {
+  each(share_of(args.count, warp, TILE), [&](int k) {
+    i64 entry = warp * TILE + k;
+    if (!is_valid(args.validity, entry)) return;
+    EntryBytes own = EntryBytes::of(args, entry);
+    u64 claim = args.count - entry, slot = own.hash(args.seed) & args.slot_mask, held;
+    for (;; slot = (slot + 1) & args.slot_mask) {
+      held = atomic_read(args.slots + slot);  // reading first keeps equal entries from queueing at one slot's atomics
+      if (!held) held = atomic_swap_if(args.slots + slot, u64(0), claim);
+      if (!held || own.equals(EntryBytes::of(args, args.count - held))) break;
+    }
+    if (held && held < claim) atomic_max(args.slots + slot, claim);
+    args.places[entry] = slot;
+  });
+}
+
+KERNEL(find_first_entries, DistinctArgs) {
+  each(share_of(args.count, warp, TILE), [&](int k) {
+    i64 entry = warp * TILE + k;
+    i64 first = is_valid(args.validity, entry) ? args.count - i64(load(args.slots + args.places[entry])) : -1;
+    args.places[entry] = first;
+    args.firsts_before[entry] = first == entry;
+  });
+}
+
+// Without `places`, every entry counts as distinct.
+KERNEL(number_entries, DistinctArgs) {
+  each(share_of(args.count, warp, TILE), [&](int k) {
+    i64 entry = warp * TILE + k, code = entry;
+    if (args.places) {
+      i64 first = args.places[entry];
+      args.places[entry] = code = first < 0 ? -1 : load(args.firsts_before + first);
+      if (args.firsts && first == entry) args.firsts[code] = entry;
+    }
+    if (!args.narrow_codes) return;
+    if (code != i32(code)) fail(args.report, TOO_MANY_CATEGORIES, entry);
+    args.narrow_codes[entry] = code == i32(code) ? code : 0;
+  });
+}
