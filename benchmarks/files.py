@@ -136,6 +136,7 @@ def _many_files(path: Path, rows: int = 5000) -> None:
 
 MAKERS: dict[str, Callable[[Path], None]] = {
     "snappy": lambda path: pq.write_table(_lineitem(), path),
+    "page_index": lambda path: pq.write_table(_lineitem(), path, write_page_index=True),
     "uncompressed": lambda path: pq.write_table(_lineitem(), path, compression="none"),
     "zstd": lambda path: pq.write_table(_lineitem(), path, compression="zstd"),
     "zstd_large_pages": _zstd_large_pages,

@@ -333,6 +333,7 @@ READS: dict[str, Callable[[Any], Run]] = {
     "read_parquet with a filter": lambda source: partial(colops.read_parquet, source, filters=[("key", "!=", 3)]),
     "ParquetFile": lambda source: partial(colops.ParquetFile, source),
     "ParquetFile.iter_batches": lambda source: lambda: list(colops.ParquetFile(source).iter_batches(max_bytes=2**13)),
+    "ParquetFile.take": lambda source: partial(colops.ParquetFile(source).take, [7, -1, 3]),
     "ParquetFile.load_pages": lambda source: colops.ParquetFile(source).load_pages,
     "decode_pages": lambda source: partial(colops.decode_pages, colops.ParquetFile(source).load_pages()),
 }
@@ -355,6 +356,12 @@ def _(rows: int) -> Run:
         for count in (FEW_ROWS, rows):
             writer.write_table(arrow_table(count))
     return partial(colops.read_parquet, sink.getvalue(), row_groups=[0])
+
+
+@case("ParquetFile.take from small pages: untouched rows", MANY_ROWS, FLAT)
+def _(rows: int) -> Run:
+    data = parquet_of(arrow_table(rows), max_rows_per_page=1000, use_dictionary=False)
+    return partial(colops.ParquetFile(data).take, [7, -1, 3])
 
 
 @case("read_parquet with a long `in` list: row groups", 30)

@@ -1,6 +1,6 @@
 """The cases as an asv suite."""
 
-from . import copying, drift, jobs, keys, lakes, memory, reading  # noqa: F401 (they register their cases)
+from . import copying, drift, jobs, keys, lakes, memory, reading, selecting  # noqa: F401 (they register their cases)
 from .harness import CASES, finish
 
 

@@ -31,8 +31,8 @@ LAYERS = [
     *("frame/interop", "frame"),
     "copying",
     "keys",
-    *("parquet/format", "parquet/encodings", "parquet/codecs", "parquet/read", "parquet/scan/fitting"),
-    *("parquet/scan", "lakes", "parquet"),
+    *("parquet/format", "parquet/encodings", "parquet/codecs", "parquet/read", "parquet/indexes"),
+    *("parquet/partial", "parquet/scan/fitting", "parquet/scan", "lakes", "parquet"),
     *("dask_receiving", "__init__", "dask"),
 ]
 SOURCES = sorted(path for path in PACKAGE.rglob("*") if path.suffix in (".py", ".cu", ".cuh", ".h", ".cpp"))

@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from ..errors import OutOfBoundsError
 from ..frame.column import Column
 from ..frame.interop.arrays import as_array, buffer_of, storage_of
+from ..frame.interop.arrow_out import export_arrow
 from ..frame.to_column import make_column
 from ..kernels.moves.gather import unit_of
 from ..kernels.primitives.indices import SIGNED, UNSIGNED, Indices
@@ -41,13 +43,40 @@ def read_integer_array(call: Call, obj: Any) -> Indices | None:
     return None
 
 
-def index_column(call: Call, obj: Any, limit: int, outside_fails: bool) -> Column:
+def read_host_indices(call: Call, obj: Any, limit: int) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
+    """The rows that indices name, checked on the host, and which are not null. Waits if they are on the device."""
+    obj = _array_or_column(obj, limit, outside_fails=True)
+    array = None if isinstance(obj, Column) else as_array(obj)
+    if type(array) is np.ndarray and array.ndim == 1 and array.dtype.kind in "iu":
+        is_valid = np.ones(len(array), bool)
+    else:
+        if not (isinstance(obj, (pa.Array, pa.ChunkedArray)) and obj.type.id in _INTEGER_KINDS):
+            column = index_column(call, obj, limit, outside_fails=True)
+            (obj,) = export_arrow(call, [column.type], column._data)
+        array, is_valid = np.asarray(obj.fill_null(0)), np.asarray(obj.is_valid(), bool)
+    for row in np.flatnonzero(((array >= limit) | (array < -limit)) & is_valid)[:1]:
+        raise _outside(array[row], row, limit)
+    rows = array.astype(np.int64)
+    rows[rows < 0] += limit
+    return rows, is_valid
+
+
+def _outside(index: Any, row: Any, limit: int) -> OutOfBoundsError:
+    return OutOfBoundsError(f"index {index} in row {row} is outside [-{limit}, {limit})")
+
+
+def _array_or_column(obj: Any, limit: int, outside_fails: bool) -> Any:
     if isinstance(obj, range):
-        obj = np.arange(obj.start, obj.stop, obj.step)
-    elif isinstance(obj, (list, tuple)):
-        obj = _from_python(obj, limit, outside_fails)
-    elif isinstance(obj, (int, np.integer, slice)):
+        return np.arange(obj.start, obj.stop, obj.step)
+    if isinstance(obj, (list, tuple)):
+        return _from_python(obj, limit, outside_fails)
+    if isinstance(obj, (int, np.integer, slice)):
         raise TypeError(f"indices must be a list, an array or a column, not {obj!r}")
+    return obj
+
+
+def index_column(call: Call, obj: Any, limit: int, outside_fails: bool) -> Column:
+    obj = _array_or_column(obj, limit, outside_fails)
     column = obj if isinstance(obj, Column) else make_column(call, obj)
     if pa.types.is_null(column.type):
         column = make_column(call, pa.nulls(len(column), pa.int8()))
@@ -67,7 +96,7 @@ def _from_python(indices: Sequence[Any], limit: int, outside_fails: bool) -> Any
     for row, number in enumerate(numbers):
         if number is not None and not -(2**63) <= number < 2**63:
             if outside_fails:
-                raise OutOfBoundsError(f"index {number} in row {row} is outside [-{limit}, {limit})")
+                raise _outside(number, row, limit)
             numbers[row] = None
     return pa.array(numbers, pa.int64()) if None in numbers else np.array(numbers, np.int64)
 

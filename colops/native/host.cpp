@@ -12,6 +12,7 @@
 #include <chrono>
 #include <condition_variable>
 #include <functional>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <new>
@@ -38,6 +39,8 @@ namespace colops {
 #include "../parquet/encodings/levels.cu"
 #include "../parquet/read/chunk_table.h"
 #include "../parquet/read/load.h"
+#include "../parquet/indexes/page_maps.h"
+#include "../parquet/partial/page_choice.h"
 #include "../parquet/codecs/lz4.cu"
 #include "../parquet/codecs/gzip.cu"
 #include "../parquet/codecs/zstd/stages.cu"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Literal
 
 import pyarrow as pa
@@ -11,6 +11,7 @@ import pyarrow as pa
 from ..frame.table import Table
 from ..layout.table_data import TableData
 from ..runtime.call import Call
+from .batching import cut_to_size
 from .opening import open_dataset
 from .read import pipeline
 from .read.page_table import RowGroup
@@ -18,7 +19,9 @@ from .read.pipeline import Progress
 from .reader import Decompress, Reader
 from .scan.dataset import SchemaOptions
 from .scan.deletes import count_rows
+from .scan.row_numbers import RowNumbers
 from .scan.selection import Selection
+from .taking import take_rows
 
 
 class ParquetFile:
@@ -89,6 +92,7 @@ class ParquetFile:
         self,
         *,
         max_bytes: int = 2**30,
+        split_row_groups: bool = False,
         columns: Sequence[str] | None = None,
         row_groups: Iterable[int] | None = None,
         filters: Any = None,
@@ -98,7 +102,9 @@ class ParquetFile:
     ) -> Iterator[Table]:
         """Tables of whole row groups within `max_bytes` of decoded data, or of one larger row group.
 
-        The other arguments, the errors and the waits are those of `read_parquet`.
+        With `split_row_groups=True` a larger row group comes in parts, so that only a single row can exceed
+        `max_bytes`. To size a part with strings or lists, that may wait. The other arguments, the errors and the
+        waits are those of `read_parquet`.
 
         >>> [len(batch) for batch in colops.ParquetFile("trees.parquet").iter_batches(max_bytes=1)]
         [2, 1]
@@ -113,9 +119,32 @@ class ParquetFile:
         def tables() -> Iterator[Table]:
             with reader.progress_bar([group for groups in batches for group in groups], progress) as advance:
                 for groups in batches:
-                    yield read(groups, advance)
+                    if not split_row_groups:
+                        yield read(groups, advance)
+                        continue
+                    for part in reader.split(groups, max_bytes):
+                        yield from cut_to_size(read(part, advance), max_bytes, "iter_batches")
 
         return tables()
+
+    def take(self, indices: Any, *, columns: Sequence[str] | None = None) -> Table:
+        """Row k of the result is row `indices[k]` of the source. Only the pages that hold those rows are read.
+
+        `indices` are as in `gather`: negative ones count from the end, and a null one gives a null row. One outside
+        `[-n, n)` is an `OutOfBoundsError` at once. If they are on the device, this waits for them. `columns`, the
+        other errors and the other waits are those of `read_parquet`.
+
+        Strings and lists keep the pages that they were decoded from alive, until `compact`.
+
+        >>> colops.ParquetFile("trees.parquet").take([2, 0])["height"].to_numpy()
+        array([40, 35])
+        """
+        with Call("take") as call:
+            return take_rows(call, Reader(self._dataset, columns, None, "auto", False), self._row_numbers, indices)
+
+    @cached_property
+    def _row_numbers(self) -> RowNumbers:
+        return RowNumbers(self._dataset.log, self._groups)
 
     def load_pages(
         self,
@@ -136,7 +165,7 @@ class ParquetFile:
         groups = reader.row_groups(row_groups)
         selection = reader.select(groups)
         with Call("load_pages") as call:
-            loaded = reader.with_page_tables(call, selection, lambda pages: pipeline.ResidentPages(call, pages))
+            loaded = reader.decoder.with_page_tables(call, selection, lambda pages: pipeline.ResidentPages(call, pages))
             rows = TableData.from_storages(call, count_rows(self._dataset.log, groups), [])
             return Pages(selection, loaded, rows, partial(reader.kept_rows, groups=groups))
 

@@ -19,6 +19,7 @@ def read_parquet(
     *,
     columns: Sequence[str] | None = None,
     row_groups: Iterable[int] | None = None,
+    rows: slice | None = None,
     filters: Any = None,
     decompress: Decompress = "auto",
     verify_checksums: bool = False,
@@ -38,6 +39,9 @@ def read_parquet(
     structs, lists and maps. `row_groups` are numbered across the files, and come in the order asked.
     `filters` has pyarrow's tuple form or is an expression, gives exact rows, and may name columns that
     are not selected.
+
+    `rows` is a slice of the source's rows, counted across the files and before `filters`. Only the pages
+    that hold those rows are read.
 
     With `filesystem`, of pyarrow or fsspec, the paths are in that. `storage_options` go to fsspec, as in pandas.
 
@@ -70,9 +74,9 @@ def read_parquet(
             ),
             filesystem,
             storage_options,
-            "nothing" if filters is not None else "everything" if is_whole else "footers",
+            "nothing" if filters is not None or rows is not None else "everything" if is_whole else "footers",
         )
         reader = Reader(dataset, columns, filters, decompress, verify_checksums)
-        groups = reader.row_groups(row_groups)
+        groups = reader.row_groups(row_groups, rows)
         with reader.progress_bar(groups, progress) as advance:
             return reader.read(call, groups, advance, is_fresh=True)

@@ -40,6 +40,8 @@ def _to_parquet(chain):
         "row_group_size": chain.random.choice([7, 50, 1000]),
         "compression": chain.random.choice(["none", "snappy", "lz4"]),
         "use_dictionary": chain.flip(),
+        "max_rows_per_page": chain.random.choice([3, 20_000]),
+        "write_page_index": chain.flip(),
         "data_page_version": chain.random.choice(["1.0", "2.0"]),
     }
     chain.note(**options)
@@ -86,6 +88,16 @@ def read_a_lake_table(chain):
             lake_tables.iceberg_delete(table, {0: deleted})
             rows = colops.read_iceberg(table)
     yield source.copied(colops.gather(source.real, rows["row"]), sorted(set(range(source.length)) - set(deleted)))
+
+
+@step("ParquetFile.take")
+def read_some_rows(chain):
+    source, data = _to_parquet(chain)
+    rows = [chain.random.randrange(source.length) for _ in range(chain.size() if source.length else 0)]
+    start, stop = sorted([chain.size(), chain.size()])
+    chain.note(rows=rows, start=start, stop=stop)
+    yield source.copied(colops.ParquetFile(data).take(rows), rows)
+    yield source.copied(colops.read_parquet(data, rows=slice(start, stop)), list(range(source.length))[start:stop])
 
 
 @step("decode_page", weight=0.3)

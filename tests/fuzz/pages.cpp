@@ -93,7 +93,7 @@ class Read {
       limits.largest_for_one_warp[row.codec] = splits && (row.codec == SNAPPY || row.codec == ZSTD) ? 0 : MOST_BYTES;
     }
     HeaderProblem problem = {};
-    colops_read_page_headers(&chunk, 1, &limits, 1, &problem);
+    colops_read_page_headers(&chunk, 1, &limits, 1, nullptr, 0, &problem);
     pages = table<Page>(0);
     if (problem.fault || chunk.host_bytes || chunk.decompressed_bytes + chunk.heap_bytes > MOST_BYTES) return;
     load();

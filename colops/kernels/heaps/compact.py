@@ -26,6 +26,11 @@ def trim_heaps(call: Call, fresh: TableData) -> TableData:
     return _shrink_heaps(call, fresh, always=False)
 
 
+def trimmed_copy(call: Call, data: TableData) -> TableData:
+    """`trim_heaps` for any rows."""
+    return trim_heaps(call, concat_rows(call, [data]))
+
+
 def _shrink_heaps(call: Call, fresh: TableData, *, always: bool) -> TableData:
     """Gives each column a heap of just its own content. It rewrites the rows, so nothing else may refer to them yet."""
     varying: dict[Storage, heap.MeasuredRows] = {}  # strings and lists

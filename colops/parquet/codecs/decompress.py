@@ -31,10 +31,9 @@ _LAUNCHERS = {number: launcher(codec.kernel, is_heavy=True) for number, codec in
 _SPLITTING = {Codec.SNAPPY: (snappy.launch, snappy.BLOCK_BYTES), Codec.ZSTD: (zstd.launch, 0)}
 
 
-def decompress_limits(device: Device, chunks: NDArray[Any], decompress: str) -> bytes:
-    """Makes the `DecompressLimits` struct (see codec_table.h) for a read of these chunks."""
+def decompress_limits(device: Device, declared_bytes: int, decompress: str) -> bytes:
+    """Makes the `DecompressLimits` struct (see codec_table.h) for a read of about that size, uncompressed."""
     on_device, for_one_warp = np.zeros(_MAX_CODECS, np.int64), np.full(_MAX_CODECS, _ANY_SIZE, np.int64)
-    declared_bytes = chunks["declared_bytes"].sum()
     for codec in _LAUNCHERS if decompress != "host" else ():
         if codec in _SPLITTING:
             for_one_warp[codec] = GIANT_PAGE_BYTES if device is CPU else _SPLITTING[codec][1]

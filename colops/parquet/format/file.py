@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from itertools import accumulate
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ...errors import ParquetError
+from ...native.threads import REQUEST_THREADS
 from ...runtime.devices.device import IN_MEMORY
+
+# Ranges are joined until they reach this size. pyarrow stops just short of it.
+REQUEST_BYTES = 2**25
+_LEAST_GAP_BYTES = 2**12
 
 
 class File(ABC):
@@ -19,6 +24,7 @@ class File(ABC):
     size: int
     folders: Sequence[str] = ()  # the folders in its path that may be Hive partitions
     is_fetched = False  # its chunks must be brought to memory before a `PageTable` is made
+    gap_bytes = 0  # ranges that are no further apart are fetched as one
     disk_record = b""  # of a file on disk: its `DiskFile` (see native/files.h) and path, padded to whole words
 
     @abstractmethod
@@ -32,7 +38,7 @@ class File(ABC):
     def attach(self, chunks: NDArray[Any], fetched: FetchedRanges) -> None:
         """Makes the chunks readable by the host library: if they are in memory, turns their offsets into addresses.
 
-        `chunks` is an array of `Chunk` structs, which this changes in place.
+        `chunks` is an array of `Chunk`s or other structs with a `start` and a `limit`, which this changes in place.
         """
         if not (ranges := fetched.get(self)):
             return
@@ -68,6 +74,23 @@ class FileHandles:
         self._records = np.frombuffer(b"".join(records), np.uint8)
         starts = accumulate(map(len, records), initial=self._records.ctypes.data)
         self.addresses = [start if record else IN_MEMORY for record, start in zip(records, starts, strict=False)]
+
+
+def requests_for(starts: NDArray[Any], limits: NDArray[Any], gap: int) -> Iterator[tuple[int, int]]:
+    """Divides ranges of a file, which are in the order of their use, into runs that one request each can fetch."""
+    is_apart = (starts[1:] < starts[:-1]) | (starts[1:] - limits[:-1] > gap)
+    for begin, stop in pairwise([0, *(np.flatnonzero(is_apart) + 1).tolist(), len(starts)]):
+        while begin < stop:
+            end = begin + int(np.searchsorted(starts[begin:stop], starts[begin] + REQUEST_BYTES))
+            yield begin, end
+            begin = end
+
+
+def gap_between(file: File, starts: NDArray[Any], limits: NDArray[Any]) -> int:
+    """The `gap` for small ranges. Requests that are all in flight at once gain nothing by being joined."""
+    gaps = np.sort(starts[1:] - limits[:-1])
+    needed = int(gaps[-REQUEST_THREADS]) if len(gaps) >= REQUEST_THREADS else 0
+    return min(max(needed, _LEAST_GAP_BYTES), file.gap_bytes)
 
 
 # For each file, the ranges of it that are in memory: an offset, and an object with the buffer protocol.

@@ -55,6 +55,7 @@ class _Tables:
         self.places, self._schemas, rows, self.chunks, self.statistics, self.bytes = tables
         self._rows: list[int] = rows.tolist()
         self.chunks_address: int = self.chunks.ctypes.data
+        self.bytes_address: int = self.bytes.ctypes.data
 
     def footers(self, files: Sequence[File]) -> list[Footer | None]:
         footers: list[Footer | None] = []
@@ -126,6 +127,10 @@ class Footer:
 
     def address_of_chunks(self, row_group: int) -> int:
         return self._tables.chunks_address + (self._first_chunk + row_group * self.leaves) * _STORED_CHUNK.itemsize
+
+    @property
+    def address_of_bytes(self) -> int:
+        return self._tables.bytes_address + self._first_byte
 
     @cached_property
     def first_rows(self) -> list[int]:

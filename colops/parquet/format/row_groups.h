@@ -15,6 +15,8 @@ ABI struct StoredChunk {
   i64 declared_bytes;
   i32 codec;
   i32 unreadable_reason;
+  u32 footer_start;  // the range of the footer that describes it
+  u32 footer_end;
 };
 
 // The byte ranges, within the footer, of a chunk's least and greatest value. A start of 0 means that it is absent.
@@ -89,6 +91,7 @@ class RowGroupReader {
     ColumnMetaData meta;
     UnreadableReason reason = READABLE;
     bool has_meta_data = false;
+    const u8* description = in.at;
     in.structure(type, [&](i64 id, int type) {
       if (id == Field::file_path && type == Thrift::BINARY) {
         const u8* start = in.at;
@@ -103,7 +106,7 @@ class RowGroupReader {
       return true;
     });
     if (!has_meta_data && reason == READABLE) groups.is_inconsistent = true;
-    if (!groups.is_inconsistent) add_chunk(meta, reason);
+    if (!groups.is_inconsistent) add_chunk(meta, reason, description);
   }
 
   void read_column_meta_data(int type, ColumnMetaData& meta) {
@@ -143,10 +146,11 @@ class RowGroupReader {
     });
   }
 
-  void add_chunk(const ColumnMetaData& meta, UnreadableReason reason) {
+  void add_chunk(const ColumnMetaData& meta, UnreadableReason reason, const u8* description) {
     i64 stored = meta.total_compressed_size, data = meta.data_page_offset, dictionary = meta.dictionary_page_offset;
     StoredChunk chunk = {};
     chunk.unreadable_reason = reason;
+    chunk.footer_start = description - bytes, chunk.footer_end = in.at - bytes;
     chunk.codec = lesser(u64(meta.codec), u64(1 << 30));  // a damaged number must not wrap round to a known codec
     chunk.levels = meta.num_values;
     chunk.declared_bytes = meta.total_uncompressed_size;

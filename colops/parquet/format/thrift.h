@@ -36,6 +36,11 @@ class Thrift {
     return start;
   }
 
+  const u8* binary(int type) { return type == BINARY ? binary() : (refuse(), at); }
+
+  // Reads a bool that is an item of a list. Writers give false as 0 or as 2.
+  bool bool_item(int type) { return type == TRUE || type == FALSE ? byte() == TRUE : refuse(); }
+
   // Calls field(id, type) for each field. That reads the value and returns true, or returns false to have it skipped.
   template <class F> void structure(int type, F field) {
     if (type != STRUCT || ++depth > MAX_DEPTH) return void(refuse());

@@ -33,7 +33,16 @@ struct RowGroup {
 };
 
 struct ColumnChunk {
-  enum { file_path = 1, meta_data = 3, crypto_metadata = 8, encrypted_column_metadata = 9 };
+  enum {
+    file_path = 1,
+    meta_data = 3,
+    offset_index_offset = 4,
+    offset_index_length = 5,
+    column_index_offset = 6,
+    column_index_length = 7,
+    crypto_metadata = 8,
+    encrypted_column_metadata = 9,
+  };
 };
 
 struct ColumnMetaData {
@@ -45,7 +54,31 @@ struct ColumnMetaData {
     data_page_offset = 9,
     dictionary_page_offset = 11,
     statistics = 12,
+    encoding_stats = 13,
+    bloom_filter_offset = 14,
+    bloom_filter_length = 15,
   };
+};
+
+struct PageEncodingStats {
+  enum { page_type = 1, encoding = 2, count = 3 };
+};
+
+struct OffsetIndex {
+  enum { page_locations = 1 };
+};
+
+struct PageLocation {
+  enum { offset = 1, compressed_page_size = 2, first_row_index = 3 };
+};
+
+struct ColumnIndex {
+  enum { null_pages = 1, min_values = 2, max_values = 3, null_counts = 5 };
+};
+
+// Its last three fields are unions, and the format has one choice for each, whose id is 1.
+struct BloomFilterHeader {
+  enum { numBytes = 1, algorithm = 2, hash = 3, compression = 4 };
 };
 
 // `max` and `min` are deprecated in favour of `max_value` and `min_value`.

@@ -31,7 +31,12 @@ _HEADER_FAULTS = {
     _HeaderFault.LATE_DICTIONARY: "a dictionary page comes after other pages",
     _HeaderFault.NO_DICTIONARY: "the page needs a dictionary, but none comes before it",
     _HeaderFault.DICTIONARY_TOO_SHORT: "a dictionary of {limit} bytes cannot hold {found} values",
+    _HeaderFault.WRONG_PAGE_ROWS: "the pages from here hold {found} values, but the page index gives them {limit} rows",
 }
+
+
+class MissingDictionary(ParquetError):
+    """A page needs a dictionary, in a read that may have left that page out."""
 
 
 def _name_in(enum: Any, number: int) -> str:
@@ -54,7 +59,7 @@ class PageNames:
         return f"{self.chunk(place >> 32)}, page {place % 2**32}"
 
 
-def header_error(problem: Any, chunks: NDArray[Any], names: PageNames) -> ParquetError:
+def header_error(problem: Any, chunks: NDArray[Any], names: PageNames, is_partial: bool) -> ParquetError:
     """Puts a `HeaderProblem` in words."""
     fault, place, found = int(problem["fault"]), int(problem["place"]), int(problem["found"])
     chunk = place >> 32
@@ -67,4 +72,5 @@ def header_error(problem: Any, chunks: NDArray[Any], names: PageNames) -> Parque
         encoding=_name_in(Encoding, found),
         codec=_name_in(Codec, found),
     )
-    return ParquetError(f"{names.chunk(chunk) if fault == _HeaderFault.UNKNOWN_CODEC else names(place)}: {message}")
+    error = MissingDictionary if is_partial and fault == _HeaderFault.NO_DICTIONARY else ParquetError
+    return error(f"{names.chunk(chunk) if fault == _HeaderFault.UNKNOWN_CODEC else names(place)}: {message}")

@@ -112,11 +112,28 @@ class Outputs:
         self._leaves: list[_Output] = []
         rows = np.array([group.rows for group in page_table.groups], np.int64)
         self._row_starts, total = starts_of(rows), page_table.rows
-        self._columns = [self._add(column, self._row_starts, total, ()) for column in page_table.columns]
+        self._leaf_starts: Any = self._row_starts[:, None]  # by row group and leaf
+        if page_table.is_partial:
+            self._columns = self._add_partial(page_table.columns, total)
+        else:
+            self._columns = [self._add(column, self._row_starts, total, ()) for column in page_table.columns]
         needed = sum(output.length * output.width + output.length // 8 for output in self._all)
         call.memory.require_room(needed, "the decoded columns")
         self._allocate(call)
         self._point_chunks_at_outputs(call)
+
+    def _add_partial(self, columns: Sequence[Node], chosen_rows: int) -> list[_Output]:
+        """Each column has the rows of its own pages, or just the chosen ones if it has no leaf."""
+        rows = self._table["rows"]
+        self._leaf_starts = (np.cumsum(rows, axis=0) - rows).astype(np.uint64)
+        totals, outputs = rows.sum(axis=0).tolist(), []
+        for column in columns:
+            leaf = len(self._leaves)
+            if column.leaf or any(column.leaves()):
+                outputs.append(self._add(column, self._leaf_starts[:, leaf], totals[leaf], ()))
+            else:
+                outputs.append(self._add(column, self._row_starts, chosen_rows, ()))
+        return outputs
 
     def _add(self, node: Node, starts: NDArray[np.uint64], length: int, above: tuple[_Output, ...]) -> _Output:
         self._all.append(output := _Output(node, starts, length, above, first := len(self._leaves)))
@@ -153,7 +170,8 @@ class Outputs:
 
     def _point_chunks_at_outputs(self, call: Call) -> None:
         table, leaves = self._table, self._leaves
-        starts = np.repeat(self._row_starts[:, None], len(leaves), axis=1)
+        starts = np.empty(table.shape, np.uint64)
+        starts[:] = self._leaf_starts
         ancestors = []
         for number, leaf in enumerate(leaves):
             if leaf.above:

@@ -29,6 +29,7 @@ ABI enum HeaderFault {
   LATE_DICTIONARY,
   NO_DICTIONARY,
   DICTIONARY_TOO_SHORT,
+  WRONG_PAGE_ROWS,
 };
 
 ABI constexpr i64 LARGEST_HEADER = 67108864;
@@ -39,6 +40,27 @@ ABI struct HeaderProblem {
   i64 place;
   i64 found;
   i64 limit;
+};
+
+// Pages that follow one another in a chunk, of which only such spans are read. It has one for its dictionary page,
+// if that is needed, or else just one whose `rows` is WHOLE_CHUNK.
+ABI struct PageSpan {
+  u64 start;  // these two are as in `Chunk`
+  u64 limit;
+  i64 rows;
+  i64 chunk;
+  i64 first_page;  // its number in the chunk
+};
+constexpr i64 WHOLE_CHUNK = -1;
+
+// The spans of a read, in the order of their chunks. With none, all chunks are read whole.
+struct PageSpans {
+  const PageSpan *first = nullptr, *last = nullptr;
+
+  PageSpans of(i64 chunk) const {
+    auto is_before = [](const PageSpan& span, i64 number) { return span.chunk < number; };
+    return {std::lower_bound(first, last, chunk, is_before), std::lower_bound(first, last, chunk + 1, is_before)};
+  }
 };
 
 // Whether string views will point into the page, so that it must become part of the column's heap.
@@ -56,13 +78,15 @@ class ChunkHeaderReader {
   HeaderProblem problem = {};
 
   // Appends the chunk's pages to `pages`, and sets the fields of the chunk that come from page headers.
-  ChunkHeaderReader(Chunk* chunk, const DecompressLimits& limits, HeaderWindow& window, std::vector<Page>& pages)
+  ChunkHeaderReader(Chunk* chunk, const DecompressLimits& limits, HeaderWindow& window, std::vector<Page>& pages,
+                    PageSpans spans = {})
       : chunk(chunk), limits(limits), window(window), pages(pages), at(chunk->start) {
     chunk->first_page = pages.size();
     if (chunk->unreadable_reason) fail(UNREADABLE_CHUNK, chunk->unreadable_reason);
     if (chunk->levels && !can_decompress(chunk->codec)) fail(UNKNOWN_CODEC, chunk->codec);
     if (!chunk->max_repetition && chunk->levels != chunk->rows) fail(WRONG_VALUE_COUNT, chunk->levels, chunk->rows);
     if (chunk->levels < chunk->rows) fail(WRONG_VALUE_COUNT, chunk->levels, chunk->rows);
+    if (spans.first != spans.last && spans.first->rows != WHOLE_CHUNK) read_spans(spans);
     for (; levels < chunk->levels && !problem.fault; page_number++) {
       if (at >= chunk->limit) fail(PAGES_END_EARLY, levels, chunk->levels);
       else next_page();
@@ -85,6 +109,22 @@ class ChunkHeaderReader {
   bool fail(HeaderFault fault, i64 found = 0, i64 limit = 0) {
     if (!problem.fault) problem = {fault, place(), found, limit};
     return false;
+  }
+
+  // Afterwards the chunk counts only the levels and the rows of the spans, and `limit - start` is their size.
+  void read_spans(PageSpans spans) {
+    i64 rows = 0, size = 0;
+    for (const PageSpan* span = spans.first; span < spans.last && !problem.fault; span++) {
+      at = chunk->start = span->start, chunk->limit = span->limit;
+      i64 before = levels;
+      for (page_number = span->first_page; at < span->limit && !problem.fault; page_number++) next_page();
+      // Under lists a row may have many levels, and `scan_pages` counts the rows.
+      bool is_right = chunk->max_repetition && span->rows ? levels - before >= span->rows : levels - before == span->rows;
+      page_number = span->first_page;
+      if (!is_right) fail(WRONG_PAGE_ROWS, levels - before, span->rows);
+      rows += span->rows, size += span->limit - span->start;
+    }
+    chunk->levels = levels, chunk->rows = rows, chunk->limit = chunk->start + size;
   }
 
   // A header does not say how long it is, and statistics can make it very long. So this reads more until it parses.
@@ -242,7 +282,7 @@ class ChunkHeaderReader {
 
 // Threads claim a few chunks at a time, and collect the pages of each claim in a list. The lists are then joined.
 inline void read_page_headers(Chunk* chunks, i64 count, const DecompressLimits* limits, i64 threads,
-                              HeaderProblem* first_problem) {
+                              PageSpans spans, HeaderProblem* first_problem) {
   constexpr i64 BYTES_PER_THREAD = 1 << 21, CHUNKS_PER_THREAD = 256, CLAIMS_PER_THREAD = 16;
   i64 worth_threads = 1 + count / CHUNKS_PER_THREAD, bytes = 0;
   for (i64 at = 0; at < count && worth_threads < threads; at++) bytes += chunks[at].limit - chunks[at].start;
@@ -259,7 +299,7 @@ inline void read_page_headers(Chunk* chunks, i64 count, const DecompressLimits* 
       pages.reserve(2 * claim);
       window.last = last;
       for (Chunk* chunk = first; chunk < last && !problems[number].fault; chunk++)
-        problems[number] = ChunkHeaderReader(chunk, *limits, window, pages).problem;
+        problems[number] = ChunkHeaderReader(chunk, *limits, window, pages, spans.of(chunk - chunks)).problem;
       pages_of_claim[number] = std::move(pages);
     }
   });
@@ -279,6 +319,6 @@ inline void read_page_headers(Chunk* chunks, i64 count, const DecompressLimits* 
 // Gives Python a table of all pages that have values (see native/results.h), and sets each chunk's range in it.
 // If a chunk cannot be read, it gives no table and sets `first_problem`.
 EXPORT i64 colops_read_page_headers(Chunk* chunks, i64 count, const DecompressLimits* limits, i64 threads,
-                                    HeaderProblem* first_problem) {
-  return giving([&] { read_page_headers(chunks, count, limits, threads, first_problem); });
+                                    const PageSpan* spans, i64 span_count, HeaderProblem* first_problem) {
+  return giving([&] { read_page_headers(chunks, count, limits, threads, {spans, spans + span_count}, first_problem); });
 }

@@ -4,7 +4,7 @@ import ctypes
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,33 +14,24 @@ from ...native import abi, library
 from ...native.threads import for_each
 from ...runtime.devices.device import IN_MEMORY, Device
 from ..codecs.decompress import decompress_limits
-from ..format.descriptors import CHUNK, PAGE, as_records
-from ..format.file import FetchedRanges, File, FileHandles
-from ..format.footer import Footer
-from ..format.schema import LEAF_FIELDS, Leaf, Node
+from ..format.descriptors import PAGE, copy_of, stored_bytes
+from ..format.file import FetchedRanges, File
+from ..format.schema import Leaf, Node
+from .chunk_table import RowGroup as RowGroup
+from .chunk_table import attach, describe_chunks
 from .header_faults import PageNames, header_error
 
-_GROUP_SOURCE = abi.dtype("GroupSource")
 _pointer, _integer = ctypes.c_void_p, ctypes.c_int64
-_describe_chunks = library.function("describe_chunks", _pointer, _integer, _pointer, _integer, _pointer, _integer)
-_read_page_headers = library.function("read_page_headers", _pointer, _integer, ctypes.c_char_p, _integer, _pointer)
-
-
-class RowGroup(NamedTuple):
-    footer: Footer
-    number: int  # in its file
-    file_number: int  # in the data set
-
-    @property
-    def rows(self) -> int:
-        return self.footer.rows[self.number]
+_read_page_headers = library.function(
+    "read_page_headers", _pointer, _integer, ctypes.c_char_p, _integer, _pointer, _integer, _pointer
+)
 
 
 class PageTable:
     """Making one reads and checks every page header. All the files must have one schema.
 
     `chunks` and `pages` are arrays of the structs in descriptors.cuh. Chunk number `g * len(leaves) + l` is leaf l
-    of row group g.
+    of row group g. With `spans`, an array of `PageSpan`s, only those pages are read, so columns may differ in length.
     """
 
     def __init__(
@@ -50,17 +41,18 @@ class PageTable:
         groups: Sequence[RowGroup],
         decompress: str,
         fetched: FetchedRanges,
+        spans: NDArray[Any] | None = None,
     ) -> None:
         self.columns, self.groups = columns, groups
         self.leaves: list[Leaf] = [leaf for c in columns for leaf in ((c.leaf,) if c.leaf else c.leaves())]
         paths = tuple(leaf.path for leaf in self.leaves)
         self.names = PageNames(tuple((group.footer.file.name, group.number) for group in groups), paths)
-        self.chunks = np.empty(len(groups) * len(self.leaves), CHUNK)
+        self.chunks, self._handles = describe_chunks(self.leaves, groups)
+        self.is_partial = spans is not None
         self.pages = np.zeros(0, PAGE)
         self._fetched = fetched  # the bytes of remote files, which the chunks have addresses in
         if len(self.chunks):
-            self._describe_chunks()
-            self._read_headers(decompress_limits(device, self.chunks, decompress))
+            self._read_headers(device, decompress, spans)
 
     @property
     def rows(self) -> int:
@@ -70,34 +62,20 @@ class PageTable:
         """Views an array that has an item for each chunk with a row for each row group and a column for each leaf."""
         return chunks.reshape(len(self.groups), len(self.leaves))
 
-    def _describe_chunks(self) -> None:
-        """Fills in what the footers and the schema say about each chunk."""
-        rows_by_file: dict[File, list[int]] = {}
-        for row, group in enumerate(self.groups):
-            rows_by_file.setdefault(group.footer.file, []).append(row)
-        self._handles = FileHandles(list(rows_by_file))
-        handles = dict(zip(rows_by_file, self._handles.addresses, strict=True))
-        sources = np.array(
-            [(handles[footer.file], footer.address_of_chunks(n), footer.rows[n]) for footer, n, _ in self.groups],
-            _GROUP_SOURCE,
-        )
-        models = np.zeros(len(self.leaves), CHUNK)
-        for name, values in zip((*LEAF_FIELDS, "number"), zip(*self.leaves, strict=True), strict=False):
-            models[name] = values
-        arguments = (sources.ctypes.data, len(sources), models.ctypes.data, len(models), self.chunks.ctypes.data)
-        library.check(_describe_chunks(*arguments, library.THREADS))
-        table = as_records(self.by_leaf(self.chunks))
-        for file, rows in rows_by_file.items():
-            if not file.disk_record:
-                file.attach((own := table[rows]).view(CHUNK).reshape(-1), self._fetched)
-                table[rows] = own
-
-    def _read_headers(self, limits: bytes) -> None:
-        problem = np.zeros(1, abi.dtype("HeaderProblem"))
-        arguments = (self.chunks.ctypes.data, len(self.chunks), limits, library.THREADS, problem.ctypes.data)
+    def _read_headers(self, device: Device, decompress: str, spans: NDArray[Any] | None) -> None:
+        chunks, leaves, problem = self.chunks, len(self.leaves), np.zeros(1, abi.dtype("HeaderProblem"))
+        declared_bytes = int(chunks["declared_bytes"].sum())
+        if spans is not None:
+            declared_bytes = declared_bytes * stored_bytes(spans) // max(stored_bytes(chunks), 1)
+            firsts = np.searchsorted(spans["chunk"], np.arange(0, len(chunks) + 1, leaves))
+            attach(self.groups, spans := copy_of(spans), firsts, self._fetched)
+        attach(self.groups, chunks, range(0, len(chunks) + 1, leaves), self._fetched)
+        limits = decompress_limits(device, declared_bytes, decompress)
+        chosen = (0, 0) if spans is None else (spans.ctypes.data, len(spans))
+        arguments = (chunks.ctypes.data, len(chunks), limits, library.THREADS, *chosen, problem.ctypes.data)
         if not (tables := library.tables(_read_page_headers, arguments, PAGE)):
             self._file_of(int(problem["place"][0]) >> 32).require_readable()
-            raise header_error(problem[0], self.chunks, self.names)
+            raise header_error(problem[0], chunks, self.names, is_partial=spans is not None)
         (self.pages,) = tables
 
     def _file_of(self, chunk: int) -> File:

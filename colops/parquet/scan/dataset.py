@@ -15,6 +15,7 @@ from ...native.threads import REQUEST_THREADS, for_each_request
 from ..format.file import File
 from ..format.footer import Footer, read_disk_footers, read_footer
 from ..format.schema import TICKS_PER_DAY, Node, SchemaTree, schema_tree_of
+from ..indexes.page_maps import PageMapCache
 from ..read.page_table import RowGroup
 from .fitting.inference import union_of
 from .fitting.nodes import Misfit, StoredFields, field_in_structs, fit_node
@@ -75,6 +76,7 @@ class Dataset:
 
     def _forget_footers(self) -> None:
         self._footers: dict[int, Footer] = {}
+        self.page_maps = PageMapCache()
         self._trees: dict[bytes, SchemaTree] = {}
         self._first_seen: SchemaTree | None = None
         self._alike: dict[bytes, list[SchemaTree]] = {}

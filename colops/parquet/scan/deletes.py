@@ -15,6 +15,7 @@ from ...runtime.call import Call
 from ...runtime.memory.allocation import Buffer
 from ...runtime.transfers import upload
 from ..read.page_table import RowGroup
+from ..read.row_ranges import RowRanges
 from .table_log import TableLog
 
 
@@ -31,11 +32,18 @@ class _Stretch(NamedTuple):
         after = int(self.words[-1]) >> (self.shift + self.size - 1) % 64 + 1
         return int(np.bitwise_count(self.words).sum()) - before.bit_count() - after.bit_count()
 
+    def rows(self) -> NDArray[np.int64]:
+        """Where its ones are, counted from its start."""
+        numbers = np.flatnonzero(self.words)
+        bits = np.flatnonzero(np.unpackbits(self.words[numbers].view(np.uint8), bitorder="little"))
+        rows: NDArray[np.int64] = 64 * numbers[bits // 64] + bits % 64 - self.shift
+        return rows[(rows >= 0) & (rows < self.size)]
+
 
 def _stretches(log: TableLog, groups: Sequence[RowGroup]) -> Iterator[_Stretch]:
     first_row = 0
     for group in groups:
-        if (words := log.deleted.get(group.file_number)) is not None:
+        if not group.chosen and (words := log.deleted.get(group.file_number)) is not None:
             start, stop = group.footer.first_rows[group.number : group.number + 2]
             if start < (stop := min(stop, 64 * len(words))):
                 yield _Stretch(words[start // 64 : (stop + 63) // 64], start % 64, stop - start, first_row)
@@ -46,6 +54,13 @@ def count_rows(log: TableLog | None, groups: Sequence[RowGroup]) -> int:
     """Those of the row groups that are not deleted."""
     deleted = sum(stretch.ones() for stretch in _stretches(log, groups)) if log and log.deleted else 0
     return sum(group.rows for group in groups) - deleted
+
+
+def without_deleted(log: TableLog | None, group: RowGroup) -> RowGroup:
+    """Chooses the rows that are not deleted. The result may have none, and must not then be read."""
+    for stretch in _stretches(log, [group]) if log else ():
+        return group.with_rows(RowRanges.of_rows(stretch.rows()).others(group.rows))
+    return group
 
 
 def kept_bitmap(call: Call, log: TableLog, groups: Sequence[RowGroup]) -> Buffer:

@@ -1,4 +1,4 @@
-"""Fetches the chunks of remote files ahead of their decoding.
+"""Fetches the chunks or pages of remote files ahead of their decoding.
 
 The row groups of a read are cut into windows. While one window is decoded, the requests of the next ones are in
 flight. A request's bytes are dropped after the last window that has a chunk in them.
@@ -16,15 +16,22 @@ from numpy.typing import NDArray
 
 from ...errors import ParquetError
 from ...native.threads import RequestThreads, Task
-from ..format.file import FetchedRanges, File
+from ..format.file import FetchedRanges, File, gap_between, requests_for
 from ..read.page_table import RowGroup
 from .remote import FetchedFile, require_unchanged
 
-# Ranges are joined until they reach this size. pyarrow stops just short of it.
-REQUEST_BYTES = 2**25
 WINDOW_BYTES = 2**27
 # No request is begun for a later window while this much is held or on its way.
 AHEAD_BYTES = 2**29
+_ENDS = ("start", "limit")
+
+
+class Part(NamedTuple):
+    """Some row groups, and the numbers of the leaves to read from them."""
+
+    groups: list[RowGroup]
+    leaves: list[int]
+    spans: NDArray[Any] | None = None  # as a `PageTable` takes them, if not all their pages are wanted
 
 
 class Window(NamedTuple):
@@ -46,41 +53,50 @@ class _Range:
 
 
 class Fetcher:
-    """Each of `parts` is some row groups and the numbers of the leaves to read from them. Use it in a `with` block.
+    """Use it in a `with` block.
 
     `is_fresh` says that the files were found for this very read, so one that came in a single request is up to date.
     """
 
-    def __init__(self, parts: Sequence[tuple[list[RowGroup], list[int]]], is_fresh: bool) -> None:
+    def __init__(self, parts: Sequence[Part], is_fresh: bool) -> None:
         self.windows: list[Window] = []
         self._waiting: deque[_Range] = deque()
         self._begun: deque[_Range] = deque()
         self._done_groups = 0
         first = 0
-        for number, (groups, leaves) in enumerate(parts):
-            sizes = [np.zeros(0, np.int64)]
+        for number, part in enumerate(parts):
+            groups, sizes, before = part.groups, [np.zeros(0, np.int64)], first
             for _, alike in itertools.groupby(groups, lambda group: group.footer):
-                sizes.append(self._plan(list(alike), leaves, first))
+                sizes.append(self._plan(list(alike), part, first - before, first))
                 first += len(sizes[-1])
             self.windows += [Window(number, groups[start:stop]) for start, stop in _cut(np.concatenate(sizes))]
-        files = {group.footer.file: None for groups, _ in parts for group in groups}
+        files = {group.footer.file: None for part in parts for group in part.groups}
         fetched = [file for file in files if isinstance(file, FetchedFile)]
         self._whole: FetchedRanges = {file: [(0, file.whole)] for file in fetched if file.whole is not None}
         self._to_check = [file for file in fetched if not (is_fresh and file in self._whole)]
         self._check: Task | None = None
         self._threads = RequestThreads()
 
-    def _plan(self, groups: list[RowGroup], leaves: list[int], first: int) -> NDArray[Any]:
-        """Adds the requests for some row groups of one file. Returns the bytes that they fetch for each."""
-        footer, sizes = groups[0].footer, np.zeros(len(groups), np.int64)
-        if not isinstance(file := footer.file, FetchedFile) or file.whole is not None:
+    def _plan(self, groups: list[RowGroup], part: Part, skipped: int, first: int) -> NDArray[Any]:
+        """Adds the requests for some row groups of one file. Returns the bytes that they fetch for each.
+
+        `skipped` row groups come before them in their part, and `first` in the whole read.
+        """
+        footer, sizes, leaves = groups[0].footer, np.zeros(len(groups), np.int64), len(part.leaves)
+        if not isinstance(file := footer.file, FetchedFile) or file.whole is not None or not leaves:
             return sizes
-        chosen = np.ix_([group.number for group in groups], leaves)
-        rows, columns = np.nonzero(footer.chunks["levels"][chosen] > 0)
-        starts, limits = (footer.chunks[name][chosen][rows, columns].astype(np.int64) for name in ("start", "limit"))
+        if part.spans is None:
+            chosen = np.ix_([group.number for group in groups], part.leaves)
+            rows, columns = np.nonzero(footer.chunks["levels"][chosen] > 0)
+            starts, limits = (footer.chunks[name][chosen][rows, columns].astype(np.int64) for name in _ENDS)
+        else:
+            begin, end = np.searchsorted(part.spans["chunk"], [skipped * leaves, (skipped + len(groups)) * leaves])
+            spans = (spans := part.spans[begin:end])[spans["start"] < spans["limit"]]
+            rows, (starts, limits) = spans["chunk"] // leaves - skipped, (spans[e].astype(np.int64) for e in _ENDS)
         order = np.lexsort((starts, rows))
         rows, starts, limits = rows[order], starts[order], limits[order]
-        for begin, end in _requests(starts, limits, file.gap_bytes):
+        gap = file.gap_bytes if part.spans is None else gap_between(file, starts, limits)
+        for begin, end in requests_for(starts, limits, gap):
             start, limit = int(starts[begin]), int(limits[begin:end].max())
             self._waiting.append(_Range(file, start, limit, first + int(rows[begin]), first + int(rows[end - 1])))
             sizes[rows[begin]] += limit - start
@@ -123,16 +139,6 @@ class Fetcher:
             task.run()
         if not self._threads.is_closed:
             require_unchanged(self._to_check)
-
-
-def _requests(starts: NDArray[Any], limits: NDArray[Any], gap: int) -> Iterator[tuple[int, int]]:
-    """Divides chunks, which are in the order of their use, into runs that one request each can fetch."""
-    is_apart = (starts[1:] < starts[:-1]) | (starts[1:] - limits[:-1] > gap)
-    for begin, stop in itertools.pairwise([0, *(np.flatnonzero(is_apart) + 1).tolist(), len(starts)]):
-        while begin < stop:
-            end = begin + int(np.searchsorted(starts[begin:stop], starts[begin] + REQUEST_BYTES))
-            yield begin, end
-            begin = end
 
 
 def _cut(sizes: NDArray[Any]) -> Iterator[tuple[int, int]]:

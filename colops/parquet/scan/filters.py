@@ -1,7 +1,7 @@
 """`filters=` and deleted rows: skips files and row groups that cannot match, and keeps exactly the rows that do."""
 
 from collections.abc import Iterable, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -54,9 +54,15 @@ class Filter:
 
     def row_groups(self, chosen: Iterable[int] | None) -> list[RowGroup]:
         """Returns those of the chosen row groups that their partitions and statistics do not rule out."""
-        is_wanted = np.broadcast_to(self._predicate.combine(self._files_that_may_match), len(self._dataset.files))
-        groups = self._dataset.row_groups(chosen, np.flatnonzero(is_wanted).tolist())
-        combine = self._predicate.combine
+        return self.among(self._dataset.row_groups(chosen, np.flatnonzero(self._is_file_wanted).tolist()))
+
+    @cached_property
+    def _is_file_wanted(self) -> NDArray[np.bool_]:
+        return np.broadcast_to(self._predicate.combine(self._files_that_may_match), len(self._dataset.files))
+
+    def among(self, groups: list[RowGroup]) -> list[RowGroup]:
+        """`row_groups`, for those that have been found already."""
+        is_wanted, combine = self._is_file_wanted, self._predicate.combine
         return [group for group in groups if is_wanted[group.file_number] and combine(partial(self._may_match, group))]
 
     def _files_that_may_match(self, condition: Condition) -> NDArray[np.bool_] | bool:

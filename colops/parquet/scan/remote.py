@@ -30,7 +30,6 @@ _ENTRIES_PER_REQUEST = 1000
 
 class FetchedFile(File):
     is_fetched = True
-    gap_bytes = 0  # ranges that are no further apart are fetched as one
     whole: Any = None  # all its bytes, if they came with the footer
 
     def _require_size(self, data: Any, size: int) -> Any:

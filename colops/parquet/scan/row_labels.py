@@ -1,6 +1,6 @@
 """Keeps a pandas `RangeIndex` true of the row groups that a read takes. Each file's metadata has that file's own."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import pyarrow as pa
 
@@ -16,7 +16,7 @@ def with_row_labels(schema: pa.Schema, dataset: Dataset, groups: Sequence[RowGro
         return schema
     if not dataset.files:
         return unlabelled
-    ranges, parts = list(_row_ranges(groups)), []
+    ranges, parts = _row_ranges(groups), []
     if ranges == [(dataset.footer(0), 0, dataset.footer(0).first_rows[-1])]:
         return schema
     for footer, start, stop in ranges:
@@ -32,11 +32,16 @@ def with_row_labels(schema: pa.Schema, dataset: Dataset, groups: Sequence[RowGro
     )
 
 
-def _row_ranges(groups: Sequence[RowGroup]) -> Iterator[tuple[Footer, int, int]]:
-    """Yields a file and a range of its rows for each run of row groups that follow one another in it."""
-    first = 0
-    for end, group in enumerate(groups, 1):
-        if end == len(groups) or groups[end] != group._replace(number=group.number + 1):
-            starts = group.footer.first_rows
-            yield group.footer, starts[groups[first].number], starts[group.number + 1]
-            first = end
+def _row_ranges(groups: Sequence[RowGroup]) -> list[tuple[Footer, int, int]]:
+    """A file and a range of its rows for each run of rows that follow one another. Gives none if they are scattered."""
+    ranges: list[tuple[Footer, int, int]] = []
+    for footer, number, _, chosen in groups:
+        start, stop = footer.first_rows[number : number + 2]
+        if chosen:
+            if len(chosen.bounds) > 2:
+                return []
+            start, stop = (start + chosen.bounds).tolist()
+        if ranges and ranges[-1][0] is footer and ranges[-1][2] == start:
+            start = ranges.pop()[1]
+        ranges.append((footer, start, stop))
+    return ranges

@@ -29,8 +29,14 @@ class SameSchemaGroups(NamedTuple):
     groups: list[RowGroup]
     nodes: list[Node | None]  # for each selected column; None if the files do not store it
 
+    def stored_nodes(self) -> list[Node]:
+        return [node for node in self.nodes if node]
+
+    def leaves(self) -> list[Leaf]:
+        return [leaf for node in self.nodes if node for leaf in node.leaves()]
+
     def leaf_numbers(self) -> list[int]:
-        return [leaf.number for node in self.nodes if node for leaf in node.leaves()]
+        return [leaf.number for leaf in self.leaves()]
 
 
 class Selection:

@@ -49,7 +49,8 @@ def small_limits(monkeypatch):
     """Makes DATA a large file, of several requests and windows."""
     monkeypatch.setattr(remote, "KEPT_BYTES", 0)
     monkeypatch.setattr(remote.RemoteFile, "gap_bytes", 1000)
-    for name, size in (("REQUEST_BYTES", 40_000), ("WINDOW_BYTES", 100_000), ("AHEAD_BYTES", 200_000)):
+    monkeypatch.setattr("colops.parquet.format.file.REQUEST_BYTES", 40_000)
+    for name, size in (("WINDOW_BYTES", 100_000), ("AHEAD_BYTES", 200_000)):
         monkeypatch.setattr(fetching, name, size)
 
 

@@ -1,0 +1,98 @@
+"""`Decoder`: fetches and decodes the stored columns of a `Selection`, whole or just the pages of its chosen rows."""
+
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from ..kernels.heaps.compact import trimmed_copy
+from ..layout.table_data import TableData
+from ..runtime.call import Call
+from .format.file import FetchedRanges
+from .partial.page_choice import PageChoice, PageChooser
+from .partial.picking import RowPicker
+from .read import pipeline
+from .read.header_faults import MissingDictionary
+from .read.page_table import PageTable, RowGroup
+from .read.pipeline import Progress
+from .scan.dataset import Dataset
+from .scan.fetching import Fetcher, Part
+from .scan.selection import Selection
+
+# Pages hold rows that are not chosen too. A read whose pages have more than this of them goes in several steps.
+SPARE_BYTES = 2**32
+
+Result = TypeVar("Result")
+
+
+class Decoder:
+    """Its methods give results for each item of `selection.by_schema`: one, or one for each window of it.
+
+    `is_fresh` is as in `Fetcher`.
+    """
+
+    def __init__(self, dataset: Dataset, decompress: str, verify_checksums: bool) -> None:
+        if decompress not in ("auto", "host", "device"):
+            raise ValueError(f'decompress is "auto", "host" or "device", not {decompress!r}')
+        self._dataset, self._decompress, self._verify = dataset, decompress, verify_checksums
+        self.has_fetched_files = any(file.is_fetched for file in dataset.files)
+
+    def decode(self, call: Call, selection: Selection, progress: Progress, is_fresh: bool) -> list[list[TableData]]:
+        if not any(group.chosen for alike in selection.by_schema for group in alike.groups):
+            return self.with_page_tables(call, selection, lambda pages: pipeline.read(call, pages, progress), is_fresh)
+        try:
+            return self._decode_chosen(call, selection, progress, is_fresh, keeps_dictionaries=False)
+        except MissingDictionary:  # the footer does not say which pages use one, so that was a guess
+            return self._decode_chosen(call, selection, progress, is_fresh, keeps_dictionaries=True)
+
+    def with_page_tables(
+        self, call: Call, selection: Selection, use: Callable[[PageTable], Result], is_fresh: bool = False
+    ) -> list[list[Result]]:
+        """For whole row groups."""
+
+        def run(part: int, groups: list[RowGroup], fetched: FetchedRanges) -> Result:
+            columns = selection.by_schema[part].stored_nodes()
+            return use(self._checked(PageTable(call.device, columns, groups, self._decompress, fetched)))
+
+        if not self.has_fetched_files:
+            return [[run(part, alike.groups, {})] for part, alike in enumerate(selection.by_schema)]
+        return _in_windows([Part(alike.groups, alike.leaf_numbers()) for alike in selection.by_schema], run, is_fresh)
+
+    def _checked(self, page_table: PageTable) -> PageTable:
+        if self._verify:
+            page_table.verify_checksums()
+        return page_table
+
+    def _decode_chosen(
+        self, call: Call, selection: Selection, progress: Progress, is_fresh: bool, *, keeps_dictionaries: bool
+    ) -> list[list[TableData]]:
+        steps: list[tuple[int, PageChoice]] = []
+        for number, alike in enumerate(selection.by_schema):
+            chooser = PageChooser(self._dataset.page_maps, alike.stored_nodes(), alike.groups, keeps_dictionaries)
+            choices = PageChoice(chooser, alike.groups).divided(call.memory.fit_to_limit(SPARE_BYTES))
+            steps += [(number, choice) for choice in choices]
+
+        def run(step: int, groups: list[RowGroup], fetched: FetchedRanges) -> TableData:
+            picker = RowPicker(choice := steps[step][1].once_fetched(groups, fetched))
+            page_table = PageTable(call.device, picker.columns, groups, self._decompress, fetched, choice.spans)
+            picked = picker.pick(call, pipeline.read(call, self._checked(page_table), progress))
+            # Strings and lists would keep the pages of every step alive.
+            return trimmed_copy(call, picked) if len(steps) > len(selection.by_schema) else picked
+
+        if self.has_fetched_files:
+            parts = [Part(choice.groups, [leaf.number for leaf in choice.leaves], choice.spans) for _, choice in steps]
+            by_step = _in_windows(parts, run, is_fresh)
+        else:
+            by_step = [[run(step, choice.groups, {})] for step, (_, choice) in enumerate(steps)]
+        results: list[list[TableData]] = [[] for _ in selection.by_schema]
+        for (number, _), windows in zip(steps, by_step, strict=True):
+            results[number] += windows
+        return results
+
+
+def _in_windows(
+    parts: Sequence[Part], run: Callable[[int, list[RowGroup], FetchedRanges], Result], is_fresh: bool
+) -> list[list[Result]]:
+    results: list[list[Result]] = [[] for _ in parts]
+    with Fetcher(parts, is_fresh) as fetcher:
+        for window in fetcher.windows:
+            results[window.part].append(run(window.part, window.groups, fetcher.fetch(window)))
+    return results
