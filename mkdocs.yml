@@ -11,6 +11,7 @@ nav:
   - waits-and-errors.md
   - parquet.md
   - data-sets.md
+  - choosing-rows.md
   - memory.md
   - interop.md
   - benchmarks.md

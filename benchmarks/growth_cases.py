@@ -334,6 +334,12 @@ READS: dict[str, Callable[[Any], Run]] = {
     "ParquetFile": lambda source: partial(colops.ParquetFile, source),
     "ParquetFile.iter_batches": lambda source: lambda: list(colops.ParquetFile(source).iter_batches(max_bytes=2**13)),
     "ParquetFile.take": lambda source: partial(colops.ParquetFile(source).take, [7, -1, 3]),
+    "Loader": lambda source: lambda: list(colops.Loader(source, 64, shuffle=True)),
+    "Loader.set_epoch": lambda source: partial(colops.Loader(source, 64).set_epoch, 1),
+    "Loader.state_dict": lambda source: colops.Loader(source, 64).state_dict,
+    "Loader.load_state_dict": lambda source: partial(
+        (own := colops.Loader(source, 64)).load_state_dict, own.state_dict()
+    ),
     "ParquetFile.load_pages": lambda source: colops.ParquetFile(source).load_pages,
     "decode_pages": lambda source: partial(colops.decode_pages, colops.ParquetFile(source).load_pages()),
 }

@@ -1,6 +1,6 @@
-"""The cases as an asv suite."""
+"""The cases as an asv suite. Importing a module registers its cases."""
 
-from . import copying, drift, jobs, keys, lakes, memory, reading, selecting  # noqa: F401 (they register their cases)
+from . import copying, drift, jobs, keys, lakes, loading, memory, reading, selecting  # noqa: F401
 from .harness import CASES, finish
 
 

@@ -21,6 +21,7 @@ from .keys.partition import partition
 from .keys.sort import argsort, sort
 from .keys.unique import unique
 from .parquet.decode_page import decode_page
+from .parquet.loader import Loader
 from .parquet.parquet_file import Pages, ParquetFile, decode_pages
 from .parquet.read_lakes import read_delta, read_iceberg
 from .parquet.read_parquet import read_parquet
@@ -38,6 +39,7 @@ __all__ = [
     "Context",
     "DataError",
     "KeyIndex",
+    "Loader",
     "NullValueError",
     "OutOfBoundsError",
     "Packed",

@@ -77,16 +77,13 @@ def test_an_upsert_is_saved_as_duckdb_computes_it(tpch, tmp_path):
     assert len(set(keys)) < len(keys) and set(keys) - set(table["c_name"].to_pylist())
 
 
-def test_the_loader_gives_each_row_once_within_the_limit(context, tmp_path):
+def test_the_training_data_comes_as_arrays_within_the_limit(context, tmp_path):
     training_loader.write_data(path := tmp_path / "trees.parquet", 20_000)
-    reading = colops.Context(context.device, "new", memory_limit=(limit := path.stat().st_size // 2))
-    batches = training_loader.batches(path, reading, rows=300, max_bytes=limit // 6, seed=1)
-    found = [row for arrays in batches for row in zip(*(array.tolist() for array in arrays), strict=True)]
-    stored = sql(
-        f"select embedding, list_position({training_loader.CATEGORIES}, category) - 1 from '{path}'"
-    ).fetchall()
-    assert sorted(found) == sorted(stored) and found[:300] != stored[:300]
-    assert 0 < reading.stats.peak_bytes <= limit
+    with colops.Context(context.device, memory_limit=(limit := path.stat().st_size // 2)) as limited:
+        loader = colops.Loader(path, 300, shuffle=True, buffer_bytes=limit // 2)
+        found = [row for batch in loader for row in batch["embedding"].to_array().tolist()]
+    stored = [row for (row,) in sql(f"select embedding from '{path}'").fetchall()]
+    assert sorted(found) == sorted(stored) and found[:300] != stored[:300] and not limited.stats.spilled_bytes
 
 
 def test_the_loader_trains_a_model(context, data):

@@ -6,6 +6,7 @@ numbers, is left to pyarrow on the host, which converts them or refuses.
 """
 
 import bisect
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -76,6 +77,16 @@ class Summary(NamedTuple):
     bounds: tuple[Any, Any] | None = None
     may_have_nulls: bool = True
     may_have_values: bool = True
+
+
+class Summaries(NamedTuple):
+    """Many of those, as arrays. `lows` and `highs` have an item only where `has_bounds`."""
+
+    has_bounds: NDArray[np.bool_]
+    lows: NDArray[Any]
+    highs: NDArray[Any]
+    may_have_nulls: NDArray[np.bool_]
+    may_have_values: NDArray[np.bool_]
 
 
 class Condition(ABC):
@@ -167,6 +178,41 @@ class Term(Condition):
         if len(values) == 1:
             return BELOW * bool(low < values[0]) | SAME * is_met | ABOVE * bool(high > values[0])
         return SAME * is_met | (BELOW | ABOVE) * (not is_met or low != high)
+
+    def may_hold_each(self, summaries: Summaries) -> NDArray[np.bool_]:
+        """`may_hold`, for many at once."""
+        if self.order is None and not self._is_null_test:
+            return np.ones_like(summaries.has_bounds)
+        outcomes = _ANY_VALUE * summaries.may_have_values
+        if self.order is not None:
+            between = self._outcomes_of_each(summaries.lows, summaries.highs)
+            outcomes[summaries.has_bounds] = between | UNORDERED * (self.order == Order.BY_FLOAT)
+        return np.not_equal(self._accepted & (outcomes | IS_NULL * summaries.may_have_nulls), 0)
+
+    def _outcomes_of_each(self, lows: NDArray[Any], highs: NDArray[Any]) -> Any:
+        values = self._values
+        is_met = np.searchsorted(values, lows, "left") < np.searchsorted(values, highs, "right")
+        if len(values) == 1:
+            return BELOW * (lows < values) | SAME * is_met | ABOVE * (highs > values)
+        return SAME * is_met | (BELOW | ABOVE) * (~is_met | (lows != highs))
+
+    def only_values(self) -> NDArray[Any] | None:
+        """The values of the domain for which it holds, if it is a test for those and no others."""
+        return self._values if self.order is not None and self._accepted == SAME else None
+
+    def expected_share(self, bounds: tuple[Any, Any] | None, share_of_one: float, null_share: float) -> float:
+        """A guess at the share of rows that pass, if the values are spread evenly between their bounds."""
+        accepted, of_values = self._accepted, 1.0
+        if self.order is None:
+            of_values = float(not self._is_null_test or accepted & SAME != 0)
+        elif not accepted & (BELOW | ABOVE):
+            of_values = min(len(self._values) * share_of_one, 1)
+        elif accepted & (BELOW | ABOVE) != BELOW | ABOVE and bounds and not isinstance(bounds[0], bytes):
+            low, high, value = map(float, (*bounds, self._values[0]))
+            if 0 < high - low < math.inf:
+                below = min(max((value - low) / (high - low), 0), 1)
+                of_values = below if accepted & BELOW else 1 - below
+        return of_values * (1 - null_share) + null_share * bool(accepted & IS_NULL)
 
     def on_host(self, arrays: Sequence[pa.Array | pa.ChunkedArray], rows: int) -> NDArray[np.bool_]:
         """Unless pyarrow tests the term, this is for a column with few distinct values, such as a partition's."""

@@ -25,18 +25,26 @@ def whole_batches(selection: Selection, groups: list[RowGroup], max_bytes: int) 
     """Lists of the selection's `groups` that decode to at most `max_bytes`, or have just one."""
     if operator.index(max_bytes) <= 0:
         raise ValueError(f"max_bytes must be above 0, not {max_bytes}")
-    batches: list[list[RowGroup]] = []
-    used = 0
+    return [groups[run] for run in runs_within(decoded_sizes(selection, groups), max_bytes)]
+
+
+def decoded_sizes(selection: Selection, groups: list[RowGroup]) -> list[int]:
+    """A bound for each of the selection's `groups`, as far as the footer tells."""
     sizes = {
         group: int(by_leaf.sum()) + more for alike in selection.by_schema for group, by_leaf, more in _sizes(alike)
     }
-    for group in groups:
-        used += (size := sizes[group])
-        if used > max_bytes or not batches:
-            batches.append([])
+    return [sizes[group] for group in groups]
+
+
+def runs_within(sizes: list[int], limit: int) -> list[slice]:
+    """Cuts a list into runs whose sizes add up to at most `limit`, or that have just one item."""
+    starts, used = [], 0
+    for number, size in enumerate(sizes):
+        used += size
+        if used > limit or not number:
+            starts.append(number)
             used = size
-        batches[-1].append(group)
-    return batches
+    return [slice(*pair) for pair in itertools.pairwise([*starts, len(sizes)])]
 
 
 def _sizes(alike: SameSchemaGroups) -> Iterator[tuple[RowGroup, NDArray[Any], int]]:

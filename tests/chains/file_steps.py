@@ -1,5 +1,6 @@
 """Steps that go through Parquet files."""
 
+import itertools
 import operator
 from functools import cache
 from importlib import import_module
@@ -98,6 +99,20 @@ def read_some_rows(chain):
     chain.note(rows=rows, start=start, stop=stop)
     yield source.copied(colops.ParquetFile(data).take(rows), rows)
     yield source.copied(colops.read_parquet(data, rows=slice(start, stop)), list(range(source.length))[start:stop])
+
+
+@step("Loader", "Loader.set_epoch", "Loader.state_dict", "Loader.load_state_dict", weight=0.5)
+def load_an_epoch_in_two_halves(chain):
+    source, data = _to_parquet(chain)
+    options = {"shuffle": chain.flip(), "buffer_bytes": chain.random.choice([2**14, 2**30])}
+    first, second = (colops.Loader(data, 16, **options) for _ in range(2))
+    first.set_epoch(chain.size())
+    batches = list(itertools.islice(first, 2))
+    second.load_state_dict(first.state_dict())
+    if batches := batches + list(second):
+        rows = rows_of((whole := colops.concat(batches))["row"])
+        assert sorted(rows) == list(range(source.length))
+        yield source.copied(whole, rows)
 
 
 @step("decode_page", weight=0.3)

@@ -87,6 +87,9 @@ class Read {
 
   Read(const Settings& settings, const Buffer& stored, bool splits) : splits(splits), junk(splits ? 0xa5 : 0x3c) {
     describe(settings, stored);
+    HeaderWindow window;
+    for (const PageStart& page : map_by_headers(chunk, window))
+      REQUIRE(u64(page.offset) <= stored.size() && page.first_row <= chunk.rows);
     DecompressLimits limits = {};
     for (const CodecInfo& row : CODECS) {
       limits.largest_on_device[row.codec] = row.kernel ? MOST_BYTES : 0;
@@ -286,6 +289,23 @@ void read_footer(const u8* data, i64 size) {
     REQUIRE(own.min_start <= own.min_end && own.min_end <= size && own.max_end <= size);
 }
 
+// The input is two sizes, and then an offset index, a column index and a bloom filter.
+void read_indexes(const u8* data, i64 size) {
+  constexpr i64 ROWS = 40, CHUNK_BYTES = 1 << 12;
+  if (size < 2 || data[0] + data[1] > size - 2) return;
+  const u8 *first = data + 2, *second = first + data[0], *third = second + data[1];
+  Buffer offset_index(first, second), column_index(second, third), filter(third, data + size);
+  PageMap map = parse_offset_index(offset_index, {IN_MEMORY, 0, 0, 4, CHUNK_BYTES, size % 3}, ROWS);
+  for (size_t at = 1; at < map.size(); at++)
+    REQUIRE(map[at - 1].offset < map[at].offset && map[at - 1].first_row < map[at].first_row);
+  REQUIRE(map.empty() || (!map[0].first_row && map.back().first_row == ROWS && map.back().offset <= CHUNK_BYTES));
+  ChunkBounds bounds = ChunkBounds::parse(column_index, map);
+  for (const PageBounds& page : bounds.pages)
+    REQUIRE(page.min_start <= page.max_start && page.max_start <= page.max_end && page.max_end <= bounds.values.size());
+  FileReader reader;
+  filter_may_hold(reader, {IN_MEMORY, u64(filter.data()), u64(filter.data() + filter.size())}, {0, 1ull << 63, ~0ull});
+}
+
 extern "C" int LLVMFuzzerTestOneInput(const u8* data, size_t size) {
   static const std::string target = getenv("FUZZ_TARGET");
   static const std::pair<std::string, Encoding> ENCODING_TARGETS[] = {
@@ -293,6 +313,7 @@ extern "C" int LLVMFuzzerTestOneInput(const u8* data, size_t size) {
       {"delta_binary_packed", DELTA_BINARY_PACKED}, {"delta_length_byte_array", DELTA_LENGTH_BYTE_ARRAY},
       {"delta_byte_array", DELTA_BYTE_ARRAY}};
   if (target == "footer") return read_footer(data, size), 0;
+  if (target == "indexes") return read_indexes(data, size), 0;
   Settings settings;
   if (size < sizeof(settings)) return 0;
   memcpy(&settings, data, sizeof(settings));

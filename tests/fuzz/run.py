@@ -95,8 +95,8 @@ def main():
         for number, seed in enumerate(seeds(target)):
             (corpus / f"seed-{number}").write_bytes(seed)
     (FOLDER / "generated.h").write_text("")
-    # The footer's parser has no lanes.
-    builds = {"unpack": ["Python"], "footer": ["1 lane"]}
+    # The parsers of footers and indexes have no lanes.
+    builds = {"unpack": ["Python"], "footer": ["1 lane"], "indexes": ["1 lane"]}
     jobs = [(target, name) for target in options.targets for name in builds.get(target, ["1 lane", "32 lanes"])]
     jobs = [job for job in jobs if job[1] in options.builds]
     with ThreadPoolExecutor(options.jobs) as pool:

@@ -10,6 +10,7 @@ from helpers import ALL_TYPES, random_array, random_table, to_parquet
 
 import colops
 from colops.native import abi
+from colops.parquet.indexes.places import IndexPlaces, StoredIndex
 from colops.parquet.opening import open_dataset
 from colops.parquet.read.page_table import PageTable
 from colops.parquet.scan.dataset import SchemaOptions
@@ -37,7 +38,7 @@ PAGE_TARGETS = {
     "zstd": ("PLAIN", "zstd", [4, 9]),
     "gzip": ("PLAIN", "gzip", [4, 9]),
 }
-TARGETS = ["footer", "headers", *PAGE_TARGETS, "unpack"]
+TARGETS = ["footer", "headers", "indexes", *PAGE_TARGETS, "unpack"]
 
 
 def _field(type, shape):
@@ -113,6 +114,16 @@ def _footer_seeds(random):
         yield data[-8 - int.from_bytes(data[-8:-4], "little") : -8]
 
 
+def _index_seeds(random):
+    for type, page_rows in itertools.product((pa.int32(), pa.binary(3)), (10, 40)):
+        options = {"write_page_index": True, "bloom_filter_options": {"a": {"ndv": 8}}, "max_rows_per_page": page_rows}
+        data = to_parquet(pa.table({"a": random_array(random, type, 40)}), **options)
+        groups = open_dataset(data, SchemaOptions()).row_groups()
+        places = [IndexPlaces(kind, groups, [0]).table[0, 0] for kind in StoredIndex]
+        parts = [data[place["start"] : place["limit"]] for place in places]
+        yield bytes(map(len, parts[:2])) + b"".join(parts)
+
+
 def _packed_seeds(random):
     for type in ALL_TYPES:
         packed = colops.pack(colops.table(random_table(random, [type], 3)))
@@ -120,6 +131,6 @@ def _packed_seeds(random):
 
 
 def seeds(target):
-    makers = {"footer": _footer_seeds, "headers": _header_seeds, "unpack": _packed_seeds}
+    makers = {"footer": _footer_seeds, "headers": _header_seeds, "indexes": _index_seeds, "unpack": _packed_seeds}
     with colops.Context("cpu"):
         return list(makers[target](Random(0)) if target in makers else _page_seeds(Random(0), target))

@@ -311,3 +311,22 @@ def test_random_deletes_and_filters(tmp_path):
     for low, high in np.sort(random.integers(0, start, (8, 2))).tolist():
         wanted = (pc.field("id") < low) | (pc.field("id") > high)
         assert_same_rows(colops.read_delta(table, filters=wanted), expected.filter(wanted))
+
+
+def test_deleted_rows_stay_out_of_every_way_to_choose_rows(tmp_path):
+    deleted = {*range(1000, 19_000), *range(19_000, 20_000, 3)}
+    options = deltalake.WriterProperties(data_page_row_count_limit=500, write_batch_size=500)
+    deltalake.write_deltalake(tmp_path, pa.table({"n": range(20_000)}), writer_properties=options)
+    delta_delete(tmp_path, {0: sorted(deleted)})
+    table, left = deltalake.DeltaTable(tmp_path), [n for n in range(20_000) if n not in deleted]
+    file = colops.ParquetFile(table)
+
+    def numbers(*parts):
+        return [n for part in parts for n in part["n"].to_arrow().to_pylist()]
+
+    assert numbers(colops.read_delta(table)) == left
+    assert numbers(colops.read_delta(table, filters=[("n", ">", 19_500)])) == [n for n in left if n > 19_500]
+    assert numbers(colops.read_parquet(table, rows=slice(990, 1010)), file.take([-1])) == [*left[990:1010], left[-1]]
+    assert numbers(*file.iter_batches(max_bytes=20_000, split_row_groups=True)) == left
+    shards = [colops.Loader(table, 100, shard=(k, 3), buffer_bytes=80_000) for k in range(3)]
+    assert numbers(*(batch for shard in shards for batch in shard)) == left

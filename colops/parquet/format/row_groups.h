@@ -17,6 +17,8 @@ ABI struct StoredChunk {
   i32 unreadable_reason;
   u32 footer_start;  // the range of the footer that describes it
   u32 footer_end;
+  i32 has_page_index;  // one that may tell several pages apart
+  i32 has_bloom_filter;
 };
 
 // The byte ranges, within the footer, of a chunk's least and greatest value. A start of 0 means that it is absent.
@@ -73,11 +75,13 @@ class RowGroupReader {
  private:
   // Old writers left the dictionary page, or its header, out of a chunk's size. This many bytes cover the header.
   static constexpr u64 HEADER_SLACK = 100;
+  static constexpr i64 SHORTEST_INDEX_OF_TWO_PAGES = 17;
 
   struct ColumnMetaData {
     i64 codec = 0, num_values = 0, total_uncompressed_size = 0, total_compressed_size = 0;
     i64 data_page_offset = 0, dictionary_page_offset = 0;
     i64 null_count = -1;
+    i64 bloom_filter_offset = 0, column_index_offset = 0, offset_index_length = 0;  // the last two are the chunk's own
     Statistics current = {}, deprecated = {};
   };
 
@@ -100,6 +104,8 @@ class RowGroupReader {
         return true;
       }
       if (id == Field::crypto_metadata || id == Field::encrypted_column_metadata) reason = ENCRYPTED;
+      if (id == Field::column_index_offset && type == Thrift::I64) return in.read_into(meta.column_index_offset, type);
+      if (id == Field::offset_index_length && type == Thrift::I32) return in.read_into(meta.offset_index_length, type);
       if (id != Field::meta_data) return false;
       has_meta_data = true;
       read_column_meta_data(type, meta);
@@ -119,6 +125,7 @@ class RowGroupReader {
         case Field::total_compressed_size: return in.read_into(meta.total_compressed_size, type);
         case Field::data_page_offset: return in.read_into(meta.data_page_offset, type);
         case Field::dictionary_page_offset: return in.read_into(meta.dictionary_page_offset, type);
+        case Field::bloom_filter_offset: return type == Thrift::I64 && in.read_into(meta.bloom_filter_offset, type);
         case Field::statistics: read_statistics(type, meta); return true;
         default: return false;
       }
@@ -152,6 +159,8 @@ class RowGroupReader {
     chunk.unreadable_reason = reason;
     chunk.footer_start = description - bytes, chunk.footer_end = in.at - bytes;
     chunk.codec = lesser(u64(meta.codec), u64(1 << 30));  // a damaged number must not wrap round to a known codec
+    chunk.has_page_index = meta.column_index_offset > 0 && meta.offset_index_length >= SHORTEST_INDEX_OF_TWO_PAGES;
+    chunk.has_bloom_filter = meta.bloom_filter_offset > 0;
     chunk.levels = meta.num_values;
     chunk.declared_bytes = meta.total_uncompressed_size;
     // Some writers give no offset, or 0, for a dictionary page that exists. Some give 0 when there is no data page.

@@ -18,6 +18,8 @@ from ..read.page_table import RowGroup
 from ..read.row_ranges import RowRanges
 from .table_log import TableLog
 
+_WORDS_IN_LONG_RUN = 64
+
 
 class _Stretch(NamedTuple):
     """A part of a file's bitmap: `size` bits from bit `shift` of `words`, for the rows of a read from `first_row`."""
@@ -32,12 +34,19 @@ class _Stretch(NamedTuple):
         after = int(self.words[-1]) >> (self.shift + self.size - 1) % 64 + 1
         return int(np.bitwise_count(self.words).sum()) - before.bit_count() - after.bit_count()
 
-    def rows(self) -> NDArray[np.int64]:
-        """Where its ones are, counted from its start."""
-        numbers = np.flatnonzero(self.words)
-        bits = np.flatnonzero(np.unpackbits(self.words[numbers].view(np.uint8), bitorder="little"))
-        rows: NDArray[np.int64] = 64 * numbers[bits // 64] + bits % 64 - self.shift
-        return rows[(rows >= 0) & (rows < self.size)]
+    def deleted(self) -> RowRanges:
+        """Where its ones are, counted from its start. The work follows the number of runs, not of ones."""
+        words = np.append(self.words, np.uint64(0))
+        changes = words ^ (words << 1 | np.roll(words, 1) >> 63)
+        numbers = np.flatnonzero(changes)
+        bits = np.flatnonzero(np.unpackbits(changes[numbers].view(np.uint8), bitorder="little"))
+        return RowRanges(64 * numbers[bits // 64] + bits % 64 - self.shift) & RowRanges.between(0, self.size)
+
+    def is_mostly_long_runs(self) -> bool:
+        """Whether ones fill most of it, in runs that may cover whole pages."""
+        words, full = len(self.words), int(np.count_nonzero(self.words == 2**64 - 1))
+        mixed = int(np.count_nonzero(self.words)) - full
+        return 2 * full > words and mixed <= 2 + words // _WORDS_IN_LONG_RUN
 
 
 def _stretches(log: TableLog, groups: Sequence[RowGroup]) -> Iterator[_Stretch]:
@@ -59,8 +68,17 @@ def count_rows(log: TableLog | None, groups: Sequence[RowGroup]) -> int:
 def without_deleted(log: TableLog | None, group: RowGroup) -> RowGroup:
     """Chooses the rows that are not deleted. The result may have none, and must not then be read."""
     for stretch in _stretches(log, [group]) if log else ():
-        return group.with_rows(RowRanges.of_rows(stretch.rows()).others(group.rows))
+        return group.with_rows(stretch.deleted().others(group.rows))
     return group
+
+
+def without_deleted_runs(log: TableLog | None, groups: list[RowGroup]) -> list[RowGroup]:
+    """Does that for the row groups in which it saves reading, and leaves out those with no row left."""
+    if not (log and log.deleted):
+        return groups
+    pays = (any(stretch.is_mostly_long_runs() for stretch in _stretches(log, [group])) for group in groups)
+    chosen = (without_deleted(log, group) if is_worth else group for group, is_worth in zip(groups, pays, strict=True))
+    return [group for group in chosen if group.rows]
 
 
 def kept_bitmap(call: Call, log: TableLog, groups: Sequence[RowGroup]) -> Buffer:

@@ -14,6 +14,7 @@ from ...frame.table import Table
 from ...frame.terms import Condition, Summary, Term
 from ...kernels.heaps.compact import trim_heaps
 from ...kernels.moves.gather import gather_rows
+from ...kernels.primitives.indices import Indices
 from ...kernels.primitives.masks import true_positions
 from ...layout.storage import ColumnView, Storage
 from ...layout.types import Kind, is_text
@@ -22,14 +23,28 @@ from ..format.footer import Footer
 from ..format.schema import Node
 from ..read.page_table import RowGroup
 from .dataset import Dataset, Name
-from .deletes import count_rows, kept_bitmap
+from .deletes import count_rows, kept_bitmap, without_deleted_runs
+from .narrowing import Narrowing
 from .statistics import FooterStatistics, log_summaries
 
 _ALL_NULL = Summary(may_have_values=False)
+_SAMPLED_GROUPS = 4
 
 
 def _holds_text(type: pa.DataType) -> bool:
     return is_text(type.value_type if pa.types.is_dictionary(type) else type)
+
+
+class _Share(float):
+    """A share of the rows. `&` and `|` join two as if their conditions had nothing to do with each other."""
+
+    def __and__(self, other: float) -> "_Share":
+        return _Share(self * other)
+
+    def __or__(self, other: float) -> "_Share":
+        return _Share(self + other - self * other)
+
+    __rand__, __ror__ = __and__, __or__
 
 
 class Filter:
@@ -97,17 +112,35 @@ class Filter:
             return verdict
         if not isinstance(condition, Term):
             return True
-        if (key := (condition, group.footer)) not in self._statistics:
-            self._statistics[key] = self._find_statistics(*key)
-        found = self._statistics[key]
+        found = self._statistics_of(condition, group.footer)
         return condition.may_hold(found if isinstance(found, Summary) else found.summary(group.footer, group.number))
+
+    def narrowed(self, groups: list[RowGroup]) -> list[RowGroup]:
+        """Leaves out more rows, by page indexes, bloom filters and long runs of deleted rows."""
+        narrowing = Narrowing(self._predicate, self._statistics_of, groups)
+        return without_deleted_runs(self._log, narrowing.row_groups(self._log, self._may_match))
+
+    def expected_share(self, groups: list[RowGroup]) -> float:
+        """A guess at the share of the rows that pass, from the footers of a few of the row groups."""
+        sample = groups[:: len(groups) // _SAMPLED_GROUPS + 1]
+        return sum(self._predicate.combine(partial(self._share_in, group)) for group in sample) / len(sample)
+
+    def _share_in(self, group: RowGroup, condition: Condition) -> "_Share":
+        found = self._statistics_of(condition, group.footer) if isinstance(condition, Term) else None
+        share = found.expected_share(group.footer, group.number) if isinstance(found, FooterStatistics) else 1
+        return _Share(share * self._may_match(group, condition))
+
+    def _statistics_of(self, term: Term, footer: Footer) -> FooterStatistics | Summary:
+        if (key := (term, footer)) not in self._statistics:
+            self._statistics[key] = self._find_statistics(term, footer)
+        return self._statistics[key]
 
     def _find_statistics(self, term: Term, footer: Footer) -> FooterStatistics | Summary:
         """A summary stands for all the file's row groups."""
         node = self._stored(footer, term.name)
         if node is None or node.kind is Kind.NULL:
             return Summary() if self._dataset.file_values.may_give(self._path(term.name)[0]) else _ALL_NULL
-        return FooterStatistics(node.leaf, node.field.type, term.domain) if node.leaf else Summary()
+        return FooterStatistics(node.leaf, node.field.type, term) if node.leaf else Summary()
 
     def _known_verdicts(self, groups: list[RowGroup]) -> dict[Condition, bool]:
         """The conditions that the partition values settle alike for all these row groups."""
@@ -119,22 +152,26 @@ class Filter:
                 known[condition] = verdict
         return known
 
-    def apply(
-        self, call: Call, table: Table, groups: list[RowGroup], names: Sequence[Name], kept_columns: int
-    ) -> Table:
-        """Returns the passing rows of the first `kept_columns` columns. Waits if rows have to be tested.
+    def passing_rows(self, call: Call, table: Table, groups: list[RowGroup], names: Sequence[Name]) -> Indices | None:
+        """None if all are known to pass. Waits if rows have to be tested.
 
         The table has all the rows of `groups`, and `names` has a name for each of its columns.
         """
-        data, rows, undeleted = table._data, len(table), count_rows(self._log, groups)
-        columns = {name: data.select([names.index(name)]) for name in self.names}
+        rows, undeleted = len(table), count_rows(self._log, groups)
+        columns = {name: table._data.select([names.index(name)]) for name in self.names}
         passed = self._predicate.test(call, columns, rows, self._known_verdicts(groups))
-        kept = data.select(range(kept_columns))
-        if passed or undeleted < rows:
-            bitmap = kept_bitmap(call, self._log, groups) if self._log and undeleted < rows else None
-            mask = ColumnView(Storage(rows, 1, passed, bitmap))
-            positions = true_positions(call, mask, rows, None if passed else undeleted)
-            kept = gather_rows(call, kept, positions, in_order=True)
-            kept = trim_heaps(call, kept) if passed else kept
+        if not passed and undeleted == rows:
+            return None
+        bitmap = kept_bitmap(call, self._log, groups) if self._log and undeleted < rows else None
+        return true_positions(call, ColumnView(Storage(rows, 1, passed, bitmap)), rows, None if passed else undeleted)
+
+    def apply(
+        self, call: Call, table: Table, groups: list[RowGroup], names: Sequence[Name], kept_columns: int
+    ) -> Table:
+        """Returns the `passing_rows` of the first `kept_columns` columns."""
+        kept = table._data.select(range(kept_columns))
+        if (passing := self.passing_rows(call, table, groups, names)) is not None:
+            kept = gather_rows(call, kept, passing, in_order=True)
+            kept = trim_heaps(call, kept) if call.has_waited else kept  # deletes alone must not make a read wait
         schema = pa.schema(list(table.schema)[:kept_columns], table.schema.metadata)
-        return Table(schema if kept.length == rows else without_range_index(schema), kept)
+        return Table(schema if kept.length == len(table) else without_range_index(schema), kept)

@@ -14,6 +14,7 @@ from ...kernels.moves.concat import concat_rows
 from ...layout.storage import ColumnView, Storage
 from ...layout.table_data import TableData
 from ...runtime.call import Call
+from ..format.descriptors import stored_bytes
 from ..format.footer import Footer
 from ..format.schema import Leaf, Node, SchemaTree
 from ..read.page_table import RowGroup
@@ -93,6 +94,11 @@ class Selection:
                     field = self._fields[number]
                     self._fields[number] = allowing_nulls(field, node, only_missing=dataset.has_given_schema)
             yield node
+
+    def stored_bytes(self) -> int:
+        """Those of its chunks, whether or not all their rows are chosen."""
+        sets = [(alike.groups, alike.leaf_numbers()) for alike in self.by_schema]
+        return sum(stored_bytes(g.footer.chunks[g.number][leaves]) for groups, leaves in sets for g in groups)
 
     def assemble(self, call: Call, decoded: Sequence[list[TableData]]) -> Table:
         """Makes the result from the stored columns of each item of `by_schema`, and adds the columns not stored.

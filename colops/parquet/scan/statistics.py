@@ -1,4 +1,4 @@
-"""What a footer or a lake table's log says about a column, as a `Summary` for a term of a filter."""
+"""What a footer, a page index or a lake table's log says about a column, as a `Summary` for a term of a filter."""
 
 import struct
 from collections.abc import Callable, Iterator
@@ -6,21 +6,25 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from ...frame.domains import Domain, domain_of
-from ...frame.terms import Summary
+from ...frame.literals import object_array
+from ...frame.terms import Summaries, Summary, Term
 from ...kernels.compare import Order
 from ..format.descriptors import Conversion, Physical
 from ..format.footer import Footer, SortOrder
 from ..format.schema import Leaf
+from ..indexes.page_bounds import IndexedPages
 from .table_log import ColumnStatistics
 
 
 class FooterStatistics:
     """Those of one leaf. They are stored in the file's own `type`, and are given in the column's `domain`."""
 
-    def __init__(self, leaf: Leaf, type: pa.DataType, domain: Domain | None) -> None:
-        self._leaf, self._domain, self._stored_domain = leaf.number, domain, domain_of(type)
+    def __init__(self, leaf: Leaf, type: pa.DataType, term: Term) -> None:
+        self.leaf, self.type, self._term = leaf, type, term
+        self._leaf, self._domain, self._stored_domain = leaf.number, term.domain, domain_of(type)
         order = self._stored_domain.order if self._stored_domain else Order.BY_BYTES
         is_signed = order in (Order.BY_SIGNED, Order.BY_FLOAT)
         is_bytes = leaf.physical in (Physical.BYTE_ARRAY, Physical.FIXED_LEN_BYTE_ARRAY)
@@ -41,11 +45,78 @@ class FooterStatistics:
         stored = footer.min_max(row_group, self._leaf)
         if not stored or stored.order != self._order or (stored.is_deprecated and not self._trusts_deprecated):
             return None
-        low, high = self._decode(stored.min), self._decode(stored.max)
+        return self._decoded_bounds(stored.min, stored.max)
+
+    def _decoded_bounds(self, least: bytes, greatest: bytes) -> tuple[Any, Any] | None:
+        low, high = self._decode(least), self._decode(greatest)
         if low is None or high is None or not low <= high:  # a NaN is not in order
             return None
         domain, stored_domain = self._domain, self._stored_domain
         return domain.convert_bounds(stored_domain, low, high) if domain and stored_domain else None
+
+    def expected_share(self, footer: Footer, row_group: int) -> float:
+        """A guess at the share of the rows that pass the term."""
+        chunk, rows = footer.chunks[row_group, self._leaf], max(footer.rows[row_group], 1)
+        # Stored bits suggest the number of distinct values. With very few, values come in long runs or are rare.
+        bits = 8 * int(chunk["limit"] - chunk["start"]) / rows
+        null_share = min(max(footer.null_count(row_group, self._leaf), 0) / rows, 1)
+        return self._term.expected_share(self._bounds(footer, row_group), 2**-bits * (bits > 0.5), null_share)
+
+    def trusts_pages(self, footer: Footer, row_group: int) -> bool:
+        """A page index does not say how it is ordered, so it counts only where the chunk's own bounds show that."""
+        stored = footer.min_max(row_group, self._leaf)
+        return bool(stored and stored.order == self._order and not stored.is_deprecated)
+
+    def page_summaries(self, indexed: IndexedPages) -> Summaries:
+        pages = indexed.pages
+        has_bounds, lows, highs = self._number_bounds(pages) if self._has_plain_numbers else self._any_bounds(indexed)
+        has_bounds &= pages["is_null_page"] == 0
+        # Some writers mark a page that has no statistics as null, so the count must agree.
+        is_null = (pages["is_null_page"] != 0) & (pages["null_count"] == pages["rows"]) & (not self._is_required)
+        lacks_nulls = (pages["null_count"] == 0) & (pages["is_null_page"] == 0) & self._counts_all_nulls
+        return Summaries(has_bounds, lows[has_bounds], highs[has_bounds], ~(lacks_nulls | self._is_required), ~is_null)
+
+    @property
+    def _has_plain_numbers(self) -> bool:
+        """Whether the stored numbers are those of the column's domain."""
+        is_number = self.leaf.conversion == Conversion.AS_NUMBER and self.leaf.physical != Physical.BOOLEAN
+        return is_number and self.type == self._term.type and self._domain is not None
+
+    def _number_dtype(self) -> np.dtype[Any]:
+        order = self._domain.order if self._domain else None
+        kind = "f" if order == Order.BY_FLOAT else "i" if order == Order.BY_SIGNED else "u"
+        return np.dtype(f"<{kind}{self.leaf.physical_width}")
+
+    def _number_bounds(self, pages: NDArray[Any]) -> tuple[NDArray[Any], ...]:
+        width, dtype = self.leaf.physical_width, self._number_dtype()
+        with np.errstate(invalid="ignore"):  # a signalling NaN
+            lows, highs = (
+                pages[end].astype(f"u{width}").view(dtype).astype(f"{dtype.kind}8") for end in ("min_word", "max_word")
+            )
+        is_whole = (pages["max_start"] - pages["min_start"] == width) & (pages["max_end"] - pages["max_start"] == width)
+        return is_whole & (lows <= highs), lows, highs
+
+    def _any_bounds(self, indexed: IndexedPages) -> tuple[NDArray[Any], ...]:
+        """Strings, wide decimals and converted values become Python objects, as the term's literals are."""
+        values, places = indexed.values.tobytes(), indexed.pages[["min_start", "max_start", "max_end"]].tolist()
+        pairs = [self._decoded_bounds(values[start:middle], values[middle:end]) for start, middle, end in places]
+        ends = (object_array(pair and pair[end] for pair in pairs) for end in (0, 1))
+        return np.array(list(map(bool, pairs)), bool), *ends
+
+    def as_stored(self, values: NDArray[Any]) -> list[bytes] | None:
+        """Values of the domain as a bloom filter hashes them, or None if that is not sure."""
+        leaf, width = self.leaf, self.leaf.physical_width
+        if self.type != self._term.type or self._domain is None:
+            return None
+        if self._domain.order in (Order.BY_BYTES, Order.BY_VIEW):
+            return list(values)
+        is_big_endian = leaf.conversion == Conversion.FROM_BIG_ENDIAN and width > 0
+        if not (is_big_endian or self._has_plain_numbers):
+            return None
+        if self._domain.order == Order.BY_FLOAT:  # the two zeros are equal, but differ in their hashes
+            with np.errstate(over="ignore"):
+                return [value.tobytes() for value in np.append(values, -values[values == 0]).astype(f"<f{width}")]
+        return [(value % 256**width).to_bytes(width, "big" if is_big_endian else "little") for value in values.tolist()]
 
 
 def _decoder(leaf: Leaf, order: int) -> Callable[[bytes], Any]:

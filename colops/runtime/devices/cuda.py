@@ -120,11 +120,11 @@ class _PerThread(threading.local):
             runtime.setDevice(number)
             self.event = _event()
         self.private_streams: dict[int, Stream] = {}
-        self.staging: _Staging | None = None
+        self.staging: NDArray[Any] | None = None
 
 
 class _Staging:
-    """A thread's page-locked buffer for transfers. It is not from CuPy's pool, so it is freed with the thread."""
+    """A thread's page-locked buffer for transfers. It is not from CuPy's pool, so dropping it frees it."""
 
     def __init__(self) -> None:
         slots = 2 * _COPY_THREADS
@@ -164,6 +164,7 @@ class Cuda(Device):
         self._streams: weakref.WeakValueDictionary[int, CudaStream] = weakref.WeakValueDictionary()
         self._spare_streams: list[Any] = []
         self._spare_events: list[Any] = []
+        self._spare_staging: deque[_Staging] = deque(maxlen=1)
         self._lock = threading.RLock()
 
     def function(self, kernel: abi.Kernel) -> int:
@@ -230,9 +231,13 @@ class Cuda(Device):
         return streams[number]
 
     def staging(self) -> NDArray[Any]:
+        """Pinning memory is slow, so a thread that ends leaves its buffer for the next new one."""
         if self.local.staging is None:
-            self.local.staging = _Staging()
-        return self.local.staging.struct
+            with self._lock:
+                buffer = self._spare_staging.pop() if self._spare_staging else _Staging()
+            self.local.staging = buffer.struct[:]
+            weakref.finalize(self.local.staging, self._spare_staging.append, buffer).atexit = False
+        return self.local.staging
 
     def reclaim(self, *, wait: bool = False) -> None:
         """Gives the pool the dropped blocks that every stream has finished with (see `Lease`)."""

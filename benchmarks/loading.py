@@ -1,0 +1,84 @@
+"""A shuffled epoch of lineitem from a `Loader`."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+import colops
+
+from . import files
+from .harness import CASES, Case, array_module, on_gpu, pylibcudf
+
+BATCH_ROWS, CUDF_ROW_GROUPS = 8192, 6
+WORK_SECONDS = 1e-3
+_SPIN = """
+extern "C" __global__ void spin(unsigned long long nanoseconds) {
+  unsigned long long start, now;
+  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(start));
+  do asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
+  while (now - start < nanoseconds);
+}
+"""
+
+
+def _count_rows(loader: colops.Loader) -> int:
+    return sum(len(batch) for batch in loader)
+
+
+def epoch(buffer_bytes: int) -> Case:
+    """cuDF reads six row groups in a random order, gathers a permutation of their rows, and splits that."""
+    path = files.file("page_index")
+    loader = colops.Loader(path, BATCH_ROWS, shuffle=True, buffer_bytes=buffer_bytes)
+
+    def has_every_row(rows: int) -> bool:
+        keys = pq.read_table(path, columns=["l_orderkey"])["l_orderkey"]
+        total = sum(batch["l_orderkey"].to_array().sum() for batch in loader)
+        return rows == len(keys) and int(total) == pc.sum(keys).as_py()
+
+    def for_cudf() -> Callable[[], int]:
+        plc, source = pylibcudf(), pylibcudf().io.SourceInfo([str(path)])
+        order = np.random.default_rng(0).permutation(pq.read_metadata(path).num_row_groups).tolist()
+        footers = plc.io.parquet_metadata.read_parquet_footers(source)
+
+        def run() -> int:
+            total = 0
+            for first in range(0, len(order), CUDF_ROW_GROUPS):
+                options = plc.io.parquet.ParquetReaderOptions.builder(source).build()
+                options.set_row_groups([sorted(order[first : first + CUDF_ROW_GROUPS])])
+                table = plc.io.parquet.read_parquet(options, parquet_metadatas=footers).tbl
+                rows = plc.Column.from_array(array_module().random.permutation(table.num_rows()).astype(np.int32))
+                table = plc.copying.gather(table, rows, plc.copying.OutOfBoundsPolicy.DONT_CHECK)
+                batches = plc.copying.split(table, list(range(BATCH_ROWS, table.num_rows(), BATCH_ROWS)))
+                total += sum(batch.num_rows() for batch in batches)
+            return total
+
+        return run
+
+    return Case(partial(_count_rows, loader), has_every_row, {"pylibcudf": for_cudf})
+
+
+def epoch_with_work() -> Case:
+    """A shard of about 1,000 batches, each with 1 ms of work on every multiprocessor. The peer is that work."""
+    shards = max(pq.read_metadata(path := files.file("page_index")).num_rows // (900 * BATCH_ROWS), 1)
+    loader = colops.Loader(path, BATCH_ROWS, shuffle=True, shard=(0, shards))
+    if on_gpu():
+        blocks = 4 * array_module().cuda.Device().attributes["MultiProcessorCount"]
+        work = partial(array_module().RawKernel(_SPIN, "spin"), (blocks,), (256,), (np.uint64(WORK_SECONDS * 1e9),))
+    else:
+        work = partial(time.sleep, WORK_SECONDS)
+
+    def run(batches: Any, use: Callable[[Any], Any]) -> int:
+        return len([(use(batch), work()) and None for batch in batches])
+
+    peers = {"work_alone": lambda: partial(run, range(len(loader)), int)}
+    return Case(partial(run, loader, lambda batch: batch["l_quantity"].to_array()), len(loader).__eq__, peers)
+
+
+CASES["epoch"] = partial(epoch, 2**30)
+CASES["epoch_4_gib"] = partial(epoch, 2**32)  # it shuffles about as many rows together as the peer does
+CASES["epoch_with_work"] = epoch_with_work

@@ -1,0 +1,116 @@
+"""`EpochPlanner`: which rows a `Loader` reads, and in which order.
+
+A *piece* is a row group, or a part of one that is too large. An epoch puts all pieces in an order, and each shard takes
+one run of their rows. That run is cut into *refills*, each of which is one read.
+"""
+
+import hashlib
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ..runtime.call import Call
+from .batching import decoded_sizes, runs_within
+from .read.chunk_table import RowGroup
+from .read.row_ranges import RowRanges
+from .reader import Reader
+from .scan.deletes import count_rows, without_deleted
+
+
+class Refill(NamedTuple):
+    groups: list[RowGroup]
+    kept: slice  # of the rows that the read gives
+    shuffle_key: int | None
+
+
+class _Piece(NamedTuple):
+    group: RowGroup
+    size: int  # once decoded
+    kept: slice = slice(None)  # of the rows that pass the filter
+
+
+def _hash_of(*values: object) -> int:
+    """It is the same in every process and with every version of NumPy, as a resumed epoch needs."""
+    return int.from_bytes(hashlib.blake2b(repr(values).encode(), digest_size=8).digest(), "little")
+
+
+def _as_text(filters: object) -> object:
+    """The order of a set differs from one process to the next."""
+    if isinstance(filters, (set, frozenset)):
+        return sorted(map(str, filters))
+    return list(map(_as_text, filters)) if isinstance(filters, (list, tuple)) else str(filters)
+
+
+class EpochPlanner:
+    """`seed` is None if nothing is shuffled. With `has_equal_shards`, the few rows that would be over are left out."""
+
+    def __init__(
+        self, reader: Reader, refill_bytes: int, seed: int | None, shard: tuple[int, int], has_equal_shards: bool
+    ) -> None:
+        self._reader, self._refill_bytes, self._seed = reader, refill_bytes, seed
+        self._shard, self._has_equal_shards = shard, has_equal_shards
+        self._pieces = list(self._cut([group for group in reader.row_groups(None) if group.rows]))
+        self._has_filter = bool(reader.filter and reader.filter.as_tuples() is not None)
+        self.passing_rows: list[int] | None = None  # for each piece, once shards have needed them
+
+    def _cut(self, groups: list[RowGroup]) -> Iterator[_Piece]:
+        for group, size in zip(groups, decoded_sizes(self._reader.select(groups), groups), strict=True):
+            if size <= self._refill_bytes:
+                yield _Piece(group, size)
+                continue
+            for (part,) in self._reader.split([group], self._refill_bytes):
+                yield _Piece(part, size * part.rows // group.rows)
+
+    def fingerprint(self) -> str:
+        """It changes with the filter, and with the data or the columns as far as footers can tell."""
+        pieces = [(group.file_number, group.number, group.rows, size) for group, size, _ in self._pieces]
+        return f"{_hash_of(pieces, _as_text(self._reader.filter and self._reader.filter.as_tuples())):016x}"
+
+    def _counts(self) -> list[int]:
+        """The rows that each piece gives. With a filter, this reads its columns the first time."""
+        if not self._has_filter:
+            return [count_rows(self._reader.dataset.log, [piece.group]) for piece in self._pieces]
+        if self.passing_rows is None:
+            self.passing_rows = [self._count_passing(piece.group) for piece in self._pieces]
+        return self.passing_rows
+
+    def _count_passing(self, group: RowGroup) -> int:
+        with Call("Loader") as call:
+            return len(self._reader.without_columns.read(call, [group]))
+
+    def _shard_bounds(self, total: int) -> tuple[int, int]:
+        number, count = self._shard
+        start = total * number // count
+        return start, start + total // count if self._has_equal_shards else total * (number + 1) // count
+
+    def shard_rows(self) -> int:
+        if self._has_filter:
+            raise TypeError("a Loader with filters has no len, since only reading tells how many rows pass")
+        start, stop = self._shard_bounds(sum(self._counts()))
+        return stop - start
+
+    def refills(self, epoch: int) -> list[Refill]:
+        seed, order = self._seed, list(range(len(self._pieces)))
+        if seed is not None:
+            order.sort(key=lambda number: _hash_of(seed, epoch, number))
+        pieces = list(self._of_shard(order)) if self._shard[1] > 1 else [self._pieces[number] for number in order]
+        refills = []
+        for number, run in enumerate(runs_within([piece.size for piece in pieces], self._refill_bytes)):
+            kept = slice(pieces[run][0].kept.start, pieces[run][-1].kept.stop)
+            key = None if seed is None else _hash_of(seed, epoch, self._shard, number)
+            refills.append(Refill([piece.group for piece in pieces[run]], kept, key))
+        return refills
+
+    def _of_shard(self, order: list[int]) -> Iterator[_Piece]:
+        counts = np.array(self._counts(), np.int64)[order]
+        starts = np.append(0, np.cumsum(counts))
+        for place, ranks in RowRanges.between(*self._shard_bounds(int(starts[-1]))).divided(starts):
+            piece, (start, stop) = self._pieces[order[place]], ranks.bounds.tolist()
+            if ranks.count == counts[place]:
+                yield piece
+            elif self._has_filter:  # only the read tells which rows these are
+                yield piece._replace(kept=slice(start, int(stop - counts[place]) or None))
+            else:
+                group = without_deleted(self._reader.dataset.log, piece.group).with_ranks(ranks)
+                yield _Piece(group, piece.size * ranks.count // int(counts[place]))

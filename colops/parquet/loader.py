@@ -1,0 +1,159 @@
+"""`Loader`: batches for a training loop, read ahead on a thread and a stream of their own."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any
+
+from ..copying.concat import concat
+from ..frame.table import Table
+from ..kernels.moves.gather import gather_rows
+from ..kernels.primitives.permutation import random_permutation
+from ..runtime.call import Call
+from ..runtime.read_ahead import read_ahead
+from .epoch_plans import EpochPlanner, Refill
+from .parquet_file import ParquetFile
+from .reader import Reader
+
+# `buffer_bytes` holds this many refills: the one in use, the next, its shuffled copy, and the scratch of its read.
+_REFILLS_IN_BUFFER = 4
+
+
+@dataclass
+class _Position:
+    """The next row to give."""
+
+    refill: int = 0
+    row: int = 0
+
+
+def _checked(name: str, value: Any, least: int) -> int:
+    if (number := operator.index(value)) < least:
+        raise ValueError(f"{name} must be at least {least}, not {number}")
+    return number
+
+
+class Loader:
+    """Iterating over it gives one epoch: each row of `source` once, in `Table`s of `batch_size` rows.
+
+    `source` is a `ParquetFile`, or whatever that takes. `columns` and `filters` are as in `read_parquet`. The next rows
+    are read while the loop works, within about `buffer_bytes` of device memory. An error in a file is raised by the
+    loop, before any batch that it spoils.
+
+    `shuffle=True` shuffles the row groups, and the rows across a quarter of the buffer. For the same arguments the
+    order depends only on `seed` and the epoch. With `shard=(k, n)` this is loader k of n, which share no row and differ
+    by one row at most. The last batch is short, unless `drop_last=True`, which also gives all shards as many batches.
+
+    >>> [len(batch) for batch in colops.Loader("trees.parquet", 2, shuffle=True)]
+    [2, 1]
+    """
+
+    def __init__(
+        self,
+        source: Any,
+        batch_size: int,
+        *,
+        columns: Sequence[str] | None = None,
+        filters: Any = None,
+        shuffle: bool = False,
+        seed: int = 0,
+        buffer_bytes: int = 2**30,
+        shard: tuple[int, int] = (0, 1),
+        drop_last: bool = False,
+    ) -> None:
+        self._batch_size, self._drop_last = _checked("batch_size", batch_size, 1), bool(drop_last)
+        number, count = map(operator.index, shard)
+        if not 0 <= number < count:
+            raise ValueError(f"shard is (k, n) with k from 0 to n - 1, not {shard!r}")
+        seed, buffer_bytes = _checked("seed", seed, 0), _checked("buffer_bytes", buffer_bytes, 1)
+        file = source if isinstance(source, ParquetFile) else ParquetFile(source)
+        self._reader = Reader(file._dataset, columns, filters, "auto", verify_checksums=False)
+        refill_bytes = max(buffer_bytes // _REFILLS_IN_BUFFER, 1)
+        self._planner = EpochPlanner(self._reader, refill_bytes, seed if shuffle else None, (number, count), drop_last)
+        # A state fits only a loader that agrees on all of these.
+        self._settings = {
+            **{"batch_size": self._batch_size, "shuffle": bool(shuffle), "seed": seed, "buffer_bytes": buffer_bytes},
+            **{"shard": [number, count], "drop_last": self._drop_last, "source": self._planner.fingerprint()},
+        }
+        self._epoch, self._position, self._resumes = 0, _Position(), False
+
+    def set_epoch(self, n: int) -> None:
+        """Chooses the order of the next loop. Without this, every loop has the order of epoch 0.
+
+        >>> loader = colops.Loader("trees.parquet", 2, shuffle=True)
+        >>> loader.set_epoch(1)
+        >>> sum(len(batch) for batch in loader)
+        3
+        """
+        if (epoch := _checked("the epoch", n, 0)) != self._epoch:
+            self._epoch, self._position = epoch, _Position()
+
+    def state_dict(self) -> dict[str, Any]:
+        """The epoch and the place after the latest batch, as plain values that JSON can hold.
+
+        >>> colops.Loader("trees.parquet", 2).state_dict()["epoch"]
+        0
+        """
+        place = {"epoch": self._epoch, "refill": self._position.refill, "row": self._position.row}
+        return self._settings | place | {"passing_rows": self._planner.passing_rows}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Makes the next loop go on from that place, without reading what came before its buffer.
+
+        The state of a loader with other data or other arguments is a `ValueError`.
+
+        >>> first, second = (colops.Loader("trees.parquet", 2) for _ in range(2))
+        >>> _ = next(iter(first))
+        >>> second.load_state_dict(first.state_dict())
+        >>> [len(batch) for batch in second]
+        [1]
+        """
+        for name, own in self._settings.items():
+            if (theirs := state.get(name)) != own:
+                detail = "" if name == "source" else f": {theirs!r}, not {own!r}"
+                raise ValueError(f"this state is of a loader with another {name}{detail}")
+        self._epoch, refill, row = (_checked(name, state[name], 0) for name in ("epoch", "refill", "row"))
+        self._position, self._resumes = _Position(refill, row), True
+        self._planner.passing_rows = self._planner.passing_rows or state["passing_rows"]
+
+    def __len__(self) -> int:
+        """The batches of an epoch. With `filters` that is a `TypeError`, since only a read can tell."""
+        whole, rest = divmod(self._planner.shard_rows(), self._batch_size)
+        return whole + (rest > 0 and not self._drop_last)
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __iter__(self) -> Iterator[Table]:
+        self._position, self._resumes = self._position if self._resumes else _Position(), False
+        return self._batches(self._epoch, self._position)
+
+    def _batches(self, epoch: int, position: _Position) -> Generator[Table]:
+        refills, size = self._planner.refills(epoch), self._batch_size
+        first_refill, start = position.refill, position.row
+        rest: list[Table] = []  # rows of earlier refills that are too few for a batch
+        with closing(read_ahead(self._read, refills[first_refill:])) as tables:
+            for number, table in enumerate(tables, first_refill):
+                stop = start + size - sum(map(len, rest))
+                while stop <= len(table):
+                    batch, rest = concat([*rest, table[start:stop]]) if rest else table[start:stop], []
+                    position.refill, position.row = (number, stop) if stop < len(table) else (number + 1, 0)
+                    yield batch
+                    start, stop = stop, stop + size
+                if start < len(table):
+                    rest.append(table[start:])
+                start = 0
+        position.refill, position.row = len(refills), 0
+        if rest and not self._drop_last:
+            yield concat(rest)
+
+    def _read(self, refill: Refill) -> Table:
+        with Call("Loader") as call:
+            table = self._reader.read(call, refill.groups)[refill.kept]
+            if refill.shuffle_key is None:
+                return table._with_rows(table._data)
+            order = random_permutation(call, len(table), refill.shuffle_key)
+            return table._with_rows(gather_rows(call, table._data, order))
