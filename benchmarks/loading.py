@@ -73,7 +73,12 @@ def epoch_with_work() -> Case:
         work = partial(time.sleep, WORK_SECONDS)
 
     def run(batches: Any, use: Callable[[Any], Any]) -> int:
-        return len([(use(batch), work()) and None for batch in batches])
+        count = 0
+        for batch in batches:
+            use(batch)
+            work()
+            count += 1
+        return count
 
     peers = {"work_alone": lambda: partial(run, range(len(loader)), int)}
     return Case(partial(run, loader, lambda batch: batch["l_quantity"].to_array()), len(loader).__eq__, peers)

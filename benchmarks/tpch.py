@@ -7,8 +7,12 @@ import sys
 from pathlib import Path
 
 
+def data_folder() -> Path:
+    return Path(os.environ.get("COLOPS_DATA", Path(__file__).parents[1] / "data"))
+
+
 def tpch(table: str, scale: float) -> Path:
-    folder = Path(os.environ.get("COLOPS_DATA", Path(__file__).parents[1] / "data")) / f"scale-{scale:g}"
+    folder = data_folder() / f"scale-{scale:g}"
     if not (folder / f"{table}.parquet").exists():
         program = shutil.which("tpchgen-cli") or Path(sys.executable).with_name("tpchgen-cli")
         subprocess.run([program, "parquet", "-s", str(scale), f"--tables={table}", "-o", folder], check=True)

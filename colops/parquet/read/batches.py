@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ...native import library
 from ...runtime.call import Call
 from ..codecs.codec_table import CODECS
 from ..encodings.encoding_table import WAITING_ENCODINGS
@@ -14,6 +15,8 @@ from .page_table import PageTable
 
 # A read's scratch is about one batch for each private stream. Decompression needs large batches to fill the device.
 BATCH_BYTES = 320 * 2**20
+# On `cpu`, a batch has this much for each thread. Scratch that is not reused costs a page fault wherever it is touched.
+HOST_THREAD_BYTES = 12 * 2**20
 # The device has nothing to do while the first batch is uploaded, and the bus nothing while the last is decoded.
 UPLOAD_BYTES = 96 * 2**20
 # So on a GPU a smaller read has this many batches all the same, unless that makes them smaller than the least size,
@@ -36,7 +39,8 @@ def batches_of(call: Call, page_table: PageTable) -> list[ChunkNumbers]:
     """A batch is some chunks that are uploaded, decompressed and decoded together."""
     chunks = page_table.chunks
     sizes = np.add(scratch_bytes(chunks) + chunks["heap_bytes"], chunks["dictionary_size"] * chunks["width"])
-    total, limit = int(sizes.sum()), call.memory.fit_to_limit(BATCH_BYTES)
+    largest = BATCH_BYTES if call.device.lanes > 1 else min(BATCH_BYTES, library.THREADS * HOST_THREAD_BYTES)
+    total, limit = int(sizes.sum()), call.memory.fit_to_limit(largest)
     if total <= min(limit, LEAST_BATCH_BYTES):
         return [slice(None)] if len(chunks) else []
     longest_jobs = chunks["longest_job"].copy()
