@@ -11,7 +11,7 @@ CUDA := $(shell nvidia-smi 2>/dev/null | sed -nE 's/.*CUDA Version: 12\..*/cuda1
 build: .venv/built
 
 demo: build
-	$(BIN)/python -m examples.main_job
+	$(BIN)/python -m examples.whole_job
 
 test: build .venv/test
 	$(BIN)/python -m pytest -q

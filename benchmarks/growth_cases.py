@@ -135,6 +135,12 @@ def _to_host_and_back(data: Any) -> Any:
     return data.to("cpu").to(data.device)
 
 
+def _write_in_parts(table: Table, parts: int) -> None:
+    with colops.ParquetWriter(io.BytesIO(), table.schema) as writer:
+        for _ in range(parts):
+            writer.write(table)
+
+
 def _replay(table: Table) -> Run:
     rows = every_row(table)
     return partial(colops.capture(lambda given: colops.gather(given, rows), table), table)
@@ -163,6 +169,9 @@ CALLS: dict[str, Callable[[Table], Run | None]] = {
     "sort": lambda t: partial(colops.sort, t, ["nulls", "text"]),
     "unique": lambda t: partial(colops.unique, t, ["category", "text"]),
     "partition": lambda t: partial(colops.partition, t, ["key", "text"], 8),
+    "write_parquet": lambda t: lambda: colops.write_parquet(t, io.BytesIO()),
+    "ParquetWriter": lambda t: lambda: colops.ParquetWriter(io.BytesIO(), t.schema).close(),
+    "ParquetWriter.write": lambda t: partial(_write_in_parts, t, 2),
     "where": lambda t: partial(colops.where, odd_rows(t), t, t),
     "explode": lambda t: partial(colops.explode, t, "list"),
     "filter by terms": lambda t: partial(colops.filter, t, [("key", "!=", 3)]),
@@ -405,6 +414,17 @@ def _(files: int) -> Run | None:
     table.update_spec().add_identity("part").commit()
     table.append(data)
     return lambda: folder and colops.read_iceberg(table, filters=[("key", "!=", 3)])
+
+
+@case("ParquetWriter.close after many writes: parts", 10)
+def _(parts: int) -> Run:
+    return partial(_write_in_parts, new_table(8), parts)
+
+
+@case("write_parquet of partitions: files", 20)
+def _(files: int) -> Run:
+    folder, data = _parts_in_a_folder(files)
+    return lambda: colops.write_parquet(data, folder.name, partition_by="part", existing="replace")
 
 
 @case("decode_page: rows", ROWS)

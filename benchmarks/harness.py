@@ -45,6 +45,7 @@ def finish() -> None:
 def pylibcudf() -> Any:
     """At its best."""
     os.environ.setdefault("KVIKIO_NTHREADS", "16")
+    os.environ.setdefault("KVIKIO_AUTO_DIRECT_IO_WRITE", "0")
     import pylibcudf
     import rmm
 

@@ -25,13 +25,15 @@ from .parquet.loader import Loader
 from .parquet.parquet_file import Pages, ParquetFile, decode_pages
 from .parquet.read_lakes import read_delta, read_iceberg
 from .parquet.read_parquet import read_parquet
+from .parquet.write_parquet import ParquetWriter, write_parquet
 from .runtime.context import Context
 from .runtime.current import current_context, synchronize
+from .version import VERSION as _VERSION
 
 if "distributed" in _sys.modules:  # a Dask worker may be sent a table before any task has imported `colops.dask`
     from . import dask_receiving  # noqa: F401
 
-__version__ = "0.1.0"
+__version__ = _VERSION
 
 __all__ = [
     "ColopsError",
@@ -46,6 +48,7 @@ __all__ = [
     "Pages",
     "ParquetError",
     "ParquetFile",
+    "ParquetWriter",
     "Table",
     "argsort",
     "capture",
@@ -72,4 +75,5 @@ __all__ = [
     "unique",
     "unpack",
     "where",
+    "write_parquet",
 ]

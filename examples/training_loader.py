@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 import colops
 
@@ -19,7 +18,7 @@ def write_data(path, rows):
     labels, centres = random.integers(0, len(CATEGORIES), rows), random.normal(size=(len(CATEGORIES), WIDTH))
     embeddings = (centres[labels] + random.normal(size=(rows, WIDTH))).astype(np.float32)
     table = colops.table({"embedding": embeddings, "category": pa.array(CATEGORIES).take(labels)})
-    pq.write_table(table.to_arrow(), path, row_group_size=rows // 100)
+    colops.write_parquet(table, path, row_group_size=rows // 100)
 
 
 def train(path, epochs=2):

@@ -48,6 +48,6 @@ if __name__ == "__main__":
     scale = float(sys.argv[1]) if sys.argv[1:] else 0.5
     before, log = colops.read_parquet(tpch("customer", scale)), colops.table(make_log(read_customers(scale)))
     with tempfile.TemporaryDirectory() as folder:
-        pq.write_table(job(before, log).to_arrow(), path := Path(folder, "customer.parquet"))
+        colops.write_parquet(job(before, log), path := Path(folder, "customer.parquet"))
         saved = pq.read_metadata(path).num_rows
     print(f"On {before.device}: {len(before):,} rows and {len(log):,} changes give {saved:,}.")

@@ -171,3 +171,15 @@ def test_wrong_plans_are_errors_and_not_wrong_rows(folder):
 def test_parts_may_be_arrays(xp):
     parts = colops.dask.Partitions([xp.arange(3), xp.arange(2) + 7])
     assert colops.dask.gather(parts, [4, 0]).compute(scheduler="sync").tolist() == [8, 0]
+
+
+def test_workers_write_their_own_files(client, folder, tmp_path_factory):
+    parts, out = colops.dask.read_parquet(folder, max_bytes=1), tmp_path_factory.mktemp("out")
+    for _ in range(2):
+        paths = colops.dask.write_parquet(parts, out, existing="replace", compression="zstd")
+        assert paths == sorted(map(str, out.iterdir())) and len(paths) == len(parts.parts)
+        assert rows_of(colops.read_parquet(out)) == rows_of(parts.compute())
+    failing = colops.dask.Partitions([*parts.parts, dask.delayed(colops.gather)(parts.parts[0], [10**6])])
+    with pytest.raises(colops.OutOfBoundsError):
+        colops.dask.write_parquet(failing, out, existing="replace")
+    assert paths == sorted(map(str, out.glob("[!.]*")))

@@ -46,7 +46,13 @@ def sql(query):
 
 
 @pytest.mark.parametrize(
-    ("name", "words"), [("enrich", "5-LOW"), ("upsert", "300 changes"), ("feature_lookup", "keys were missing")]
+    ("name", "words"),
+    [
+        ("enrich", "5-LOW"),
+        ("upsert", "300 changes"),
+        ("whole_job", "hold pyarrow's result"),
+        ("feature_lookup", "keys were missing"),
+    ],
 )
 def test_the_jobs_run_as_programs(context, data, name, words):
     assert words in run(name, context, data)
@@ -67,7 +73,7 @@ def test_an_upsert_is_saved_as_duckdb_computes_it(tpch, tmp_path):
     log = upsert.make_log(table)
     pq.write_table(log.append_column("step", pa.array(range(len(log)))), tmp_path / "log.parquet")
     result = upsert.job(colops.read_parquet(tpch("customer")), colops.table(log))
-    pq.write_table(result.to_arrow(), tmp_path / "new.parquet")
+    colops.write_parquet(result, tmp_path / "new.parquet")
     expected = sql(f"""
         with last as (from '{tmp_path}/log.parquet' qualify step = max(step) over (partition by c_name))
         from '{tpch("customer")}' where c_name not in (select c_name from last)

@@ -15,7 +15,7 @@ pytestmark = pytest.mark.host
 PACKAGE = Path(colops.__file__).resolve().parent
 # Lowest first. A file may import from its own layer and from those before it.
 LAYERS = [
-    "errors",
+    *("version", "errors"),
     "native",
     *("runtime/devices", "runtime/memory", "runtime"),
     "layout",
@@ -32,7 +32,15 @@ LAYERS = [
     "copying",
     "keys",
     *("parquet/format", "parquet/encodings", "parquet/codecs", "parquet/read", "parquet/indexes"),
-    *("parquet/partial", "parquet/scan/fitting", "parquet/scan", "lakes", "parquet"),
+    *(
+        "parquet/partial",
+        "parquet/scan/fitting",
+        "parquet/scan",
+        "lakes",
+        "parquet/write",
+        "parquet/targets",
+        "parquet",
+    ),
     *("dask_receiving", "__init__", "dask"),
 ]
 SOURCES = sorted(path for path in PACKAGE.rglob("*") if path.suffix in (".py", ".cu", ".cuh", ".h", ".cpp"))

@@ -7,7 +7,8 @@ from .gathering import gather
 from .partitions import Partitions
 from .reading import read_parquet
 from .serializers import register_sending
+from .writing import write_parquet
 
-__all__ = ["Partitions", "gather", "read_parquet"]
+__all__ = ["Partitions", "gather", "read_parquet", "write_parquet"]
 
 register_sending()

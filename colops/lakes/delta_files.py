@@ -83,13 +83,13 @@ class _DeltaStore(Store):
                 raise FileNotFoundError
             return Entry(path, info.size)
 
-        return self._request(path, request)
+        return self.request(path, request)
 
     def entries(self, folder: str, is_recursive: bool) -> list[Entry]:
         return []
 
     def read(self, path: str, handle: Any, offset: int, size: int) -> Any:
-        return self._request(path, lambda: self._client().open_input_file(path).read_at(size, offset))
+        return self.request(path, lambda: self._client().open_input_file(path).read_at(size, offset))
 
 
 class _DeltaFile(RemoteFile):

@@ -1,4 +1,4 @@
-// Reads files on disk. A thread opens a file when it gets to it, so a read may have more files than a process can
+// Reads and writes files on disk. A thread opens a file when it gets to it, so a read may have more files than a process can
 // open, and threads do not contend for one descriptor, which would take most of the time of a short read.
 #pragma once
 
@@ -67,6 +67,46 @@ class FileReader {
     while (descriptor < 0 && errno == EINTR);
     if (descriptor < 0 || fstat(descriptor, &now)) return -errno;
     if (has_changed(*found, now)) return FILE_CHANGED;
+    opened = file;
+    return 0;
+  }
+};
+
+// Writes for one thread, and keeps the last file open. Each method returns 0 or -errno.
+class FileWriter {
+ public:
+  FileWriter() = default;
+  FileWriter(const FileWriter&) = delete;
+  ~FileWriter() { close_file(); }
+
+  // `file` is the address of the path of a file that exists, and `to` an offset. Or else it is IN_MEMORY.
+  i64 write(i64 file, u64 to, const u8* from, i64 size) {
+    if (file == IN_MEMORY) return memcpy((void*)to, from, size), 0;
+    if (i64 error = file == opened ? 0 : open_file(file)) return error;
+    while (size > 0) {
+      i64 done = pwrite(descriptor, from, size, to);
+      if (done < 0 && errno == EINTR) continue;
+      if (done <= 0) return done < 0 ? -errno : -ENOSPC;
+      to += done, from += done, size -= done;
+    }
+    return 0;
+  }
+
+  // A network's file system may report a full disk only here.
+  i64 close_file() {
+    opened = IN_MEMORY;
+    return descriptor >= 0 && close(std::exchange(descriptor, -1)) && errno != EINTR ? -errno : 0;
+  }
+
+ private:
+  i64 opened = IN_MEMORY;
+  int descriptor = -1;
+
+  i64 open_file(i64 file) {
+    if (i64 error = close_file()) return error;
+    do descriptor = open((const char*)file, O_WRONLY | O_CLOEXEC | O_NOFOLLOW);
+    while (descriptor < 0 && errno == EINTR);
+    if (descriptor < 0) return -errno;
     opened = file;
     return 0;
   }

@@ -163,6 +163,9 @@ INLINE void fetch_window(u128* window, const u8* from, const u8* end) {
 // The word whose n lowest bits are set, for n from 0 to 32.
 INLINE u32 low_bits(int n) { return u32((1ull << n) - 1); }
 
+// How many of a word's lowest bytes are zero.
+INLINE int zero_low_bytes(u64 word) { return u32(word) ? lowest_one(word) / 8 : word ? 4 + lowest_one(word >> 32) / 8 : 8; }
+
 // An integer of 1, 2, 4 or 8 bytes, extended to 64 bits.
 INLINE i64 load_integer(const u8* at, int width, bool is_signed) {
   u64 bits = width == 8   ? load((const u64*)at)

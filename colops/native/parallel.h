@@ -1,4 +1,4 @@
-// Host threads: one pool for the process, shared by all callers.
+// Host threads: pools for the whole process, shared by all callers.
 #pragma once
 
 // Turns running out of memory into -ENOMEM. No exception may reach Python, and this is the only one thrown.
@@ -16,6 +16,12 @@ class Pool {
     return *pool;
   }
 
+  // Threads that write files are blocked for long, so they are kept apart from those that compute.
+  static Pool& for_writing() {
+    static Pool* pool = (pthread_atfork(nullptr, nullptr, [] { pool = new Pool; }), new Pool);
+    return *pool;
+  }
+
   // The pool's threads call work(1) ... work(threads - 1), but only those that come free before the job is joined.
   // So `work` must take its items from a shared counter, and not rely on its number.
   struct Job {
@@ -28,11 +34,12 @@ class Pool {
     }
   };
 
-  void post(Job& job) {
+  // With `least_size` threads, several jobs can run side by side.
+  void post(Job& job, i64 least_size = 0) {
     if (job.threads <= 1) return;
     {
       std::lock_guard<std::mutex> lock(mutex);
-      grow_to(job.threads - 1);
+      grow_to(greater(job.threads - 1, least_size));
       jobs.push_back(&job);
     }
     posted.notify_one();  // waking a thread takes time, so each woken thread wakes the next two

@@ -9,7 +9,7 @@
 
 // One range of bytes to copy.
 ABI struct Piece {
-  i64 file;  // the address of a `DiskFile`, or IN_MEMORY
+  i64 file;  // IN_MEMORY, or as `FileReader` takes it in an upload, and `FileWriter` in a download
   u64 host;  // an offset in that file, or an address
   u64 device;
   i64 size;
@@ -46,8 +46,8 @@ struct Parcel {
     return each_part([&](i64 file, u64 host, i64 at, i64 n) { return reader.read(file, host, to + at, n); });
   }
 
-  i64 write_from(const u8* from) const {
-    return each_part([&](i64, u64 host, i64 at, i64 n) { return memcpy((void*)host, from + at, n), i64(0); });
+  i64 write_from(FileWriter& writer, const u8* from) const {
+    return each_part([&](i64 file, u64 host, i64 at, i64 n) { return writer.write(file, host, from + at, n); });
   }
 };
 
@@ -71,27 +71,30 @@ inline std::vector<Parcel> parcels_of(const Piece* pieces, i64 count, i64 most, 
 // A transfer starts on the pool's threads when it is constructed. The calling thread helps from `finish` on.
 class Transfer {
  public:
-  Transfer(const Piece* pieces, i64 count, Staging& staging, void* stream, bool uploads, bool is_background = false)
-      : total(total_of(pieces, count)),
+  // A download to files is given its number of `writers`, since one file gains nothing from many.
+  Transfer(const Piece* pieces, i64 count, Staging& staging, void* stream, bool uploads, bool is_background = false,
+           i64 writers = 0)
+      : pool(writers ? Pool::for_writing() : Pool::get()),
+        total(total_of(pieces, count)),
         parcels(parcels_of(pieces, count, parcel_bytes(staging), uploads)),
         staging(staging),
         stream(stream) {
     if (staging.slots) error = call_driver(driver.cuCtxGetCurrent, &context);
-    job.threads = lesser(staging.threads, total / LEAST_PARCEL / 2);
+    job.threads = writers ? 1 + lesser(writers, staging.threads) : lesser(staging.threads, total / LEAST_PARCEL / 2);
     // The caller's own pair then stays free, so that its small uploads need not wait for large copies to end.
-    bool spares_own_pair = is_background && job.threads > 1;
+    bool spares_own_pair = is_background && job.threads > 1 && !writers;
     job.work = [this, uploads, spares_own_pair](i64 thread) {
       int pair = (thread || spares_own_pair) && context ? take_pair() : 0;
       if (pair < 0) return;
       if (!pair || check(call_driver(driver.cuCtxSetCurrent, context))) uploads ? upload(pair) : download(pair);
       if (pair) __atomic_fetch_and(&this->staging.taken, ~(1ull << pair), __ATOMIC_RELEASE);
     };
-    Pool::get().post(job);
+    pool.post(job, writers ? staging.threads : 0);
   }
 
   i64 finish(bool cancels = false) {
     if (cancels) error = -ECANCELED;
-    Pool::get().join(job);
+    pool.join(job);
     return error;
   }
 
@@ -132,13 +135,14 @@ class Transfer {
   }
 
   void download(int pair) {
+    FileWriter writer;
     const Parcel* arriving = nullptr;
     for (i64 slot = 2 * pair;; slot ^= 1) {
       const Parcel* parcel = claim();
-      if (parcel && !staging.slots) parcel->write_from(parcel->device());
+      if (parcel && !staging.slots) check(parcel->write_from(writer, parcel->device()));
       else if (parcel && wait(slot)) copy(bytes(slot), parcel->device(), *parcel, slot);
-      if (arriving && staging.slots && wait(slot ^ 1)) arriving->write_from(bytes(slot ^ 1));
-      if (!(arriving = parcel)) return;
+      if (arriving && staging.slots && wait(slot ^ 1)) check(arriving->write_from(writer, bytes(slot ^ 1)));
+      if (!(arriving = parcel)) return void(check(writer.close_file()));
     }
   }
 
@@ -168,6 +172,7 @@ class Transfer {
       check(call_driver(driver.cuEventRecord, staging.events[slot], stream));
   }
 
+  Pool& pool;
   const i64 total;
   const std::vector<Parcel> parcels;
   Staging& staging;
@@ -189,7 +194,13 @@ EXPORT i64 colops_start_upload(const Piece* pieces, i64 count, Staging* staging,
   return guarded([&] { return *handle = new Transfer(pieces, count, *staging, stream, true, true), 0; });
 }
 
-EXPORT i64 colops_finish_upload(Transfer** handle, i64 cancels) {
+// The same for a download to files. The bytes have been written once it is finished.
+EXPORT i64 colops_start_writing(const Piece* pieces, i64 count, Staging* staging, void* stream, Transfer** handle,
+                                i64 writers) {
+  return guarded([&] { return *handle = new Transfer(pieces, count, *staging, stream, false, true, writers), 0; });
+}
+
+EXPORT i64 colops_finish_transfer(Transfer** handle, i64 cancels) {
   std::unique_ptr<Transfer> transfer(std::exchange(*handle, nullptr));
   return transfer ? transfer->finish(cancels) : 0;
 }

@@ -24,6 +24,8 @@ inline int lane() { return threadIdx.x % 32; }
 inline void sync() { __syncwarp(); }
 inline u32 ballot(bool flag) { return __ballot_sync(~0u, flag); }
 inline u32 shuffle(u32 value, int from) { return __shfl_sync(~0u, value, from); }
+// A bit for each lane that has this lane's value.
+inline u32 lanes_with_same(u32 value) { return __match_any_sync(~0u, value); }
 
 #define INLINE __forceinline__
 #define NOINLINE __noinline__
@@ -51,6 +53,7 @@ inline int lane() { return 0; }
 inline void sync() {}
 inline u32 ballot(bool flag) { return flag; }
 inline u32 shuffle(u32 value, int) { return value; }
+inline u32 lanes_with_same(u32) { return 1; }
 template <class F> void run_warp(F body) { body(); }
 #define WARP_SCRATCH(Type, name) Type name
 #endif

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from ..frame.table import Table
 from ..kernels.heaps.compact import trimmed_copy
 from ..runtime.call import Call
-from .format.descriptors import Conversion
+from .format.descriptors import Conversion, runs_within
 from .indexes.page_maps import PageMapCache, PageMaps
 from .read.page_table import RowGroup
 from .read.row_ranges import RowRanges
@@ -34,17 +34,6 @@ def decoded_sizes(selection: Selection, groups: list[RowGroup]) -> list[int]:
         group: int(by_leaf.sum()) + more for alike in selection.by_schema for group, by_leaf, more in _sizes(alike)
     }
     return [sizes[group] for group in groups]
-
-
-def runs_within(sizes: list[int], limit: int) -> list[slice]:
-    """Cuts a list into runs whose sizes add up to at most `limit`, or that have just one item."""
-    starts, used = [], 0
-    for number, size in enumerate(sizes):
-        used += size
-        if used > limit or not number:
-            starts.append(number)
-            used = size
-    return [slice(*pair) for pair in itertools.pairwise([*starts, len(sizes)])]
 
 
 def _sizes(alike: SameSchemaGroups) -> Iterator[tuple[RowGroup, NDArray[Any], int]]:

@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..runtime.call import Call
-from .batching import decoded_sizes, runs_within
+from .batching import decoded_sizes
+from .format.descriptors import runs_within
 from .read.chunk_table import RowGroup
 from .read.row_ranges import RowRanges
 from .reader import Reader

@@ -1,5 +1,6 @@
 """Steps that go through Parquet files."""
 
+import io
 import itertools
 import operator
 from functools import cache
@@ -47,6 +48,19 @@ def _to_parquet(chain):
     }
     chain.note(**options)
     return source, to_parquet(source.real.to_arrow(), **options)
+
+
+@step("write_parquet", "ParquetWriter", "ParquetWriter.write", "ParquetWriter.close", weight=2)
+def write_and_read_back(chain):
+    source, _ = _to_parquet(chain)
+    options = {"row_group_size": chain.random.choice([None, 7]), "compression": chain.random.choice(["snappy", "lz4"])}
+    chain.note(**options)
+    colops.write_parquet(source.real, once := io.BytesIO(), **options)
+    with colops.ParquetWriter(twice := io.BytesIO(), source.real.schema, **options) as writer:
+        writer.write(source.real[:5])
+        writer.write(source.real[5:])
+    assert rows_of(pyarrow_reads(once.getvalue())) == rows_of(source.real)
+    yield source.copied(colops.read_parquet(twice))
 
 
 @step("read_parquet", weight=2)

@@ -77,6 +77,13 @@ inline unsigned ballot(bool flag) {
   return word;
 }
 
+inline unsigned lanes_with_same(unsigned value) {
+  const unsigned* values = exchange(value);
+  unsigned word = 0;
+  for (int k = 0; k < LANES; k++) word |= unsigned(values[k] == value) << k;
+  return word;
+}
+
 inline void run_warp(std::function<void()> body) {
   Warp& warp = fibers;
   warp.body = body;

@@ -1,5 +1,6 @@
 """`stats.waits` agrees with what the host really does."""
 
+import io
 import pickle
 from types import SimpleNamespace
 
@@ -42,6 +43,7 @@ WAIT_ONCE = {
     "flatten": lambda table: table["l"].flatten(),
     "categories": lambda table: colops.column(ARROW["s"].dictionary_encode()).categories(),
     "cast to a dictionary": lambda table: table["s"].cast(pa.dictionary(pa.int8(), pa.string())),
+    "write_parquet": lambda table: colops.write_parquet(table, io.BytesIO()),
     "compact": colops.compact,
     "pack": colops.pack,
     "device array": lambda table: table.__arrow_c_device_array__(),

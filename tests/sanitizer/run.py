@@ -10,7 +10,13 @@ TESTS = (
     *(f"copying/test_{name}.py" for name in ("gather", "scatter", "filter_concat", "packing")),
     *("copying/test_casting.py", "copying/test_explode.py", "copying/test_where.py", "frame/test_parts.py"),
     *("frame/test_frame.py", "kernels", "keys", "parquet/codecs", "parquet/read", "parquet/scan/test_filters.py"),
-    *("parquet/test_decode_page.py", "parquet/test_damage.py", "parquet/partial"),
+    *(
+        "parquet/test_decode_page.py",
+        "parquet/test_damage.py",
+        "parquet/write",
+        "parquet/test_loader.py",
+        "parquet/partial",
+    ),
 )
 # pytest's options for each tool.
 TOOLS = {

@@ -3,7 +3,7 @@
 // `claim_entries` puts them in a hash table that is at most half full, where the earliest of equal ones keeps the slot.
 // `find_first_entries` reads the winners back. Once those are counted, `number_entries` gives each entry its code.
 #include "../../native/status.cuh"
-#include "heap.cuh"
+#include "value_bytes.cuh"
 
 ABI struct DistinctArgs {
   Report report;
@@ -22,45 +22,21 @@ ABI struct DistinctArgs {
   i32* narrow_codes;   // may be null
 };
 
-struct EntryBytes {
-  const u8* bytes;
-  u32 size;
-
-  static INLINE EntryBytes of(const DistinctArgs& args, i64 entry) {
-    const u8* at = args.values + entry * args.width;
-    if (!args.are_strings) return {at, u32(args.width)};
-    u128 view = load((const u128*)at);
-    return {bytes_of(args.segments, (const u128*)at, view), size_of(view)};
-  }
-  INLINE u64 word(u32 at) const {
-    return at + 8 <= size ? load_unaligned64(bytes + at) : load_bytes(bytes + at, size - at);
-  }
-  INLINE u64 hash(u64 seed) const {
-    u64 state = seed + size;
-    for (u32 at = 0; at < size; at += 8) state = scrambled(scrambled(state ^ word(at)));
-    return state;
-  }
-  INLINE bool equals(EntryBytes other) const {
-    bool same = size == other.size;
-    for (u32 at = 0; same && at < size; at += 8) same = word(at) == other.word(at);
-    return same;
-  }
-  static INLINE u64 scrambled(u64 bits) {
-    bits *= 0x9e3779b97f4a7c15ull;
-    return bits ^ bits >> 32;
-  }
-};
+INLINE ValueBytes entry_bytes(const DistinctArgs& args, i64 entry) {
+  const u8* at = args.values + entry * args.width;
+  return args.are_strings ? ValueBytes::of_string(args.segments, at) : ValueBytes{at, u32(args.width)};
+}
 
 KERNEL(claim_entries, DistinctArgs) {
   each(share_of(args.count, warp, TILE), [&](int k) {
     i64 entry = warp * TILE + k;
     if (!is_valid(args.validity, entry)) return;
-    EntryBytes own = EntryBytes::of(args, entry);
+    ValueBytes own = entry_bytes(args, entry);
     u64 claim = args.count - entry, slot = own.hash(args.seed) & args.slot_mask, held;
     for (;; slot = (slot + 1) & args.slot_mask) {
       held = atomic_read(args.slots + slot);  // reading first keeps equal entries from queueing at one slot's atomics
       if (!held) held = atomic_swap_if(args.slots + slot, u64(0), claim);
-      if (!held || own.equals(EntryBytes::of(args, args.count - held))) break;
+      if (!held || own.equals(entry_bytes(args, args.count - held))) break;
     }
     if (held && held < claim) atomic_max(args.slots + slot, claim);
     args.places[entry] = slot;

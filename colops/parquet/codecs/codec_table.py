@@ -10,6 +10,7 @@ class CodecInfo(NamedTuple):
     """A name is empty where the table has none."""
 
     kernel: str
+    compression_kernel: str
     pyarrow_name: str
     bytes_per_core: int
     streams: int
@@ -19,6 +20,7 @@ class CodecInfo(NamedTuple):
 CODECS = {
     int(row["codec"]): CodecInfo(
         kernel=text_at(row["kernel"]),
+        compression_kernel=text_at(row["compression_kernel"]),
         pyarrow_name=text_at(row["pyarrow_name"]),
         bytes_per_core=int(row["bytes_per_core"]),
         streams=int(row["streams"]),

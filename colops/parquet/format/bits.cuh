@@ -1,4 +1,4 @@
-// Reads varints and bit-packed values, which several encodings and codecs share.
+// Reads and writes varints and bit-packed values, which several encodings and codecs share.
 #pragma once
 #include "../../native/memory.cuh"
 
@@ -30,3 +30,24 @@ INLINE bool read_varint(const u8*& at, const u8* end, u64& value) {
   }
   return false;
 }
+
+// One lane's cursor for writing. With a null `to` it only counts, so the code that writes something can measure it too.
+struct ByteWriter {
+  u8* to;
+  u32 size;
+
+  INLINE void byte(u32 value) {
+    if (to) to[size] = value;
+    size++;
+  }
+
+  // Little-endian.
+  INLINE void number(u32 value, int bytes) {
+    for (int k = 0; k < bytes; k++) byte(value >> 8 * k);
+  }
+
+  INLINE void varint(u32 value) {
+    for (; value >= 128; value >>= 7) byte(value | 128);
+    byte(value);
+  }
+};

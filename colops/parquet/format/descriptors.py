@@ -1,6 +1,8 @@
 """NumPy's view of the structs in descriptors.cuh, and helpers for arrays of them."""
 
 import ctypes
+import itertools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -46,3 +48,14 @@ def stored_bytes(chunks: NDArray[Any]) -> int:
 def scratch_bytes(chunks: NDArray[Any]) -> NDArray[Any]:
     """The device memory that each chunk needs only until it is decoded."""
     return np.add(chunks["uploaded_bytes"], chunks["decompressed_bytes"])
+
+
+def runs_within(sizes: Sequence[float], limit: int) -> list[slice]:
+    """Cuts a list into runs whose sizes add up to at most `limit`, or that have just one item."""
+    starts, used = [], 0.0
+    for number, size in enumerate(sizes):
+        used += size
+        if used > limit or not number:
+            starts.append(number)
+            used = size
+    return [slice(*pair) for pair in itertools.pairwise([*starts, len(sizes)])]

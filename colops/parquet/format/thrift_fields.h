@@ -1,4 +1,4 @@
-// The ids of the Thrift fields that colops reads, under the names that parquet.thrift gives them.
+// The ids of the Thrift fields that colops reads or writes, under the names that parquet.thrift gives them.
 #pragma once
 
 namespace spec {
@@ -16,7 +16,22 @@ struct FileMetaData {
 };
 
 struct SchemaElement {
-  enum { type = 1, num_children = 5, converted_type = 6, logicalType = 10 };
+  enum {
+    type = 1,
+    type_length = 2,
+    repetition_type = 3,
+    name = 4,
+    num_children = 5,
+    converted_type = 6,
+    scale = 7,
+    precision = 8,
+    field_id = 9,
+    logicalType = 10,
+  };
+};
+
+struct KeyValue {
+  enum { key = 1, value = 2 };
 };
 
 // A union: the id of its one field says which type it is.
@@ -25,16 +40,26 @@ struct LogicalType {
 };
 
 struct IntType {
-  enum { isSigned = 2 };
+  enum { bitWidth = 1, isSigned = 2 };
+};
+
+struct DecimalType {
+  enum { scale = 1, precision = 2 };
+};
+
+// TimestampType has the same fields.
+struct TimeType {
+  enum { isAdjustedToUTC = 1, unit = 2 };
 };
 
 struct RowGroup {
-  enum { columns = 1, num_rows = 3 };
+  enum { columns = 1, total_byte_size = 2, num_rows = 3, file_offset = 5, total_compressed_size = 6 };
 };
 
 struct ColumnChunk {
   enum {
     file_path = 1,
+    file_offset = 2,
     meta_data = 3,
     offset_index_offset = 4,
     offset_index_length = 5,
@@ -47,6 +72,9 @@ struct ColumnChunk {
 
 struct ColumnMetaData {
   enum {
+    type = 1,
+    encodings = 2,
+    path_in_schema = 3,
     codec = 4,
     num_values = 5,
     total_uncompressed_size = 6,
@@ -73,7 +101,11 @@ struct PageLocation {
 };
 
 struct ColumnIndex {
-  enum { null_pages = 1, min_values = 2, max_values = 3, null_counts = 5 };
+  enum { null_pages = 1, min_values = 2, max_values = 3, boundary_order = 4, null_counts = 5 };
+};
+
+struct BoundaryOrder {
+  enum { UNORDERED = 0 };
 };
 
 // Its last three fields are unions, and the format has one choice for each, whose id is 1.
@@ -83,7 +115,7 @@ struct BloomFilterHeader {
 
 // `max` and `min` are deprecated in favour of `max_value` and `min_value`.
 struct Statistics {
-  enum { max = 1, min = 2, null_count = 3, max_value = 5, min_value = 6 };
+  enum { max = 1, min = 2, null_count = 3, max_value = 5, min_value = 6, is_max_value_exact = 7, is_min_value_exact = 8 };
 };
 
 struct ColumnOrder {

@@ -16,7 +16,7 @@ from ...layout.cast_rules import FieldNames, plain_type
 from ..format.file import File
 from .table_log import TableLog
 
-_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
 class FileValues:
@@ -86,7 +86,7 @@ def _folder_texts(files: Sequence[File]) -> dict[str, dict[int, str | None]]:
     texts: dict[str, dict[int, str | None]] = {}
     for number, file in enumerate(files):
         for key, _, text in (map(unquote, folder.partition("=")) for folder in file.folders if "=" in folder):
-            texts.setdefault(key, {}).setdefault(number, None if text == _NULL_PARTITION else text)
+            texts.setdefault(key, {}).setdefault(number, None if text == NULL_PARTITION else text)
     return texts
 
 

@@ -41,16 +41,20 @@ class Store(ABC):
     can_list = True
 
     def __init__(self, filesystem: Any, scheme: str, secrets: list[str]) -> None:
-        self._filesystem, self._scheme, self._secrets = filesystem, scheme, secrets
+        self._filesystem, self.scheme, self._secrets = filesystem, scheme, secrets
 
     def name(self, path: str) -> str:
         """For messages."""
         if url := _URL.fullmatch(path):  # fsspec's paths for HTTP are whole URLs
             return _name_of(url)
-        return f"{self._scheme}://{path}" if self._scheme else path
+        return f"{self.scheme}://{path}" if self.scheme else path
 
-    def _request(self, path: str, function: Callable[[], Result]) -> Result:
+    def request(self, path: str, function: Callable[[], Result]) -> Result:
         return call_redacted(self.name(path), self._secrets, function)
+
+    def as_pyarrow(self) -> Any:
+        """The file system, for a write. Make each call of it through `request`."""
+        return self._filesystem
 
     @abstractmethod
     def status(self, path: str) -> Entry:
@@ -77,13 +81,13 @@ class ArrowStore(Store):
                 raise FileNotFoundError
             return self._entry(info)
 
-        return self._request(path, request)
+        return self.request(path, request)
 
     def entries(self, folder: str, is_recursive: bool) -> list[Entry]:
         from pyarrow.fs import FileSelector
 
         selector = FileSelector(folder, allow_not_found=True, recursive=is_recursive)
-        return [self._entry(info) for info in self._request(folder, lambda: self._filesystem.get_file_info(selector))]
+        return [self._entry(info) for info in self.request(folder, lambda: self._filesystem.get_file_info(selector))]
 
     @staticmethod
     def _entry(info: Any) -> Entry:
@@ -93,7 +97,7 @@ class ArrowStore(Store):
         """Opening an object costs a HEAD, so its handle is kept. Other file systems limit the files that are open."""
         if self._filesystem.type_name not in ("s3", "gcs", "abfs"):
             return None, None
-        handle = self._request(path, lambda: self._filesystem.open_input_file(path))
+        handle = self.request(path, lambda: self._filesystem.open_input_file(path))
         tag = handle.metadata().get("ETag")
         return handle, Entry(path, handle.size(), tag=tag and tag.decode())
 
@@ -104,7 +108,7 @@ class ArrowStore(Store):
             with self._filesystem.open_input_file(path) as file:
                 return file.read_at(size, offset)
 
-        return self._request(path, request)
+        return self.request(path, request)
 
 
 class FsspecStore(Store):
@@ -115,9 +119,14 @@ class FsspecStore(Store):
         super().__init__(filesystem, scheme, [*secrets, *secrets_in(filesystem.storage_options)])
         self.can_list = scheme not in ("http", "https")
 
+    def as_pyarrow(self) -> Any:
+        from pyarrow import fs
+
+        return fs.PyFileSystem(fs.FSSpecHandler(self._filesystem))
+
     def status(self, path: str) -> Entry:
         self._filesystem.invalidate_cache(path)
-        entry = self._entry(path, info := self._request(path, lambda: self._filesystem.info(path)))
+        entry = self._entry(path, info := self.request(path, lambda: self._filesystem.info(path)))
         if entry.size is None and info["type"] != "directory":
             raise OSError(f"{self.name(path)}: the server does not tell the file's size")
         return entry
@@ -132,7 +141,7 @@ class FsspecStore(Store):
                 return []
 
         self._filesystem.invalidate_cache()
-        return [self._entry(info["name"], info) for info in self._request(folder, request)]
+        return [self._entry(info["name"], info) for info in self.request(folder, request)]
 
     @staticmethod
     def _entry(path: str, info: Mapping[str, Any]) -> Entry:
@@ -147,7 +156,7 @@ class FsspecStore(Store):
         )
 
     def read(self, path: str, handle: Any, offset: int, size: int) -> Any:
-        return self._request(path, lambda: self._filesystem.cat_file(path, start=offset, end=offset + size))
+        return self.request(path, lambda: self._filesystem.cat_file(path, start=offset, end=offset + size))
 
 
 class Location(NamedTuple):

@@ -6,8 +6,8 @@ import ctypes
 import weakref
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import numpy as np
@@ -28,7 +28,8 @@ FILE_CHANGED = abi.constant("FILE_CHANGED")
 _TRANSFER_ARGUMENTS = (ctypes.c_void_p, ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p)
 _upload = library.function("upload", *_TRANSFER_ARGUMENTS)
 _start_upload = library.function("start_upload", *_TRANSFER_ARGUMENTS, ctypes.c_void_p)
-_finish_upload = library.function("finish_upload", ctypes.c_void_p, ctypes.c_int64)
+_start_writing = library.function("start_writing", *_TRANSFER_ARGUMENTS, ctypes.c_void_p, ctypes.c_int64)
+_finish_transfer = library.function("finish_transfer", ctypes.c_void_p, ctypes.c_int64)
 _download = library.function("download", *_TRANSFER_ARGUMENTS)
 
 
@@ -183,16 +184,23 @@ class Stream(ABC):
         staging = self.device.staging()
         self.device.check(_upload(pieces.ctypes.data, len(pieces), staging.ctypes.data, self.pointer))
 
-    @contextmanager
-    def uploading(self, pieces: NDArray[Any]) -> Iterator[None]:
+    def uploading(self, pieces: NDArray[Any]) -> AbstractContextManager[None]:
         """Uploads on other threads while the `with` block runs. An exception in the block cancels the rest."""
+        return self._in_background(_start_upload, pieces)
+
+    def writing(self, pieces: NDArray[Any], threads: int) -> AbstractContextManager[None]:
+        """The same, for a download to files."""
+        return self._in_background(_start_writing, pieces, threads)
+
+    @contextmanager
+    def _in_background(self, start: Callable[..., int], pieces: NDArray[Any], *more: int) -> Iterator[None]:
         staging, handle = self.device.staging(), ctypes.byref(ctypes.c_void_p())
         try:
-            library.check(_start_upload(pieces.ctypes.data, len(pieces), staging.ctypes.data, self.pointer, handle))
+            library.check(start(pieces.ctypes.data, len(pieces), staging.ctypes.data, self.pointer, handle, *more))
             yield
-            self.device.check(_finish_upload(handle, False))
+            self.device.check(_finish_transfer(handle, False))
         finally:
-            _finish_upload(handle, True)
+            _finish_transfer(handle, True)
 
     def download(self, pieces: NDArray[Any]) -> None:
         """Returns when the bytes have arrived on the host."""

@@ -41,6 +41,11 @@ def by_pyarrow(table, path):
     pq.write_table(table, path, row_group_size=250, max_rows_per_page=20, **options)
 
 
+def by_colops(table, path):
+    options = {"row_group_size": 250, "data_page_size": 100, "bloom_filters": table.column_names}
+    colops.write_parquet(colops.table(table), path, **options)
+
+
 def by_polars(table, path):
     pytest.importorskip("polars").from_arrow(table).write_parquet(path, row_group_size=250, data_page_size=128)
 
@@ -51,7 +56,7 @@ def by_duckdb(table, path):
 
 
 OPERATORS = ["==", "==", "!=", "<", "<=", ">", ">=", "in", "in", "not in", "is"]
-WRITERS = [by_pyarrow, by_polars, by_duckdb]
+WRITERS = [by_colops, by_pyarrow, by_polars, by_duckdb]
 
 
 def clustered_column(random, type, rows):

@@ -1,0 +1,1 @@
+"""Where a write goes: files, folders, partitions and object stores."""

@@ -1,0 +1,1 @@
+"""How columns become pages: row groups, levels, dictionaries, statistics, compression and footers."""

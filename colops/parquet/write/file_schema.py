@@ -1,0 +1,165 @@
+"""`FileSchema`: an Arrow schema as Parquet's tree of nodes, and the footer of a file that has it (see footer.h)."""
+
+from __future__ import annotations
+
+import base64
+import ctypes
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from ...frame.table import no_such_column
+from ...layout.cast_rules import LIST_KINDS
+from ...layout.types import Kind, fields_of, kind_of, storage_type
+from ...native import abi, library
+from ...version import VERSION
+from ..format.footer import MAX_SCHEMA_DEPTH
+from .options import WriteOptions
+from .stored_types import StoredType, ValueForm, group_annotations, stored_type
+
+_REQUIRED, _OPTIONAL, _REPEATED = range(3)
+_MAX_LIST_DEPTH = abi.constant("MAX_LIST_DEPTH")
+_ABSENT = dict.fromkeys(abi.dtype("SchemaElement").names or (), -1)
+_build_element, _build_footer_args = abi.builder("SchemaElement"), abi.builder("FooterArgs")
+_bytes, _integer = ctypes.c_char_p, ctypes.c_int64
+_encode_schema = library.function("encode_schema", _bytes, _integer, _bytes, ctypes.c_void_p, _integer)
+_encode_footer = library.function("encode_footer", _bytes)
+
+
+class WrittenLeaf(NamedTuple):
+    path: str
+    type: pa.DataType  # of its values
+    stored: StoredType
+    tries_dictionary: bool
+    has_bloom_filter: bool
+
+
+class WrittenNode(NamedTuple):
+    """A struct or a list has `children`, and anything else a `leaf`."""
+
+    kind: Kind
+    is_nullable: bool
+    definition: int  # the lowest level at which it is not null
+    repetition: int  # the number of lists above it
+    children: tuple[WrittenNode, ...] = ()
+    leaf: WrittenLeaf | None = None
+    is_ordered: bool = False
+
+    def leaves(self) -> Iterator[WrittenLeaf]:
+        if self.leaf:
+            yield self.leaf
+        for child in self.children:
+            yield from child.leaves()
+
+
+class FileSchema:
+    """Making one refuses a type that Parquet cannot store, and options that name no column."""
+
+    def __init__(self, schema: pa.Schema, options: WriteOptions) -> None:
+        self._options = options
+        self._elements: list[bytes] = []
+        self._names: list[bytes] = []
+        self._named: set[str] = set()  # the names in the options that were met
+        self._add_element("schema", repetition_type=_REQUIRED, num_children=len(schema))
+        self.columns = [self._add(field, field.name, (field.name,), 0, 0, 2) for field in schema]
+        for name in (*(options.dictionary_columns or ()), *options.bloom_columns):
+            if name not in self._named and name not in options.partition_columns:
+                raise KeyError(no_such_column(name, schema.names))
+        metadata = (schema.metadata or {}) | {b"ARROW:schema": _serialized(schema)}
+        texts = [
+            *self._names,
+            *(text for pair in metadata.items() for text in pair),
+            f"colops version {VERSION}".encode(),
+        ]
+        offsets = np.cumsum([0, *map(len, texts)], dtype=np.int64)
+        arguments = (b"".join(self._elements), len(self._elements), b"".join(texts), offsets.ctypes.data, len(texts))
+        tables = library.tables(_encode_schema, arguments, np.uint8, np.uint8, np.uint8, abi.dtype("EncodedLeaf"))
+        self._opening, self._closing, self._paths, self._leaves = tables
+        self.leaf_count = len(self._leaves)
+        # Bounds on what a footer takes by itself, and for each row group beside its notes (see layout.h).
+        self.footer_bytes = self._opening.size + self._closing.size + 48
+        self.row_group_footer_bytes = self._paths.size + 140 * self.leaf_count + 48
+
+    def footer(self, chunks: NDArray[Any], data_end: int) -> NDArray[np.uint8]:
+        """All that follows the `WrittenChunk`s, which end at offset `data_end`."""
+        arguments = _build_footer_args(
+            opening=self._opening.ctypes.data,
+            opening_bytes=self._opening.size,
+            closing=self._closing.ctypes.data,
+            closing_bytes=self._closing.size,
+            paths=self._paths.ctypes.data,
+            leaves=self._leaves.ctypes.data,
+            leaf_count=self.leaf_count,
+            codec=self._options.codec,
+            chunks=chunks.ctypes.data,
+            chunk_count=len(chunks),
+            data_end=data_end,
+        )
+        return library.tables(_encode_footer, (arguments,), np.uint8)[0]
+
+    def _add_element(self, name: str, **fields: int) -> None:
+        self._elements.append(_build_element(**_ABSENT | fields))
+        self._names.append(name.encode())
+
+    def _add(
+        self, field: pa.Field, name: str, path: tuple[str, ...], definition: int, repetition: int, depth: int
+    ) -> WrittenNode:
+        """`path` has the names of the column and of its structs' fields. `name` is the one that the file has."""
+        type, kind = storage_type(field.type), kind_of(field.type)
+        if depth > MAX_SCHEMA_DEPTH or repetition > _MAX_LIST_DEPTH:
+            limits = f"{_MAX_LIST_DEPTH} lists, and {MAX_SCHEMA_DEPTH} levels in all"
+            raise TypeError(f"column {path[0]!r} is nested too deeply for Parquet; the limits are {limits}")
+        is_nullable = field.nullable or kind is Kind.NULL
+        node = WrittenNode(kind, is_nullable, definition + is_nullable, repetition)
+        own = {"repetition_type": _OPTIONAL if is_nullable else _REQUIRED, "field_id": _field_id(field)}
+        if kind in LIST_KINDS:
+            self._add_element(name, num_children=1, **own, **group_annotations(type))
+            return node._replace(
+                children=(self._add_items(type, path, node.definition + 1, repetition + 1, depth + 2),)
+            )
+        if kind is Kind.STRUCT and len(type):
+            self._add_element(name, num_children=len(type), **own)
+            children = [self._add(f, f.name, (*path, f.name), node.definition, repetition, depth + 1) for f in type]
+            return node._replace(children=tuple(children))
+        values = type.value_type if kind is Kind.DICTIONARY else field.type
+        if (stored := stored_type(values)) is None:
+            raise TypeError(f"column {'.'.join(path)!r} is {field.type}, which Parquet cannot store")
+        self._add_element(name, type=stored.physical, type_length=stored.length or -1, **own, **stored.annotations)
+        return node._replace(leaf=self._leaf(path, values, stored), is_ordered=getattr(type, "ordered", False))
+
+    def _add_items(
+        self, type: pa.DataType, path: tuple[str, ...], definition: int, repetition: int, depth: int
+    ) -> WrittenNode:
+        (item,) = fields_of(type)
+        if not pa.types.is_map(type):
+            self._add_element("list", repetition_type=_REPEATED, num_children=1)
+            return self._add(item, "element", path, definition, repetition, depth)
+        self._add_element("key_value", repetition_type=_REPEATED, num_children=2)
+        named = zip(item.type, ("key", "value"), strict=True)
+        children = [self._add(field, name, (*path, name), definition, repetition, depth) for field, name in named]
+        return WrittenNode(Kind.STRUCT, False, definition, repetition, tuple(children))
+
+    def _leaf(self, path: tuple[str, ...], type: pa.DataType, stored: StoredType) -> WrittenLeaf:
+        options, can_hash = self._options, stored.form > ValueForm.BOOL_FORM
+        wants_dictionary = options.dictionary_columns is None or self._is_named(path, options.dictionary_columns)
+        wants_filter = self._is_named(path, options.bloom_columns)
+        return WrittenLeaf(".".join(path), type, stored, can_hash and wants_dictionary, can_hash and wants_filter)
+
+    def _is_named(self, path: tuple[str, ...], names: list[str]) -> bool:
+        """The name of a column or of a struct stands for all the leaves under it."""
+        met = names and {".".join(path[:end]) for end in range(1, len(path) + 1)}.intersection(names)
+        self._named.update(met)
+        return bool(met)
+
+
+def _field_id(field: pa.Field) -> int:
+    text = (field.metadata or {}).get(b"PARQUET:field_id", b"")
+    return int(text) if text.isdigit() and int(text) < 2**31 else -1
+
+
+def _serialized(schema: pa.Schema) -> bytes:
+    metadata = {key: value for key, value in (schema.metadata or {}).items() if key != b"ARROW:schema"}
+    return base64.b64encode(schema.with_metadata(metadata).serialize())

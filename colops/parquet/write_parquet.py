@@ -1,0 +1,169 @@
+"""`write_parquet` and `ParquetWriter`."""
+
+from __future__ import annotations
+
+import os
+import threading
+import warnings
+import weakref
+from collections.abc import Iterable, Mapping
+from types import TracebackType
+from typing import Any, Literal
+
+import pyarrow as pa
+
+from ..frame.table import Table
+from ..frame.to_table import table as make_table
+from .table_writer import TableWriter, true_schema
+from .targets.destination import find_destination
+from .write.options import WriteOptions
+
+
+def write_parquet(
+    table: Table,
+    where: Any,
+    *,
+    compression: str | None = "snappy",
+    compression_level: int | None = None,
+    row_group_size: int | None = None,
+    data_page_size: int | None = None,
+    use_dictionary: bool | Iterable[str] = True,
+    partition_by: str | Iterable[str] | None = None,
+    max_file_bytes: int | None = None,
+    existing: Literal["add", "error", "replace"] = "add",
+    bloom_filters: str | Iterable[str] = (),
+    filesystem: Any = None,
+    storage_options: Mapping[str, Any] | None = None,
+    progress: bool = False,
+) -> list[str]:
+    """Writes a table as Parquet, and returns the paths of the files. Waits until they are written.
+
+    `where` is a path, a URL or a binary file object. With `partition_by` or `max_file_bytes` it is a folder, and so is
+    a path that is one already or ends in a slash. `filesystem` and `storage_options` are as in `read_parquet`.
+
+    `compression` is "snappy", "lz4", "zstd", "gzip", "brotli", or "none" or None. `row_group_size` counts rows, and
+    `data_page_size` bytes. `use_dictionary` may name columns, and `bloom_filters` does. `progress=True` shows a bar.
+
+    `partition_by` names columns whose values become folders such as `day=2026-01-01`. A file is ended before it would
+    pass `max_file_bytes`. Files in a folder get new names. `existing="add"` removes nothing there, `"error"` refuses a
+    folder that holds data, and `"replace"` removes the older data files of the partitions written.
+
+    A file appears under its name only when all are whole, and a write that fails leaves what was there before. A type
+    or an option that cannot be written is refused before any byte is.
+
+    >>> colops.write_parquet(colops.table({"name": ["ash", "elm"]}), "names.parquet")
+    ['names.parquet']
+    >>> len(colops.write_parquet(colops.read_parquet("trees.parquet"), "by_name", partition_by="name"))
+    3
+    """
+    options = WriteOptions.checked(
+        compression=compression,
+        compression_level=compression_level,
+        row_group_size=row_group_size,
+        data_page_size=data_page_size,
+        use_dictionary=use_dictionary,
+        partition_by=partition_by,
+        max_file_bytes=max_file_bytes,
+        bloom_filters=bloom_filters,
+    )
+    destination = find_destination(where, options.needs_folder, existing, filesystem, storage_options)
+    table = make_table(table)
+    with table._call("write_parquet") as call:
+        writer = TableWriter(true_schema(call, table), options, destination)
+        writer.write(call, writer.fitted(table), progress)
+        writer.finish()
+        return writer.commit()
+
+
+class ParquetWriter:
+    """Writes many tables of one pyarrow `schema`, so that a job can write more than fits in memory.
+
+    `where` and the options are those of `write_parquet`. The files appear when it is closed. If a write fails, or its
+    `with` block does, or it is dropped without being closed, they are removed.
+
+    >>> with colops.ParquetWriter("copy.parquet", (file := colops.ParquetFile("trees.parquet")).schema) as writer:
+    ...     for batch in file.iter_batches(max_bytes=1):
+    ...         writer.write(batch)
+    >>> colops.ParquetFile("copy.parquet").num_rows
+    3
+    """
+
+    def __init__(
+        self,
+        where: Any,
+        schema: pa.Schema,
+        *,
+        existing: Literal["add", "error", "replace"] = "add",
+        filesystem: Any = None,
+        storage_options: Mapping[str, Any] | None = None,
+        progress: bool = False,
+        **options: Any,
+    ) -> None:
+        if not isinstance(schema, pa.Schema):
+            raise TypeError(
+                f"ParquetWriter needs a pyarrow schema, such as table.schema, not a {type(schema).__name__}"
+            )
+        checked = WriteOptions.checked(**options)
+        destination = find_destination(where, checked.needs_folder, existing, filesystem, storage_options)
+        self._writer, self._progress = TableWriter(schema, checked, destination), progress
+        self._lock = threading.Lock()
+        self._paths: list[str] | None = None
+        self._writer.start()
+        self._while_open = weakref.finalize(self, _warn_and_abandon, self._writer, os.getpid())
+
+    def write(self, table: Table) -> None:
+        """Adds the table's rows, as row groups of their own. Waits until they are written.
+
+        Columns match by name, and layouts of one kind mix as in `concat`. A table that does not fit the schema is
+        refused, and the writer stays open.
+
+        >>> trees = colops.read_parquet("trees.parquet")
+        >>> with colops.ParquetWriter("twice.parquet", trees.schema) as writer:
+        ...     writer.write(trees)
+        ...     writer.write(trees)
+        """
+        table = self._writer.fitted(make_table(table))
+        with self._lock, table._call("ParquetWriter.write") as call:
+            self._require_open()
+            try:
+                self._writer.write(call, table, self._progress)
+            except BaseException:
+                self._while_open.detach()
+                raise
+
+    def close(self) -> list[str]:
+        """Ends the files, gives them their names, and returns those. It may be called again.
+
+        >>> colops.ParquetWriter("empty.parquet", pa.schema({"name": pa.string()})).close()
+        ['empty.parquet']
+        """
+        with self._lock:
+            if self._paths is None:
+                self._require_open()
+                self._while_open.detach()
+                self._writer.finish()
+                self._paths = self._writer.commit()
+            return list(self._paths)
+
+    def _require_open(self) -> None:
+        if not self._while_open.alive:
+            raise ValueError(
+                "this ParquetWriter " + ("has failed, and wrote nothing" if self._paths is None else "is closed")
+            )
+
+    def __enter__(self) -> ParquetWriter:
+        return self
+
+    def __exit__(self, kind: Any, error: BaseException | None, traceback: TracebackType | None) -> None:
+        if kind is None:
+            self.close()
+            return
+        with self._lock:
+            if self._while_open.detach():
+                self._writer.abandon()
+
+
+def _warn_and_abandon(writer: TableWriter, process: int) -> None:
+    if os.getpid() == process:  # a forked child must leave its parent's files alone
+        writer.abandon()
+        warnings.warn("a ParquetWriter was dropped without close(), so it wrote nothing", RuntimeWarning, stacklevel=1)

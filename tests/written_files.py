@@ -1,0 +1,38 @@
+"""Writes with colops, and checks the file against pyarrow's own copy of the same table."""
+
+import io
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from helpers import pyarrow_reads, rows_of, to_parquet
+
+import colops
+
+
+def written(table, **options):
+    colops.write_parquet(
+        table if isinstance(table, colops.Table) else colops.table(table), sink := io.BytesIO(), **options
+    )
+    return sink.getvalue()
+
+
+def metadata_of(data):
+    return pq.read_metadata(pa.BufferReader(data))
+
+
+def chunk_of(data, column=0, row_group=0):
+    return metadata_of(data).row_group(row_group).column(column)
+
+
+def assert_round_trip(arrow, table=None, **options):
+    """`table` is the same on the device, if it has some history."""
+    data = written(arrow if table is None else table, **options)
+    expected = pyarrow_reads(to_parquet(arrow[:0])).schema
+    wanted = rows_of(arrow if arrow.schema == expected else arrow.cast(expected))
+    readers = [lambda data: colops.read_parquet(data).to_arrow()]
+    readers += [pyarrow_reads] * ("fixed_size_list" not in str(expected))  # pyarrow cannot read such lists if null
+    for read in readers:
+        (found := read(data)).validate(full=True)
+        assert found.schema.equals(expected, check_metadata=True), f"{found.schema}\n{expected}"
+        assert rows_of(found) == wanted
+    return data
