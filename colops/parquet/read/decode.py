@@ -11,7 +11,7 @@ from ...native import abi, library
 from ...runtime.call import Call
 from ...runtime.launch import launcher
 from ...runtime.transfers import upload
-from ..encodings.delta_byte_array import DeltaByteArrayPages
+from ..encodings.delta.delta_byte_array import DeltaByteArrayPages
 from ..encodings.encoding_table import ENCODINGS, EncodingTrait
 from ..format.descriptors import CHUNK, PAGE
 

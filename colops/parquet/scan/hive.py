@@ -13,6 +13,7 @@ from pyarrow import types
 from ...errors import ParquetError
 from ...frame.pandas_metadata import without_extension_dtypes
 from ...layout.cast_rules import FieldNames, plain_type
+from ...layout.types import WITH_OFFSETS
 from ..format.file import File
 from .table_log import TableLog
 
@@ -114,7 +115,7 @@ def _typed_values(texts: dict[int, str | None], files: Sequence[File], field: pa
             message = f"{text!r}, its folder's value for {field.name!r}, is not a {plain_type(field.type)}"
             raise ParquetError(f"{files[number].name}: {message}") from None
     values = pa.concat_arrays([parsed[texts.get(number)] for number in range(len(files))] or [parsed[None][:0]])
-    return _as_type(values, field.type)
+    return _as_type(values, WITH_OFFSETS.get(field.type, field.type))  # pyarrow cannot take from views
 
 
 def _as_type(values: pa.Array, type: pa.DataType) -> pa.Array:

@@ -2,7 +2,7 @@
 // row: where no safe one can be given, it is left out.
 #pragma once
 #include "../format/thrift_fields.h"
-#include "../format/thrift_writer.h"
+#include "thrift_writer.h"
 #include "descriptors.cuh"
 
 class ChunkStatistics {

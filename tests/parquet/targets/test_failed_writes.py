@@ -68,7 +68,8 @@ def test_ctrl_c_at_any_moment(tmp_path, small_batches, options):
         calls = iter(range(step))
 
         def interrupt(frame, event, _, calls=calls):
-            if frame.f_code.co_filename.endswith(("encode.py", "open_files.py")) and next(calls, None) is None:
+            is_step = frame.f_code.co_filename.endswith(("encode.py", "open_files.py"))
+            if is_step and frame.f_code.co_name != "<genexpr>" and next(calls, None) is None:
                 sys.settrace(None)
                 raise KeyboardInterrupt
 
@@ -91,8 +92,9 @@ def test_a_killed_process(tmp_path):
     code = """if True:
         import colops, os, sys
         table = colops.table({"n": range(9999), "key": 1})
-        writers = [colops.ParquetWriter(sys.argv[1], table.schema), colops.ParquetWriter(sys.argv[2], table.schema, max_file_bytes=9000)]
-        for writer in writers:
+        one = colops.ParquetWriter(sys.argv[1], table.schema)
+        many = colops.ParquetWriter(sys.argv[2], table.schema, max_file_bytes=9000)
+        for writer in (one, many):
             writer.write(table)
         os.kill(os.getpid(), 9)"""
     done = subprocess.run([sys.executable, "-c", code, path, tmp_path], env=os.environ | {"CUDA_VISIBLE_DEVICES": ""})

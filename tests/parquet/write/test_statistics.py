@@ -7,6 +7,7 @@ from random import Random
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 from counted_file import CountedFile
@@ -26,7 +27,7 @@ def statistics(values, type=None, **options):
 def test_bounds_and_null_counts_are_those_of_pyarrow(type):
     values = random_array(Random(0), type, 3000)
     if pa.types.is_floating(type):
-        values = values.filter(pa.compute.invert(values.is_nan()), "emit_null")
+        values = values.filter(pc.invert(values.is_nan()), null_selection_behavior="emit_null")
     if "string" in str(type) or type in (pa.binary(), pa.large_binary(), pa.binary_view()):
         values = pa.array([value and value[:15] for value in values.to_pylist()], type)
     ours = statistics(values, data_page_size=500)

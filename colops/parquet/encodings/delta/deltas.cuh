@@ -8,7 +8,7 @@
 // Every lane of the warp reads each header. The lanes then unpack a miniblock together, and add it up with a scan.
 // Warps can share a long run: `sum_deltas` first adds up each one's range, which gives the next its starting value.
 #pragma once
-#include "values.cuh"
+#include "../values.cuh"
 
 struct DeltaDecoder {
   PageDecoder& decoder;

@@ -1,6 +1,6 @@
-// Writes Thrift's compact protocol, which thrift.h describes. The fields of a struct must come in the order of their ids.
+// Writes Thrift's compact protocol, which format/thrift.h describes. Fields must come in the order of their ids.
 #pragma once
-#include "thrift.h"
+#include "../format/thrift.h"
 
 class ThriftWriter {
  public:

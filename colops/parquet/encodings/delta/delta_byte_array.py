@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...layout.heap import Heap, merge_heaps, reserve_addresses
-from ...native import abi
-from ...runtime.call import Call
-from ...runtime.launch import launcher
-from ...runtime.transfers import download_unchecked, upload
-from ..format.descriptors import PAGE_PADDING, Conversion, starts_of
+from ....layout.heap import Heap, merge_heaps, reserve_addresses
+from ....native import abi
+from ....runtime.call import Call
+from ....runtime.launch import launcher
+from ....runtime.transfers import download_unchecked, upload
+from ...format.descriptors import PAGE_PADDING, Conversion, starts_of
 
 _EXPANSION = abi.dtype("PrefixExpansion")
 _build_decode_args = abi.builder("DecodeArgs")

@@ -1,0 +1,1 @@
+"""The three DELTA encodings, which share their blocks of differences."""
