@@ -1,5 +1,5 @@
-// Reads and writes files on disk. A thread opens a file when it gets to it, so a read may have more files than a process can
-// open, and threads do not contend for one descriptor, which would take most of the time of a short read.
+// Reads and writes files on disk. A thread opens a file when it gets to it, so a read may have more files than a
+// process can open, and threads do not contend for one descriptor, which would take most of the time of a short read.
 #pragma once
 
 // A read returns 0, -errno, or this if the file is no longer the one that was found.

@@ -164,7 +164,9 @@ INLINE void fetch_window(u128* window, const u8* from, const u8* end) {
 INLINE u32 low_bits(int n) { return u32((1ull << n) - 1); }
 
 // How many of a word's lowest bytes are zero.
-INLINE int zero_low_bytes(u64 word) { return u32(word) ? lowest_one(word) / 8 : word ? 4 + lowest_one(word >> 32) / 8 : 8; }
+INLINE int zero_low_bytes(u64 word) {
+  return u32(word) ? lowest_one(word) / 8 : word ? 4 + lowest_one(word >> 32) / 8 : 8;
+}
 
 // An integer of 1, 2, 4 or 8 bytes, extended to 64 bits.
 INLINE i64 load_integer(const u8* at, int width, bool is_signed) {

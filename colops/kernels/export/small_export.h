@@ -160,7 +160,8 @@ class SmallExport {
     auto parts = std::make_unique<ArrayParts>();
     i64 nulls = column.form == AS_NULLS ? rows : add_validity(n, *parts);
     if (nulls && !column.may_be_null) return false;
-    if (column.form == AS_VALUES) memcpy(parts->add_buffer<u8>(rows * column.width), places[n].values, rows * column.width);
+    if (column.form == AS_VALUES)
+      memcpy(parts->add_buffer<u8>(rows * column.width), places[n].values, rows * column.width);
     if (column.form == AS_BITS) add_bits(n, *parts);
     if (has_strings(n) && !add_strings(n, *parts)) return false;
     for (i64 child = 0; child < column.children; child++)

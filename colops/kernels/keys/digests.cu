@@ -55,7 +55,9 @@ ABI struct DigestArgs {
   i32 round;
 };
 
-INLINE i64 row_in_order(const DigestArgs& args, i64 place) { return args.round ? args.sides.side[0].rows[place] : place; }
+INLINE i64 row_in_order(const DigestArgs& args, i64 place) {
+  return args.round ? args.sides.side[0].rows[place] : place;
+}
 
 INLINE bool starts_run(const DigestArgs& args, i64 place) {
   return args.round ? args.run_starts[place / 32] >> place % 32 & 1 : place == 0;
@@ -182,7 +184,8 @@ struct DigestPlanner {
 
   INLINE bool take_part(const PartSurvey& survey) {
     if (!take_bits(NULL_WORD, survey.null_word)) return false;
-    if (!take_bits_or_distance(state.first_word, survey.words[0], ~survey.inverted_least, survey.greatest)) return false;
+    if (!take_bits_or_distance(state.first_word, survey.words[0], ~survey.inverted_least, survey.greatest))
+      return false;
     for (int k = 1; k < SURVEYED_WORDS; k++)
       if (!take_bits(++state.first_word, survey.words[k])) return false;
     if (survey.inverted_later_word) return state.first_word = ~survey.inverted_later_word, false;
@@ -223,7 +226,8 @@ INLINE void append_fields(const DigestArgs& args, const Tile<i64>& rows, Tile<u6
     int part = field->part;
     KeyColumn column(args.key, part);
     Tile<KeyValue> values;
-    each_slot([&](Slot slot) { values[slot] = rows[slot] < 0 ? KeyValue{0, 0, 0, nullptr, true} : column.at(rows[slot]); });
+    each_slot(
+        [&](Slot slot) { values[slot] = rows[slot] < 0 ? KeyValue{0, 0, 0, nullptr, true} : column.at(rows[slot]); });
     while (field < end && field->part == part) {
       int word = field->word;
       Tile<u64> words;

@@ -51,11 +51,13 @@ INLINE bool same_value(const KeyColumn& a_column, const KeyValue& a, const KeyCo
   if (a_column.kind == FLOAT_KEY) return a_column.double_rank(a) == b_column.double_rank(b);
   // A signed and an unsigned integer with the same bits are equal unless the top one is set.
   if (!a.bytes && !b.bytes)
-    return a.head == b.head && a.tail == b.tail && a.size == b.size && (a_column.kind == b_column.kind || a.head < TOP_BIT);
+    return a.head == b.head && a.tail == b.tail && a.size == b.size &&
+           (a_column.kind == b_column.kind || a.head < TOP_BIT);
   bool are_bytes = a_column.holds_bytes();
   if (are_bytes && a.size != b.size) return false;
   for (int k = 0; 8 * i64(k) < greater(a.size, b.size); k++)
-    if (are_bytes ? KeyColumn::bytes_word(a, k) != KeyColumn::bytes_word(b, k) : KeyColumn::limb(a, k) != KeyColumn::limb(b, k))
+    if (are_bytes ? KeyColumn::bytes_word(a, k) != KeyColumn::bytes_word(b, k)
+                  : KeyColumn::limb(a, k) != KeyColumn::limb(b, k))
       return false;
   return true;
 }
@@ -124,7 +126,8 @@ KERNEL(find_keys, HashArgs) {
   u32 word = vote(share_of(args.sought.rows, warp, FINDS_PER_WARP), [&](int k) {
     u64 slot = 0, hash = args.shape.seed;
     if (!hash_key(args.sought, first + k, hash))
-      slot = args.shape.slot_width == 4 ? slot_of_key<u32>(args, first + k, hash) : slot_of_key<u64>(args, first + k, hash);
+      slot = args.shape.slot_width == 4 ? slot_of_key<u32>(args, first + k, hash)
+                                        : slot_of_key<u64>(args, first + k, hash);
     args.found[first + k] = slot ? row_in_slot(args, slot) : 0;
     return slot != 0;
   });

@@ -7,7 +7,8 @@
 
 ABI constexpr int PRIME_BITS = 61;
 constexpr u64 HASH_PRIME = (1ull << PRIME_BITS) - 1;
-constexpr u64 NULL_HASH_WORD = ~0ull, NAN_HASH_WORD = ~1ull, INFINITY_HASH_WORD = ~2ull, MINUS_INFINITY_HASH_WORD = ~3ull;
+constexpr u64 NULL_HASH_WORD = ~0ull, NAN_HASH_WORD = ~1ull, INFINITY_HASH_WORD = ~2ull,
+              MINUS_INFINITY_HASH_WORD = ~3ull;
 
 INLINE u64 residue(u64 number) {
   number = (number & HASH_PRIME) + (number >> PRIME_BITS);

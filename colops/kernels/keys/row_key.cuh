@@ -31,7 +31,9 @@ ABI struct RowKey {
   u64 description[KEY_DESCRIPTION_WORDS];
 };
 
-INLINE const u8* description_of(const RowKey& key) { return (const u8*)(key.uploaded ? key.uploaded : key.description); }
+INLINE const u8* description_of(const RowKey& key) {
+  return (const u8*)(key.uploaded ? key.uploaded : key.description);
+}
 
 // One part of one row's key. A null is all zeros, but for its flag.
 struct KeyValue {

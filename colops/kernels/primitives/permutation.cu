@@ -1,7 +1,8 @@
 // Makes a random permutation, with no sort and no scratch. A warp owns one tile of it.
 //
-// A Feistel network is a one-to-one map on the numbers below a power of two. Each lane applies it to its own place again
-// and again, until the result is below `count`. That takes fewer than two turns on average, unless `count` is tiny.
+// A Feistel network is a one-to-one map on the numbers below a power of two. Each lane applies it to its own place
+// again and again, until the result is below `count`. That takes fewer than two turns on average, unless `count` is
+// tiny.
 #include "../../native/memory.cuh"
 
 ABI struct PermutationArgs {

@@ -40,7 +40,8 @@ struct Lz77EncoderScratch {
   u32 literal_targets[QUEUED];
 };
 
-// `Format::before_literal` and `after_literal` write what the codec has around a literal, for it and the match after it.
+// `Format::before_literal` and `after_literal` write what the codec has around a literal, for it and the match after
+// it.
 template <class Format> class Lz77Encoder {
  public:
   INLINE Lz77Encoder(const Slice& slice, const u8* pages, u8* output, Lz77EncoderScratch& scratch)
@@ -118,7 +119,8 @@ template <class Format> class Lz77Encoder {
   INLINE void write_queue() {
     sync();
     bool opens_slice = queued && !result.size;
-    if (opens_slice) result.first_match = scratch.queue[0].start - history, result.first_match_size = scratch.queue[0].size;
+    if (opens_slice)
+      result.first_match = scratch.queue[0].start - history, result.first_match_size = scratch.queue[0].size;
     auto literal_of = [&](int k) -> u32 {
       return opens_slice && !k ? 0 : scratch.queue[k].start - scratch.queue[k].literal_start;
     };
@@ -133,7 +135,8 @@ template <class Format> class Lz77Encoder {
       Format::after_literal(writer, match.size, match.offset);
       return i32(writer.size);
     };
-    result.size = scan(queued, result.size, [&](int k) { return write(k, nullptr); }, [&](int k, i32 at, i32) { write(k, out + at); });
+    result.size = scan(
+        queued, result.size, [&](int k) { return write(k, nullptr); }, [&](int k, i32 at, i32) { write(k, out + at); });
     sync();
     for (u32 left = vote(queued, [&](int k) { return literal_of(k) > COPIED_ALONE; }); left; left &= left - 1) {
       int k = lowest_one(left);

@@ -1,8 +1,9 @@
-// `DictionaryTable`: finds the distinct values of a chunk, which all its warps add at once. dictionary.cu reads the result.
+// `DictionaryTable`: finds the distinct values of a chunk, which all its warps add at once. dictionary.cu reads the
+// result.
 //
-// It is a hash table. A slot holds a *claim*, which names a value by its index and is greater for an earlier one. So the
-// first of equal values ends up with the slot, and entries can be numbered in order of appearance. Each slot's claim is
-// then replaced by its entry's code.
+// It is a hash table. A slot holds a *claim*, which names a value by its index and is greater for an earlier one. So
+// the first of equal values ends up with the slot, and entries can be numbered in order of appearance. Each slot's
+// claim is then replaced by its entry's code.
 #pragma once
 #include "plain_encoder.cuh"
 
@@ -14,7 +15,12 @@ class DictionaryTable {
 
   // `words` start as zeros. `end` is the index after the chunk's last value.
   INLINE DictionaryTable(const StoredValues& values, u32* words, u32 slot_count, i32 byte_limit, i32 end)
-      : values(values), header(words), slots(words + DICTIONARY_HEADER_WORDS), mask(slot_count - 1), byte_limit(byte_limit), end(end) {}
+      : values(values),
+        header(words),
+        slots(words + DICTIONARY_HEADER_WORDS),
+        mask(slot_count - 1),
+        byte_limit(byte_limit),
+        end(end) {}
 
   INLINE bool has_overflowed() const { return atomic_read(header + OVERFLOWED); }
 
@@ -60,7 +66,8 @@ class DictionaryTable {
     using V = ValueBytes;
     if (values.is_number()) return V::scrambled(V::scrambled(number));
     u128 view = values.form == STRING_FORM ? values.view(index) : u128{~0ull};
-    return size_of(view) <= INLINE_BYTES ? V::scrambled(V::scrambled(view.low) ^ view.high) : values.bytes(index).hash(0);
+    return size_of(view) <= INLINE_BYTES ? V::scrambled(V::scrambled(view.low) ^ view.high)
+                                         : values.bytes(index).hash(0);
   }
 
   INLINE bool are_equal(int index, int other) const {

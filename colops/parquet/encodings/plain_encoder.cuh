@@ -59,7 +59,8 @@ class StoredValues {
 
   // For all but numbers. A wide decimal's are as the column holds them.
   INLINE ValueBytes bytes(int index) const {
-    return form == STRING_FORM ? ValueBytes::of_string(segments, address(index)) : ValueBytes{address(index), u32(width)};
+    return form == STRING_FORM ? ValueBytes::of_string(segments, address(index))
+                               : ValueBytes{address(index), u32(width)};
   }
 
   INLINE u128 view(int index) const { return load((const u128*)address(index)); }
@@ -77,7 +78,9 @@ class StoredValues {
   const Segments& segments;
 
   INLINE const u8* address(int index) const { return (index < 0 ? presets_end : values) + i64(index) * width; }
-  INLINE i64 held_number(int index) const { return load_integer(address(index), lesser(width, 8), form == SIGNED_FORM); }
+  INLINE i64 held_number(int index) const {
+    return load_integer(address(index), lesser(width, 8), form == SIGNED_FORM);
+  }
 };
 
 // Short strings are put together here, since stores of single bytes to device memory are slow.
@@ -115,7 +118,8 @@ INLINE void write_plain(const StoredValues& values, int count, IndexOf index_of,
   if (values.form == BOOL_FORM) {
     for (int first = 0; first < count; first += 32) {
       u64 bit = 8 * u64(out) + at + first;
-      u64 bits = u64(vote(lesser(count - first, 32), [&](int k) { return values.number(index_of(first + k)); })) << bit % 32;
+      u64 bits = u64(vote(lesser(count - first, 32), [&](int k) { return values.number(index_of(first + k)); }))
+                 << bit % 32;
       each(2, [&](int half) {
         if (u32 word = bits >> 32 * half) atomic_or(word_of(bit) + half, word);
       });

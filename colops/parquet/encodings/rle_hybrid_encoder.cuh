@@ -1,7 +1,8 @@
 // Writes the hybrid of run-length encoding and bit packing that rle_hybrid.cuh reads.
 //
-// A warp encodes up to MOST_ENCODED values, which lie in its scratch, and a lane owns a *group* of eight. The output has
-// no padding, so that of several warps can be laid end to end. For that, the last few values become runs of their own.
+// A warp encodes up to MOST_ENCODED values, which lie in its scratch, and a lane owns a *group* of eight. The output
+// has no padding, so that of several warps can be laid end to end. For that, the last few values become runs of their
+// own.
 #pragma once
 #include "../format/bits.cuh"
 
@@ -95,7 +96,9 @@ class RleHybridEncoder {
         for (bits += width; bits >= 8; bits -= 8, pending >>= 8) *to++ = pending;
       }
     });
-    once([&] { each_last_run([&](int n, u32 value) { end += write_repeated_run(out + end, n, stored(value), width); }); });
+    once([&] {
+      each_last_run([&](int n, u32 value) { end += write_repeated_run(out + end, n, stored(value), width); });
+    });
     sync();
   }
 

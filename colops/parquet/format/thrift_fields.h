@@ -115,7 +115,15 @@ struct BloomFilterHeader {
 
 // `max` and `min` are deprecated in favour of `max_value` and `min_value`.
 struct Statistics {
-  enum { max = 1, min = 2, null_count = 3, max_value = 5, min_value = 6, is_max_value_exact = 7, is_min_value_exact = 8 };
+  enum {
+    max = 1,
+    min = 2,
+    null_count = 3,
+    max_value = 5,
+    min_value = 6,
+    is_max_value_exact = 7,
+    is_min_value_exact = 8
+  };
 };
 
 struct ColumnOrder {

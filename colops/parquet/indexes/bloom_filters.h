@@ -1,4 +1,5 @@
-// Asks the bloom filters of chunks for some values. A filter is a Thrift header, and then the blocks of format/bloom.cuh.
+// Asks the bloom filters of chunks for some values. A filter is a Thrift header, and then the blocks of
+// format/bloom.cuh.
 #pragma once
 #include "../format/bloom.cuh"
 #include "places.h"
@@ -14,7 +15,8 @@ struct BloomFilterHeader {
     in.structure(Thrift::STRUCT, [&](i64 id, int type) {
       if (id == Field::numBytes) return in.read_into(filter_bytes, type);
       if (id < Field::algorithm || id > Field::compression) return false;
-      in.structure(type, [&](i64 choice, int) { return known_choices |= (choice == 1) << (id - Field::algorithm), false; });
+      in.structure(type,
+                   [&](i64 choice, int) { return known_choices |= (choice == 1) << (id - Field::algorithm), false; });
       return true;
     });
     own_bytes = in.at - bytes;
@@ -42,7 +44,8 @@ EXPORT i64 colops_probe_bloom_filters(const IndexPlace* places, i64 count, const
                                       i64 value_count, u8* may_hold, i64 threads) {
   return guarded([&] {
     std::vector<u64> hashes;
-    for (i64 at = 0; at < value_count; at++) hashes.push_back(xxh64(values + offsets[at], offsets[at + 1] - offsets[at]));
+    for (i64 at = 0; at < value_count; at++)
+      hashes.push_back(xxh64(values + offsets[at], offsets[at + 1] - offsets[at]));
     parallel_ranges(count, threads, false, [&](i64 first, i64 last) {
       FileReader reader;
       for (i64 at = first; at < last; at++) may_hold[at] = filter_may_hold(reader, places[at], hashes);

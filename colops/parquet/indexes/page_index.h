@@ -1,5 +1,5 @@
-// Parses the two halves of a chunk's page index. The offset index says where each data page lies and which row it begins
-// with, and the column index gives each page's least and greatest value.
+// Parses the two halves of a chunk's page index. The offset index says where each data page lies and which row it
+// begins with, and the column index gives each page's least and greatest value.
 #pragma once
 #include "places.h"
 

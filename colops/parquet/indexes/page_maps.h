@@ -29,7 +29,8 @@ inline PageMap map_by_headers(const Chunk& stored, HeaderWindow& window) {
 
 // Gives Python two tables (see native/results.h): the maps of all the chunks end to end, and where those of each row
 // group end. `has_pages` says for each row group whether its pages can be read now. If they cannot, and a chunk has no
-// sound index, the row group gets no maps. Any other chunk that cannot be mapped counts as one page. `places` may be null.
+// sound index, the row group gets no maps. Any other chunk that cannot be mapped counts as one page. `places` may be
+// null.
 EXPORT i64 colops_map_pages(const Chunk* chunks, const IndexPlace* places, const u8* has_pages, i64 groups, i64 leaves,
                             i64 threads) {
   return giving([&] {

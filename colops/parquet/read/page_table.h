@@ -119,7 +119,8 @@ class ChunkHeaderReader {
       i64 before = levels;
       for (page_number = span->first_page; at < span->limit && !problem.fault; page_number++) next_page();
       // Under lists a row may have many levels, and `scan_pages` counts the rows.
-      bool is_right = chunk->max_repetition && span->rows ? levels - before >= span->rows : levels - before == span->rows;
+      bool is_right =
+          chunk->max_repetition && span->rows ? levels - before >= span->rows : levels - before == span->rows;
       page_number = span->first_page;
       if (!is_right) fail(WRONG_PAGE_ROWS, levels - before, span->rows);
       rows += span->rows, size += span->limit - span->start;

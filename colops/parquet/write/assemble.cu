@@ -17,5 +17,6 @@ ABI struct AssembleArgs {
 
 KERNEL(assemble_chunks, AssembleArgs) {
   AssemblyCopy copy = args.copies[warp];
-  copy_bytes(args.target + copy.target, copy.is_header ? args.headers + copy.source : (const u8*)copy.source, copy.size);
+  copy_bytes(args.target + copy.target, copy.is_header ? args.headers + copy.source : (const u8*)copy.source,
+             copy.size);
 }

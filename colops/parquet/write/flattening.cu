@@ -28,13 +28,15 @@ INLINE u32 stop_at_node(const FlattenArgs& args, i64 level) {
 }
 
 KERNEL(stop_at_null_structs, FlattenArgs) {
-  each(share_of(args.levels, warp, TILE), [&](int k) { args.new_stops[warp * TILE + k] = stop_at_node(args, warp * TILE + k); });
+  each(share_of(args.levels, warp, TILE),
+       [&](int k) { args.new_stops[warp * TILE + k] = stop_at_node(args, warp * TILE + k); });
 }
 
 KERNEL(count_list_levels, FlattenArgs) {
   each(share_of(args.levels, warp, TILE), [&](int k) {
     i64 level = warp * TILE + k;
-    args.offsets[level] = stop_at_node(args, level) == GOES_ON ? greater(items_in(load(args.lists + level)), i64(1)) : 1;
+    args.offsets[level] =
+        stop_at_node(args, level) == GOES_ON ? greater(items_in(load(args.lists + level)), i64(1)) : 1;
   });
 }
 

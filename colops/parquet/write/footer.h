@@ -53,10 +53,12 @@ class SchemaEncoder {
     for (i64 next = 1; next < count;) next = add_leaves(next, path);
     after.list(Field::key_value_metadata, Thrift::STRUCT, (text_count - count) / 2);
     for (i64 at = count; at + 1 < text_count; at += 2)
-      after.struct_item([&] { write_text(after, spec::KeyValue::key, at), write_text(after, spec::KeyValue::value, at + 1); });
+      after.struct_item(
+          [&] { write_text(after, spec::KeyValue::key, at), write_text(after, spec::KeyValue::value, at + 1); });
     write_text(after, Field::created_by, text_count - 1);
     after.list(Field::column_orders, Thrift::STRUCT, leaves.size());
-    for (size_t at = 0; at < leaves.size(); at++) after.struct_item([&] { after.empty_struct(spec::ColumnOrder::TYPE_ORDER); });
+    for (size_t at = 0; at < leaves.size(); at++)
+      after.struct_item([&] { after.empty_struct(spec::ColumnOrder::TYPE_ORDER); });
     closing.push_back(Thrift::STOP);
   }
 
@@ -66,7 +68,9 @@ class SchemaEncoder {
   const i64* offsets;
 
   i64 size_of_text(i64 number) const { return offsets[number + 1] - offsets[number]; }
-  void write_text(ThriftWriter& out, int id, i64 number) { out.binary(id, texts + offsets[number], size_of_text(number)); }
+  void write_text(ThriftWriter& out, int id, i64 number) {
+    out.binary(id, texts + offsets[number], size_of_text(number));
+  }
 
   // Returns the number of the element after this one and its descendants.
   i64 add_leaves(i64 number, std::vector<i64>& path) {
@@ -147,7 +151,8 @@ class FooterEncoder {
       column_indexes.push_back(position());
       out.raw(statistics_of(*chunk) + chunk->statistics_bytes, chunk->column_index_bytes);
     }
-    for (const WrittenChunk* chunk = chunks; chunk < end; chunk++) offset_indexes.push_back(position()), write_offset_index(*chunk);
+    for (const WrittenChunk* chunk = chunks; chunk < end; chunk++)
+      offset_indexes.push_back(position()), write_offset_index(*chunk);
     offset_indexes.push_back(position());
     i64 groups = args.chunk_count ? args.chunk_count / args.leaf_count : 0, rows = 0;
     for (i64 group = 0; group < groups; group++) rows += chunks[group * args.leaf_count].rows;

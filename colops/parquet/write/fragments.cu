@@ -7,7 +7,8 @@ INLINE int fragment_start(const ChunkSource& source, i64 number) {
   int levels = source.chunk.levels, size = source.chunk.fragment_levels;
   int even = lesser(number * size, i64(levels)), end = lesser(i64(even) + size, i64(levels));
   for (int at = even; source.leaf.max_repetition && at < end; at += 32)
-    if (u32 opens = vote(lesser(end - at, 32), [&](int k) { return !source.repetition(at + k); })) return at + lowest_one(opens);
+    if (u32 opens = vote(lesser(end - at, 32), [&](int k) { return !source.repetition(at + k); }))
+      return at + lowest_one(opens);
   return even;
 }
 
@@ -23,12 +24,14 @@ INLINE void measure_levels(const ChunkSource& source, Fragment& own, RleEncoderS
   own.rows = own.levels, own.opens_row = !source.repetition(own.first);
   if (leaf.max_repetition) {
     own.rows = sum<i32>(own.levels, [&](int k) { return !repetition(own.first + k); });
-    own.repetition_bytes = encoded_size(encoder_of(scratch, own, repetition).counts(), bits_needed(leaf.max_repetition));
+    own.repetition_bytes =
+        encoded_size(encoder_of(scratch, own, repetition).counts(), bits_needed(leaf.max_repetition));
   }
   int width = bits_needed(leaf.max_definition);
   if (own.present < own.levels) {
     RleHybridEncoder encoder = encoder_of(scratch, own, definition);
-    if (sum<i32>(own.levels, [&](int k) { return scratch.values[k] == FORBIDDEN_NULL; })) own.fault = HAS_FORBIDDEN_NULL;
+    if (sum<i32>(own.levels, [&](int k) { return scratch.values[k] == FORBIDDEN_NULL; }))
+      own.fault = HAS_FORBIDDEN_NULL;
     own.definition_bytes = encoded_size(encoder.counts(), width);
   } else if (leaf.max_definition) {
     own.definition_bytes = write_repeated_run(nullptr, own.levels, leaf.max_definition, width);
@@ -75,7 +78,8 @@ KERNEL(write_levels, WriteArgs) {
     else encoder_of(scratch, own, level).write(args.pages + at, bits_needed(greatest), [](u32 value) { return value; });
   };
   if (int greatest = source.leaf.max_repetition)
-    write(place.repetitions_at, place.page_repetition_bytes, greatest, false, [&](int k) { return source.repetition(k); });
+    write(place.repetitions_at, place.page_repetition_bytes, greatest, false,
+          [&](int k) { return source.repetition(k); });
   if (int greatest = source.leaf.max_definition)
     write(place.definitions_at, place.page_definition_bytes, greatest, own.present == own.levels,
           [&](int k) { return source.definition(k); });

@@ -32,8 +32,8 @@ struct PageLocation {
   i64 offset, size, first_row;
 };
 
-// Python turns `start` into an offset in the file, and `notes` into an address. The notes are the `PageLocation` of each
-// data page, then the encoded statistics, and then any encoded column index.
+// Python turns `start` into an offset in the file, and `notes` into an address. The notes are the `PageLocation` of
+// each data page, then the encoded statistics, and then any encoded column index.
 ABI struct WrittenChunk {
   i64 start;
   i64 size;  // without the bloom filter, which follows it
@@ -166,7 +166,8 @@ class BatchLayout {
     add_header([&] {
       out.struct_item([&] {
         out.int32(Field::numBytes, chunk.bloom_bytes);
-        for (int id : {Field::algorithm, Field::hash, Field::compression}) out.structure(id, [&] { out.empty_struct(1); });
+        for (int id : {Field::algorithm, Field::hash, Field::compression})
+          out.structure(id, [&] { out.empty_struct(1); });
       });
     });
     add_copy(args.pages_address + chunk.bloom_at, chunk.bloom_bytes);

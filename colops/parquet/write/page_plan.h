@@ -36,8 +36,8 @@ inline void plan_dictionary(const SourceLeaf& leaf, SourceChunk& chunk, BatchSiz
 
 // Makes a chunk for each leaf of each row group. `rows` has where each row group begins, and then where the last one
 // ends. `levels` has the same for each leaf in turn.
-EXPORT i64 colops_plan_fragments(const SourceLeaf* leaves, i64 leaf_count, const i64* rows, const i64* levels, i64 groups,
-                                 const PageLimits* limits, SourceChunk* chunks, BatchSizes* sizes) {
+EXPORT i64 colops_plan_fragments(const SourceLeaf* leaves, i64 leaf_count, const i64* rows, const i64* levels,
+                                 i64 groups, const PageLimits* limits, SourceChunk* chunks, BatchSizes* sizes) {
   constexpr i64 FRAGMENT_BYTES = 1 << 16, MOST_LEVELS = 1 << 30;
   for (i64 number = 0; number < groups * leaf_count; number++) {
     i64 group = number / leaf_count;
@@ -69,7 +69,8 @@ class PagePlanner {
   void add_chunk(const SourceLeaf& own_leaf, SourceChunk& own_chunk) {
     leaf = &own_leaf, chunk = &own_chunk;
     chunk->first_page = pages.size();
-    i64 first = chunk->first_fragment + divide_up(chunk->presets, MOST_ENCODED), end = chunk->first_fragment + chunk->fragments;
+    i64 first = chunk->first_fragment + divide_up(chunk->presets, MOST_ENCODED),
+        end = chunk->first_fragment + chunk->fragments;
     i64 distinct = choose_encoding(first, end);
     for (i64 row = 0, last; first < end; first = last) {
       i64 rows = 0, bytes = 0;
@@ -110,7 +111,8 @@ class PagePlanner {
     }
     if (!is_whole || !entries || entry_bytes > chunk->dictionary_limit) return present;
     int width = bits_needed(entries - 1);
-    for (i64 at = first; at < end; at++) saved += fragments[at].plain_bytes - encoded_size(fragments[at].indices, width);
+    for (i64 at = first; at < end; at++)
+      saved += fragments[at].plain_bytes - encoded_size(fragments[at].indices, width);
     if (saved <= entry_bytes && !chunk->presets) return entries;
     chunk->index_width = width;
     i64 next = reserve(0, entry_bytes), code = 0;
@@ -137,10 +139,12 @@ class PagePlanner {
     repetitions_at += page.at, definitions_at += page.at, bits = 8 * (page.at + values_at);
     for (i64 at = first; at < last; at++) {
       FragmentPlace& place = places[at];
-      place.opens_page = at == first, place.page_repetition_bytes = repetitions, place.page_definition_bytes = definitions;
+      place.opens_page = at == first, place.page_repetition_bytes = repetitions,
+      place.page_definition_bytes = definitions;
       place.repetitions_at = std::exchange(repetitions_at, repetitions_at + fragments[at].repetition_bytes);
       place.definitions_at = std::exchange(definitions_at, definitions_at + fragments[at].definition_bytes);
-      place.values_at = std::exchange(bits, bits + value_bits(fragments[at])) / (leaf->values.form == BOOL_FORM ? 1 : 8);
+      place.values_at =
+          std::exchange(bits, bits + value_bits(fragments[at])) / (leaf->values.form == BOOL_FORM ? 1 : 8);
     }
     add_page(page);
   }

@@ -104,7 +104,8 @@ class ChunkStatistics {
     if (!bound.is_cut) return bound;
     for (bound = lower(bound); bound.size;) {
       u8& last = bound.bytes[bound.size - 1];
-      if (values.is_text ? last < 0x7f || (continues_character(last) && last < 0xbf) : last < 0xff) return last++, bound;
+      if (values.is_text ? last < 0x7f || (continues_character(last) && last < 0xbf) : last < 0xff)
+        return last++, bound;
       values.is_text ? drop_character(bound) : void(bound.size--);
     }
     bound.size = -1;

@@ -58,7 +58,10 @@ KERNEL(bound_fragments, WriteArgs) {
   RunningBounds bounds(values);
   if (values.is_number()) {
     int width = values.stored_width;
-    u64 infinity = order_key(width == 8 ? 0x7ffull << 52 : width == 4 ? 0xff << 23 : 0x1f << 10, FLOAT_FORM, greater(width, 2));
+    u64 infinity = order_key(width == 8   ? 0x7ffull << 52
+                             : width == 4 ? 0xff << 23
+                                          : 0x1f << 10,
+                             FLOAT_FORM, greater(width, 2));
     u64 least = ~0ull, greatest = 0;
     source.each_present_index(own, [&](int index) {
       u64 key = order_key(values.number(index), values.form, width);

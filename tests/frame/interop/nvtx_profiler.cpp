@@ -14,7 +14,9 @@ struct Callbacks {
 
 static const char* copy(const char* name) { return strdup(name); }
 static const char* copy_in_domain(const char*, const char* text) { return strdup(text); }
-static int push(const char* domain, const Attributes* range) { return strcmp(domain, "colops") || puts(range->message); }
+static int push(const char* domain, const Attributes* range) {
+  return strcmp(domain, "colops") || puts(range->message);
+}
 static int pop(const char* domain) { return strcmp(domain, "colops") || puts("end"); }
 
 extern "C" int InitializeInjectionNvtx2(const Callbacks* (*table_of)(unsigned)) {
