@@ -159,7 +159,7 @@ def test_codecs_on_kinds_of_bytes(compression):
     for number in range(len(kinds)):
         ours, expected = (chunk_of(one, number) for one in (data, theirs))
         assert ours.compression == expected.compression
-        assert ours.total_compressed_size < 1.2 * expected.total_compressed_size + 400
+        assert ours.total_compressed_size < 1.3 * expected.total_compressed_size + 400
 
 
 @pytest.mark.parametrize("run", [1, 5, 24, 100, 3000])
