@@ -12,6 +12,7 @@ nav:
   - parquet.md
   - data-sets.md
   - choosing-rows.md
+  - writing.md
   - memory.md
   - interop.md
   - benchmarks.md

@@ -93,3 +93,12 @@ def test_memory_is_freed_without_the_collector():
         assert allocations() == before
     finally:
         gc.enable()
+
+
+def test_the_manuals_lake_example_runs(tmp_path, monkeypatch):
+    pytest.importorskip("deltalake")
+    monkeypatch.chdir(tmp_path)
+    page = (chart.DOCS / "data-sets.md").read_text(encoding="utf-8")
+    example = page.rpartition("```python")[2].partition("```")[0]
+    assert "assert colops.read_delta" in example
+    exec(example, {})
