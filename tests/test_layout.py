@@ -48,7 +48,7 @@ SOURCES = sorted(path for path in PACKAGE.rglob("*") if path.suffix in (".py", "
 
 def layer_of(path):
     name = path.stem if path.parent == PACKAGE else path.parent.relative_to(PACKAGE).as_posix()
-    return LAYERS.index(re.sub("/(zstd|delta)$", "", name))  # these folders are in the layer of their parent
+    return LAYERS.index(re.sub("/(zstd|delta|thrift)$", "", name))  # these folders are in the layer of their parent
 
 
 def imported_files(path):

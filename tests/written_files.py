@@ -1,6 +1,7 @@
 """Writes with colops, and checks the file against pyarrow's own copy of the same table."""
 
 import io
+import re
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -30,7 +31,8 @@ def assert_round_trip(arrow, table=None, **options):
     expected = pyarrow_reads(to_parquet(arrow[:0])).schema
     wanted = rows_of(arrow if arrow.schema == expected else arrow.cast(expected))
     readers = [lambda data: colops.read_parquet(data).to_arrow()]
-    readers += [pyarrow_reads] * ("fixed_size_list" not in str(expected))  # pyarrow cannot read such lists if null
+    # pyarrow cannot read a null among fixed-size lists, which tensors also are.
+    readers += [pyarrow_reads] * (not re.search("fixed_size_list|fixed_shape_tensor", str(expected)))
     for read in readers:
         (found := read(data)).validate(full=True)
         assert found.schema.equals(expected, check_metadata=True), f"{found.schema}\n{expected}"

@@ -37,7 +37,7 @@ def test_it_streams_far_more_than_the_memory_limit(context, tmp_path):
         with colops.ParquetWriter(path := tmp_path / "a.parquet", part(0).schema) as writer:
             for number in range(12):
                 writer.write(colops.table(part(number)))
-        assert limited.stats.spilled_bytes == 0 and limited.stats.waits == 12
+        assert limited.stats.spilled_bytes == 0 and limited.stats.peak_bytes <= 6 * 2**20
     assert pq.read_table(path) == pa.concat_tables(map(part, range(12)))
 
 
@@ -49,7 +49,7 @@ def test_a_progress_bar(capsys):
 
 @pytest.mark.gpu
 @pytest.mark.ordering
-@pytest.mark.parametrize("options", [{}, {"compression": "zstd"}, {"partition_by": "key"}])
+@pytest.mark.parametrize("options", [{}, {"compression": "zstd"}, {"compression": "gzip"}, {"partition_by": "key"}])
 def test_a_write_follows_its_table_and_orders_its_batches(first, second, rows, tmp_path, monkeypatch, options):
     monkeypatch.setattr(row_groups, "BATCH_WEIGHT", 20_000)
     monkeypatch.setattr(row_groups, "HOST_BATCH_WEIGHT", 20_000)

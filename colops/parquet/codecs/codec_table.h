@@ -8,7 +8,7 @@
 ABI struct CodecInfo {
   i32 codec;
   const char* kernel;  // the KERNEL in which a warp decompresses a whole page; it takes `DecompressArgs`
-  const char* compression_kernel;  // it takes `CompressArgs`. Without one, pyarrow compresses, if it has a name here
+  const char* compression_kernel;  // it takes `CompressArgs`. Without one, or at a given level, pyarrow compresses
   const char* pyarrow_name;
   i64 greatest_ratio;  // the most bytes that one compressed byte can give; a page that claims more is damaged
   // About what one core decompresses while the device does a page of 1 MiB. The host takes reads that are too small
@@ -27,7 +27,7 @@ constexpr CodecInfo CODECS[] = {
     {LZO, nullptr, nullptr, nullptr, 0, 0, 0},
     {BROTLI, nullptr, nullptr, "brotli", 1 << 24, 0, 3},
     {LZ4, "decompress_lz4", nullptr, nullptr, 256, 2 << 20, 4},
-    {ZSTD, "decompress_zstd", nullptr, "zstd", 32768, 0, 6},
+    {ZSTD, "decompress_zstd", "compress_zstd", "zstd", 32768, 0, 6},
     {LZ4_RAW, "decompress_lz4", "compress_lz4", nullptr, 256, 2 << 20, 4},
 };
 

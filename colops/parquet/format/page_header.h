@@ -1,7 +1,7 @@
 // Parses one page header. Whether its numbers make sense is for read/page_table.h to check.
 #pragma once
-#include "thrift.h"
-#include "thrift_fields.h"
+#include "thrift/reader.h"
+#include "thrift/fields.h"
 
 // The fields of Thrift's PageHeader, and of the struct inside it that describes one type of page.
 struct PageHeader {

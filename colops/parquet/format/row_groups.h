@@ -1,8 +1,8 @@
 // Parses the row groups of a footer: where each chunk lies, and its statistics.
 #pragma once
 #include "sort_order.h"
-#include "thrift.h"
-#include "thrift_fields.h"
+#include "thrift/reader.h"
+#include "thrift/fields.h"
 
 // Why a chunk cannot be read. That is an error only if a read asks for the chunk.
 ABI enum UnreadableReason { READABLE, ENCRYPTED, IN_ANOTHER_FILE, OUTSIDE_THE_FILE };

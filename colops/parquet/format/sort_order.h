@@ -4,8 +4,8 @@
 // bytes. Such a type may have another order or none, as geometries and intervals do.
 #pragma once
 #include "descriptors.cuh"
-#include "thrift.h"
-#include "thrift_fields.h"
+#include "thrift/reader.h"
+#include "thrift/fields.h"
 
 // Floats and decimals count as signed. Bools and strings count as unsigned.
 ABI enum SortOrder { UNKNOWN_ORDER, SIGNED_ORDER, UNSIGNED_ORDER };

@@ -17,14 +17,14 @@ from ...runtime.devices.device import Stream
 from ...runtime.launch import launcher
 from ...runtime.transfers import download_unchecked, upload
 from ..codecs.codec_table import CODECS
-from ..format.descriptors import copy_of
+from ..format.descriptors import Codec, copy_of
 from .flattening import FlatLeaf
 from .options import WriteOptions
 
 # Pages this short let readers skip much, and decode side by side. A call of a host codec costs too much for that.
 PAGE_ROWS, HOST_CODEC_PAGE_ROWS = 20_480, 81_920
-# A warp is slow on its own, so on a GPU several share each block of 64 KiB.
-SLICE_BYTES, HOST_SLICE_BYTES = 2**14, 2**16
+# A warp is slow on its own, so a GPU gets short slices. Zstd's would each need tables of their own, so they stay long.
+SLICE_BYTES, SHORT_SLICE_BYTES = 2**16, 2**14
 
 _MEASURING = [launcher(name) for name in ("measure_fragments", "bound_fragments")]
 _COUNTING_ENTRIES = [launcher(name) for name in ("fill_dictionaries", "measure_dictionaries")]
@@ -84,11 +84,13 @@ class _Encoder:
     ) -> None:
         self._call, self._leaves, self._options, self._groups = call, leaves, options, len(row_bounds) - 1
         self._leaf_table = np.frombuffer(b"".join([leaf.struct for leaf in leaves]), np.uint8)
-        slice_bytes = SLICE_BYTES if call.device.lanes > 1 else HOST_SLICE_BYTES
+        slice_bytes = SHORT_SLICE_BYTES if call.device.lanes > 1 and options.codec != Codec.ZSTD else SLICE_BYTES
+        self._launch_compress = None if options.host_codec else _COMPRESSING.get(options.codec)
         self._limits = _build_limits(
             page_bytes=options.page_bytes,
             page_rows=HOST_CODEC_PAGE_ROWS if options.host_codec else PAGE_ROWS,
-            slice_bytes=slice_bytes * (options.codec in _COMPRESSING),
+            slice_bytes=slice_bytes if self._launch_compress else 0,
+            codec=options.codec,
         )
         self._chunks, self._sizes = np.empty(self._groups * len(leaves), _CHUNK), np.zeros(1, _SIZES)
         level_bounds = np.array([leaf.bounds for leaf in leaves], np.int64)
@@ -157,9 +159,9 @@ class _Encoder:
         _launch_bound_pages(call, len(self._pages), **fields)
         self._scratch, self._leaves = {}, ()  # the compressed bytes can have their memory
         self._compressed = memory.allocate(sizes["compressed_bytes"])
-        if launch_compress := _COMPRESSING.get(self._options.codec):
+        if self._launch_compress:
             outputs = {"output": memory.use(self._compressed), "results": fields["statistics"] + self._statistics_bytes}
-            launch_compress(call, len(self._slices), slices=slices_at, pages=fields["pages"], **outputs)
+            self._launch_compress(call, len(self._slices), slices=slices_at, pages=fields["pages"], **outputs)
 
     def compressing_on_host(self) -> Any:
         """Waits for the pages. Other threads then compress them while the `with` block runs."""

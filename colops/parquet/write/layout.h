@@ -2,8 +2,8 @@
 // copies for assemble.cu, and notes what the footer will need.
 #pragma once
 #include "../../native/results.h"
-#include "../codecs/compress.cu"
 #include "../codecs/job.cuh"
+#include "../codecs/zstd/compress.cu"
 #include "assemble.cu"
 #include "page_statistics.h"
 
@@ -103,6 +103,7 @@ class BatchLayout {
     if (args.bodies) add_copy(args.bodies[number].address, args.bodies[number].size);
     else if (args.codec == SNAPPY) join_slices<SnappyWriter>(page);
     else if (args.codec == LZ4_RAW) join_slices<Lz4Writer>(page);
+    else if (args.codec == ZSTD) add_zstd_frame(page);
     else add_copy(args.pages_address + page.at, page.size);
     i64 body_end = std::exchange(end, start), last_copy = copies.size();
     add_header([&] { write_page_header(chunk, page, body_end - start); });
@@ -136,6 +137,22 @@ class BatchLayout {
       literal_start = slice.source + made.last_match_end;
     }
     add_literal(page.at + page.size, 0);
+  }
+
+  void add_number(u64 value, int bytes) {
+    add_header([&] { ThriftWriter(headers).raw((const u8*)&value, bytes); });
+  }
+
+  void add_zstd_frame(const PlannedPage& page) {
+    constexpr u64 HAS_4_BYTE_SIZE = 2 << 6, WINDOW_OF_128_KIB = 7 << 3;
+    add_number(ZSTD_MAGIC | HAS_4_BYTE_SIZE << 32 | WINDOW_OF_128_KIB << 40, 6);
+    add_number(page.size, 4);
+    for (i64 number = page.first_slice, last = number + page.slices - 1; number <= last; number++) {
+      const Slice& slice = args.slices[number];
+      i64 made = args.compressed[number].size, size = made ?: slice.size;
+      add_number((number == last) | (made ? COMPRESSED_BLOCK : RAW_BLOCK) << 1 | size << 3, 3);
+      add_copy(made ? args.compressed_address + slice.target : args.pages_address + slice.source, size);
+    }
   }
 
   void write_page_header(const SourceChunk& chunk, const PlannedPage& page, i64 stored_size) {

@@ -76,7 +76,7 @@ def _names(argument: str, given: Any) -> list[str]:
 
 
 def _host_codec(codec: Any, level: int | None) -> Any:
-    name = "" if CODECS[codec].compression_kernel else CODECS[codec].pyarrow_name
+    name = "" if CODECS[codec].compression_kernel and level is None else CODECS[codec].pyarrow_name
     if level is not None:
         if not name:
             raise ValueError(f"{codec.name.lower()} takes no compression_level")

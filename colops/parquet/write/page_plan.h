@@ -2,13 +2,14 @@
 #pragma once
 #include "../../native/results.h"
 #include "../codecs/job.cuh"
-#include "../codecs/lz77_encoder.cuh"
+#include "../codecs/zstd/compress.cu"
 #include "descriptors.cuh"
 
 ABI struct PageLimits {
   i64 page_bytes;
   i64 page_rows;
   i64 slice_bytes;  // 0 unless our kernels compress the pages
+  i64 codec;
 };
 
 ABI struct BatchSizes {
@@ -165,7 +166,7 @@ class PagePlanner {
       i64 size = lesser(page.size - at, limits.slice_bytes), history = lesser(at % SNAPPY_BLOCK_BYTES, HISTORY);
       i64 match_limit = std::clamp<i64>(page.size - LAST_LITERALS - at, 0, size);
       slices.push_back({page.at + at, sizes.compressed_bytes, i32(size), i32(history), i32(match_limit)});
-      sizes.compressed_bytes += compressed_bound(size);
+      sizes.compressed_bytes += limits.codec == ZSTD ? zstd_bound(size) : lz77_bound(size);
     }
     pages.push_back(page);
   }

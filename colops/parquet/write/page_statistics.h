@@ -1,8 +1,8 @@
 // Makes a chunk's statistics and its column index from the bounds of its pages. A bound may be loose, but never hides a
 // row: where no safe one can be given, it is left out.
 #pragma once
-#include "../format/thrift_fields.h"
-#include "thrift_writer.h"
+#include "../format/thrift/fields.h"
+#include "../format/thrift/writer.h"
 #include "descriptors.cuh"
 
 class ChunkStatistics {

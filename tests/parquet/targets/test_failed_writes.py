@@ -44,7 +44,7 @@ def test_a_failed_input(old, rows):
 
 
 @pytest.mark.parametrize("limit", [2, 100_000, 240_100])
-@pytest.mark.parametrize("compression", ["none", "zstd"])
+@pytest.mark.parametrize("compression", ["none", "gzip"])
 def test_a_full_disk(old, small_batches, limit, compression):
     """A limit on the size of files stands for it. These fall in the magic bytes, in the pages and in the footer."""
     table, limits = colops.table({"n": NUMBERS}), resource.getrlimit(resource.RLIMIT_FSIZE)
@@ -60,10 +60,10 @@ def test_a_full_disk(old, small_batches, limit, compression):
 
 
 @pytest.mark.large
-@pytest.mark.parametrize("options", [{}, {"compression": "zstd"}, {"max_file_bytes": 50_000}])
+@pytest.mark.parametrize("options", [{}, {"compression": "gzip"}, {"max_file_bytes": 50_000}])
 def test_ctrl_c_at_any_moment(tmp_path, small_batches, options):
     table, interrupted = colops.table({"n": NUMBERS}), 0
-    colops.write_parquet(table, io.BytesIO(), compression="zstd")
+    colops.write_parquet(table, io.BytesIO(), compression="gzip")
     for step in range(0, 900, 13):
         calls = iter(range(step))
 

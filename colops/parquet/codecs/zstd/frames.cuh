@@ -9,7 +9,7 @@
 #pragma once
 #include "../job.cuh"
 
-constexpr u32 ZSTD_BLOCK_BYTES = 1 << 17, ZSTD_SHORTEST_MATCH = 3;
+constexpr u32 ZSTD_MAGIC = 0xfd2fb528, ZSTD_BLOCK_BYTES = 1 << 17, ZSTD_SHORTEST_MATCH = 3;
 
 // Some bytes of the page, as offsets from its start.
 struct ByteRange {
@@ -17,6 +17,7 @@ struct ByteRange {
   INLINE u32 size() const { return end - start; }
 };
 
+enum BlockKind { RAW_BLOCK, REPEATED_BLOCK, COMPRESSED_BLOCK };
 enum LiteralsKind { RAW_LITERALS, REPEATED_LITERAL, HUFFMAN_LITERALS, HUFFMAN_WITH_OLD_TREE };
 // A sequence has three numbers, each with a table of its own. They are described in this order.
 enum SequenceField { LITERAL_LENGTH, MATCH_OFFSET, MATCH_LENGTH, SEQUENCE_FIELDS };
@@ -85,14 +86,14 @@ template <class Read> class ZstdWalk {
   }
 
   INLINE void read_frame_header() {
-    constexpr u32 MAGIC = 0xfd2fb528, SKIPPABLE_MAGIC = 0x184d2a50;
+    constexpr u32 SKIPPABLE_MAGIC = 0x184d2a50;
     u32 magic = take(4, size);
     if ((magic & ~15u) == SKIPPABLE_MAGIC) return void(skip(take(4, size), size));
     u32 flags = take(1, size), size_code = flags >> 6;
     bool has_window_size = !(flags & 32), has_reserved_bit = flags & 8;
     skip(has_window_size, size);  // the whole page is in memory, so any window fits
     u32 dictionary = take((1 << (flags & 3)) / 2, size);
-    require(magic == MAGIC && !has_reserved_bit && !dictionary);
+    require(magic == ZSTD_MAGIC && !has_reserved_bit && !dictionary);
     block = {};
     block.begins_frame = is_in_frame = true;
     block.has_checksum = flags & 4;
@@ -101,12 +102,11 @@ template <class Read> class ZstdWalk {
   }
 
   INLINE void read_block() {
-    constexpr u32 COMPRESSED = 2;
     u32 header = take(3, size), kind = header >> 1 & 3, bytes = header >> 3;
     block.ends_frame = header & 1;
     block.sequence_count = 0;
-    require(kind <= COMPRESSED && bytes <= ZSTD_BLOCK_BYTES);
-    if (kind == COMPRESSED) {
+    require(kind <= COMPRESSED_BLOCK && bytes <= ZSTD_BLOCK_BYTES);
+    if (kind == COMPRESSED_BLOCK) {
       ByteRange body = skip(bytes, size);
       at = body.start;
       read_literals_header(body.end);

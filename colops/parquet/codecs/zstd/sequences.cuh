@@ -52,6 +52,13 @@ struct RecentOffsets {
   }
 };
 
+// How many bits of the stream a symbol adds to its value. Short lengths have a symbol each, and long ones double.
+INLINE u32 sequence_value_bits(int field, u32 symbol) {
+  if (field == MATCH_OFFSET) return symbol;
+  if (field == LITERAL_LENGTH) return symbol < 16 ? 0 : symbol < 25 ? "111122334"[symbol - 16] - '0' : symbol - 19;
+  return symbol < 32 ? 0 : symbol < 43 ? "11112233445"[symbol - 32] - '0' : symbol - 36;
+}
+
 // What decoding a block's sequences found.
 struct SequenceTotals {
   u32 matched_bytes = 0;
@@ -131,7 +138,8 @@ class SequenceDecoder {
         if (mode != OLD_TABLE && !read_counts(counts, read, mode, at, page + section.end)) return nullptr;
       }
       logs[field] = counts.log;
-      counts.build(table_of(field), field == MATCH_OFFSET, [&](u32 symbol) { return value_bits(field, symbol); });
+      counts.build(table_of(field), field == MATCH_OFFSET,
+                   [&](u32 symbol) { return sequence_value_bits(field, symbol); });
     }
     return own;
   }
@@ -153,12 +161,5 @@ class SequenceDecoder {
     for (counts.symbols = 0; *digits; digits++)
       counts.counts[counts.symbols++] = *digits == '-' ? FseCounts::RARE : *digits - '0';
     return true;
-  }
-
-  // How many bits of the stream a symbol adds to its value. Short lengths have a symbol each, and long ones double.
-  static INLINE u32 value_bits(int field, u32 symbol) {
-    if (field == MATCH_OFFSET) return symbol;
-    if (field == LITERAL_LENGTH) return symbol < 16 ? 0 : symbol < 25 ? "111122334"[symbol - 16] - '0' : symbol - 19;
-    return symbol < 32 ? 0 : symbol < 43 ? "11112233445"[symbol - 32] - '0' : symbol - 36;
   }
 };

@@ -1,6 +1,6 @@
-// Writes Thrift's compact protocol, which format/thrift.h describes. Fields must come in the order of their ids.
+// Writes Thrift's compact protocol, which reader.h describes. Fields must come in the order of their ids.
 #pragma once
-#include "../format/thrift.h"
+#include "reader.h"
 
 class ThriftWriter {
  public:

@@ -1,0 +1,1 @@
+"""Thrift's compact protocol, and the numbers of Parquet's fields in it."""
