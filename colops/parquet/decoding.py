@@ -1,6 +1,7 @@
 """`Decoder`: fetches and decodes the stored columns of a `Selection`, whole or just the pages of its chosen rows."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TypeVar
 
 from ..kernels.heaps.compact import trimmed_copy
@@ -15,7 +16,7 @@ from .read.page_table import PageTable, RowGroup
 from .read.pipeline import Progress
 from .scan.dataset import Dataset
 from .scan.fetching import Fetcher, Part
-from .scan.selection import Selection
+from .scan.selection import SameSchemaGroups, Selection
 
 # Pages hold rows that are not chosen too. A read whose pages have more than this of them goes in several steps.
 SPARE_BYTES = 2**32
@@ -37,7 +38,10 @@ class Decoder:
 
     def decode(self, call: Call, selection: Selection, progress: Progress, is_fresh: bool) -> list[list[TableData]]:
         if not any(group.chosen for alike in selection.by_schema for group in alike.groups):
-            return self.with_page_tables(call, selection, lambda pages: pipeline.read(call, pages, progress), is_fresh)
+            if self.has_fetched_files:
+                return self.with_page_tables(call, selection, partial(pipeline.read, call, progress=progress), is_fresh)
+            tables = (self._page_table(call, alike, alike.groups, {}) for alike in selection.by_schema)
+            return [[data] for data in pipeline.read_each(call, tables, progress)]
         try:
             return self._decode_chosen(call, selection, progress, is_fresh, keeps_dictionaries=False)
         except MissingDictionary:  # the footer does not say which pages use one, so that was a guess
@@ -49,12 +53,16 @@ class Decoder:
         """For whole row groups."""
 
         def run(part: int, groups: list[RowGroup], fetched: FetchedRanges) -> Result:
-            columns = selection.by_schema[part].stored_nodes()
-            return use(self._checked(PageTable(call.device, columns, groups, self._decompress, fetched)))
+            return use(self._page_table(call, selection.by_schema[part], groups, fetched))
 
         if not self.has_fetched_files:
             return [[run(part, alike.groups, {})] for part, alike in enumerate(selection.by_schema)]
         return _in_windows([Part(alike.groups, alike.leaf_numbers()) for alike in selection.by_schema], run, is_fresh)
+
+    def _page_table(
+        self, call: Call, alike: SameSchemaGroups, groups: list[RowGroup], fetched: FetchedRanges
+    ) -> PageTable:
+        return self._checked(PageTable(call.device, alike.stored_nodes(), groups, self._decompress, fetched))
 
     def _checked(self, page_table: PageTable) -> PageTable:
         if self._verify:

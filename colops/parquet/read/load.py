@@ -48,13 +48,15 @@ class StringHeaps:
 class BatchLoad:
     """Loads one batch on a private stream. Other threads copy its pages between `start` and `finish`."""
 
-    def __init__(self, call: Call, page_table: PageTable, numbers: ChunkNumbers, scratch_bytes: int) -> None:
+    def __init__(
+        self, call: Call, page_table: PageTable, numbers: ChunkNumbers, scratch_bytes: int, strings: StringHeaps
+    ) -> None:
         self.call, self.numbers, self.chunks = call, numbers, pick(page_table.chunks, numbers)
-        self._page_table, self._scratch_bytes = page_table, scratch_bytes
+        self._page_table, self._scratch_bytes, self._strings = page_table, scratch_bytes, strings
         self._under_way = ExitStack()  # the work of other threads
 
-    def start(self, strings: StringHeaps) -> None:
-        call, page_table, chunks = self.call, self._page_table, self.chunks
+    def start(self) -> None:
+        call, page_table, chunks, strings = self.call, self._page_table, self.chunks, self._strings
         self.scratch = call.memory.allocate(self._scratch_bytes + PAGE_PADDING)
         host = np.empty(int(chunks["host_bytes"].sum()) + PAGE_PADDING, np.uint8)
         targets = (strings.cursors, len(strings.heaps), call.memory.use(self.scratch), host.ctypes.data)
@@ -71,7 +73,8 @@ class BatchLoad:
 
     def finish(self) -> None:
         """Waits until the other threads have queued all copies, and then queues the device's decompression."""
-        self._under_way.close()
+        with self._page_table.naming_failed_file():
+            self._under_way.close()
         decompress_on_device(self.call, self._jobs, self.call.memory.use(self._jobs_on_device))
 
     def cancel(self, error: BaseException) -> None:

@@ -7,8 +7,8 @@ here waits for the user's stream. At the end, that stream is made to follow the 
 
 import itertools
 from collections import deque
-from collections.abc import Callable, Iterable
-from functools import cache
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any
 
 from ...errors import ParquetError
@@ -28,6 +28,8 @@ from .page_table import PageTable
 
 # A function that is told how many bytes of the files have just been read.
 Progress = Callable[[int], Any] | None
+# A load, and the function that gets it once its decompression is queued.
+_Step = tuple[BatchLoad, Callable[[BatchLoad], Any]]
 # This many batches are being uploaded while this thread works on another.
 PREFETCHED_BATCHES = 2
 # Finishing a batch may wait for its first kernels, so this many later ones are started meanwhile.
@@ -39,15 +41,17 @@ class _PrivateStreams:
 
     Buffers that outlast a batch are made on the stream `first`. Small uploads use that stream too, so it gets a batch
     only if the read has just one. A copy that is queued behind a kernel blocks its staging slot until the kernel ends.
+    So a read that overlaps another goes on where that left off in the round of streams, after `earlier_batches`.
     """
 
-    def __init__(self, call: Call, page_table: PageTable) -> None:
+    def __init__(self, call: Call, page_table: PageTable, earlier_batches: int = 0) -> None:
         call.name_places(Places(page_table.names, ParquetError))
         self._call, self._page_table = call, page_table
         self._batches = batches = batches_of(call, page_table)
         self._status = StatusVector(call.device.private_stream(), call.stats)
         self.first = call.on(self._status.stream, self._status)
-        numbers = range(1, min(len(batches), stream_count(page_table)) + 1) if len(batches) > 1 else ()
+        count = stream_count(page_table) if len(batches) > 1 else 0
+        numbers = [1 + (earlier_batches + turn) % count for turn in range(min(len(batches), count))]
         self._others = [call.on(call.device.private_stream(number), self._status) for number in numbers]
         for other in self._others:
             self._status.allocation.record_use(other.stream)
@@ -69,77 +73,118 @@ class _PrivateStreams:
         self._call.memory.use_all(self._shared)
         inherit_failure(self._call, self._status, self._call.number)
 
-    def load_batches(
-        self,
-        on_loaded: Callable[[BatchLoad], None],
-        while_uploading: Callable[[], Any] | None = None,
-        keeps_scratch: bool = False,
-    ) -> None:
-        """Loads every batch, and calls `on_loaded` for each once its decompression is queued.
-
-        If there are several batches, `while_uploading` is called once, while other threads upload the first ones.
-        """
+    def loads(self, keeps_scratch: bool = False) -> deque[BatchLoad]:
+        """One for each batch. None has been started."""
         calls, chunk_sizes = self._others or [self.first], scratch_bytes(self._page_table.chunks)
         sizes = [int(chunk_sizes[batch].sum()) for batch in self._batches]
         if not keeps_scratch:  # the allocator gives a stream its last block again only if that is large enough
             largest = [max(sizes[turn :: len(calls)], default=0) for turn in range(len(calls))]
             sizes = [largest[number % len(calls)] for number in range(len(sizes))]
         batches = zip(itertools.cycle(calls), self._batches, sizes, strict=False)
-        waiting = deque(BatchLoad(call, self._page_table, batch, size) for call, batch, size in batches)
-        started: deque[BatchLoad] = deque()
+        return deque(BatchLoad(call, self._page_table, batch, size, self.strings) for call, batch, size in batches)
 
-        def start(count: int) -> None:
-            while waiting and len(started) < count:
-                started.append(waiting.popleft())
-                started[-1].start(self.strings)
 
-        try:
-            start(PREFETCHED_BATCHES)
-            if len(started) > 1 and while_uploading:
-                while_uploading()
-            while started:
-                with self._page_table.naming_failed_file():
-                    started[0].finish()
-                start(PREFETCHED_BATCHES + 1)
-                on_loaded(started.popleft())
-        except BaseException as error:
-            for load in reversed(started):
-                load.cancel(error)
-            raise
+def _load_in_turn(loads: Iterator[_Step], while_uploading: Callable[[], Any] = tuple) -> None:
+    """If there are several loads, `while_uploading` is called once, while other threads upload the first ones."""
+    started: deque[_Step] = deque()
+
+    def start(count: int) -> None:
+        while len(started) < count and (pair := next(loads, None)):
+            started.append(pair)
+            pair[0].start()
+
+    try:
+        start(PREFETCHED_BATCHES)
+        if len(started) > 1:
+            while_uploading()
+        while started:
+            started[0][0].finish()
+            start(PREFETCHED_BATCHES + 1)
+            load, on_loaded = started.popleft()
+            on_loaded(load)
+            del load, on_loaded  # the next batch may need its scratch
+    except BaseException as error:
+        for load, _ in reversed(started):
+            load.cancel(error)
+        raise
+
+
+class _Read:
+    """Decodes the batches of one page table as they arrive, and gives its columns to `on_result` after the last."""
+
+    def __init__(
+        self,
+        call: Call,
+        page_table: PageTable,
+        progress: Progress,
+        earlier_batches: int,
+        on_result: Callable[[TableData], None],
+    ) -> None:
+        if (page_table.chunks["encodings"] & WAITING_ENCODINGS).any():
+            call.count_wait()  # once, for all the private streams
+        self._call, self._page_table, self._progress, self._on_result = call, page_table, progress, on_result
+        self._streams = _PrivateStreams(call, page_table, earlier_batches)
+        self._waiting = self._streams.loads()
+        self.batch_count = self._undecoded = len(self._waiting)
+        self._unfinished: deque[tuple[BatchDecode, BatchLoad]] = deque()  # a load keeps its batch's pages
+        self._outputs: Outputs | None = None
+
+    def loads(self) -> Iterator[_Step]:
+        while self._waiting:
+            yield self._waiting.popleft(), self._decode
+        if not self.batch_count:
+            self._finish()
+
+    def allocate_outputs(self) -> Outputs:
+        """This is put off so that the first uploads need not wait for it."""
+        if self._outputs is None:
+            self._outputs = Outputs(self._streams.first, self._page_table, self._page_table.chunks)
+            self._streams.share(self._outputs.buffers())
+        return self._outputs
+
+    def _decode(self, load: BatchLoad) -> None:
+        self.allocate_outputs()
+        batch = BatchDecode(load.call, pick(self._page_table.chunks, load.numbers), self._page_table.pages)
+        if is_unfinished := batch.start():
+            self._unfinished.append((batch, load))
+        if len(self._unfinished) > UNFINISHED_BATCHES * is_unfinished:
+            self._finish_oldest_batch()
+        if self._progress:
+            self._progress(stored_bytes(load.chunks))
+        self._undecoded -= 1
+        if not self._undecoded:
+            self._finish()
+
+    def _finish_oldest_batch(self) -> None:
+        self._unfinished[0][0].finish(self._streams.strings.heaps)
+        self._unfinished.popleft()
+
+    def _finish(self) -> None:
+        while self._unfinished:
+            self._finish_oldest_batch()
+        outputs = self.allocate_outputs()
+        self._streams.join()
+        self._on_result(outputs.finish(self._call, self._streams.strings.heaps))
+
+
+def read_each(call: Call, page_tables: Iterable[PageTable], progress: Progress) -> list[TableData]:
+    """Loads and decodes all their pages. Each table is taken while the last batches of the one before are uploaded."""
+    results: dict[int, TableData] = {}
+    latest: deque[_Read] = deque(maxlen=1)
+
+    def loads() -> Iterator[_Step]:
+        batches = 0
+        for number, page_table in enumerate(page_tables):
+            latest.append(_Read(call, page_table, progress, batches, partial(results.__setitem__, number)))
+            batches += latest[0].batch_count
+            yield from latest[0].loads()
+
+    _load_in_turn(loads(), while_uploading=lambda: latest[0].allocate_outputs())
+    return [results[number] for number in range(len(results))]
 
 
 def read(call: Call, page_table: PageTable, progress: Progress) -> TableData:
-    """Loads and decodes all the pages of a page table."""
-    if (page_table.chunks["encodings"] & WAITING_ENCODINGS).any():
-        call.count_wait()  # once, for all the private streams
-    streams = _PrivateStreams(call, page_table)
-    heaps = streams.strings.heaps
-    unfinished: deque[tuple[BatchDecode, BatchLoad]] = deque()  # a load keeps its batch's pages
-
-    @cache
-    def outputs() -> Outputs:
-        """Allocates the columns on first use, so that the first uploads need not wait for that."""
-        made = Outputs(streams.first, page_table, page_table.chunks)
-        streams.share(made.buffers())
-        return made
-
-    def decode(load: BatchLoad) -> None:
-        outputs()
-        batch = BatchDecode(load.call, pick(page_table.chunks, load.numbers), page_table.pages)
-        if is_unfinished := batch.start():
-            unfinished.append((batch, load))
-        if len(unfinished) > UNFINISHED_BATCHES * is_unfinished:
-            unfinished[0][0].finish(heaps)
-            unfinished.popleft()
-        if progress:
-            progress(stored_bytes(load.chunks))
-
-    streams.load_batches(on_loaded=decode, while_uploading=outputs)
-    for batch, _ in unfinished:
-        batch.finish(heaps)
-    outputs()
-    streams.join()
-    return outputs().finish(call, heaps)
+    return read_each(call, [page_table], progress)[0]
 
 
 class ResidentPages:
@@ -151,7 +196,8 @@ class ResidentPages:
         call.memory.require_room(int(sizes.sum()), "the pages")
         streams = _PrivateStreams(call, page_table)
         self._heaps, self.buffers = streams.strings.heaps, list(streams.strings.buffers)
-        streams.load_batches(on_loaded=lambda load: self.buffers.append(load.scratch), keeps_scratch=True)
+        loads = streams.loads(keeps_scratch=True)
+        _load_in_turn((load, lambda load: self.buffers.append(load.scratch)) for load in loads)
         streams.join()
         self._pins = [call.memory.pin(buffer) for buffer in self.buffers]  # the page table has their addresses
         page_table.release_files()
