@@ -1,4 +1,4 @@
-"""`Loader`: batches for a training loop, read ahead on a thread and a stream of their own."""
+"""`Loader`: batches for a training loop, read ahead on threads and streams of their own."""
 
 from __future__ import annotations
 
@@ -13,13 +13,13 @@ from ..frame.table import Table
 from ..kernels.moves.gather import gather_rows
 from ..kernels.primitives.permutation import random_permutation
 from ..runtime.call import Call
-from ..runtime.read_ahead import read_ahead
+from ..runtime.read_ahead import AHEAD, read_ahead
 from .epoch_plans import EpochPlanner, Refill
 from .parquet_file import ParquetFile
 from .reader import Reader
 
-# `buffer_bytes` holds this many refills: the one in use, the next, its shuffled copy, and the scratch of its read.
-_REFILLS_IN_BUFFER = 4
+# `buffer_bytes` holds this many refills: the one in use, and two that are being read, each with as much scratch.
+_REFILLS_IN_BUFFER = 1 + 2 * AHEAD
 
 
 @dataclass
@@ -43,7 +43,7 @@ class Loader:
     are read while the loop works, within about `buffer_bytes` of device memory. An error in a file is raised by the
     loop, before any batch that it spoils.
 
-    `shuffle=True` shuffles the row groups, and the rows across a quarter of the buffer. For the same arguments the
+    `shuffle=True` shuffles the row groups, and the rows across a fifth of the buffer. For the same arguments the
     order depends only on `seed` and the epoch. With `shard=(k, n)` this is loader k of n, which share no row and differ
     by one row at most. The last batch is short, unless `drop_last=True`, which also gives all shards as many batches.
 
@@ -135,7 +135,7 @@ class Loader:
         refills, size = self._planner.refills(epoch), self._batch_size
         first_refill, start = position.refill, position.row
         rest: list[Table] = []  # rows of earlier refills that are too few for a batch
-        with closing(read_ahead(self._read, refills[first_refill:])) as tables:
+        with closing(read_ahead(self._read, _shuffled, refills[first_refill:])) as tables:
             for number, table in enumerate(tables, first_refill):
                 stop = start + size - sum(map(len, rest))
                 while stop <= len(table):
@@ -152,8 +152,13 @@ class Loader:
 
     def _read(self, refill: Refill) -> Table:
         with Call("Loader") as call:
-            table = self._reader.read(call, refill.groups)[refill.kept]
-            if refill.shuffle_key is None:
-                return table._with_rows(table._data)
-            order = random_permutation(call, len(table), refill.shuffle_key)
-            return table._with_rows(gather_rows(call, table._data, order))
+            return self._reader.read(call, refill.groups)[refill.kept]
+
+
+def _shuffled(refill: Refill, table: Table) -> Table:
+    """It runs on the loop's own stream, so that only one refill at a time has a copy."""
+    if refill.shuffle_key is None:
+        return table._with_rows(table._data)
+    with table._call("Loader") as call:
+        order = random_permutation(call, len(table), refill.shuffle_key)
+        return table._with_rows(gather_rows(call, table._data, order))

@@ -1,8 +1,9 @@
-"""`read_ahead`: makes results on a thread and a stream of their own, one ahead of the code that uses them."""
+"""`read_ahead`: makes results on threads and streams of their own, ahead of the code that uses them."""
 
 import atexit
 import threading
 from collections.abc import Callable, Generator, Sequence
+from contextlib import ExitStack, closing
 from functools import partial
 from queue import SimpleQueue
 from typing import Any, TypeVar
@@ -12,27 +13,32 @@ from .context import Context
 from .current import current_context
 
 Item = TypeVar("Item")
+Made = TypeVar("Made")
 Result = TypeVar("Result")
 
+# A small read leaves the device idle while the host plans it, and the host idle after that. Two fill each other's gaps.
+AHEAD = 2
 
-def read_ahead(make: Callable[[Item], Result], items: Sequence[Item]) -> Generator[Result]:
-    """Yields `make(item)` for each item, or raises its error, even one that a kernel found. Closing it ends the thread.
 
-    The results are finished, so using them needs no wait. They count towards the current context's `memory_limit`.
+def read_ahead(
+    make: Callable[[Item], Made], finish: Callable[[Item, Made], Result], items: Sequence[Item]
+) -> Generator[Result]:
+    """Yields `finish(item, make(item))` for each item. Closing it ends the threads, on which only `make` runs.
+
+    An error of `make` is raised in its turn, even one that a kernel found. What it makes counts towards the current
+    context's `memory_limit`.
     """
-    maker = _Maker(make)
-    try:
-        if items:
-            maker.begin(items[0])
-        for number in range(1, len(items) + 1):
-            result = [maker.take()]  # in a list, so that this frame does not keep it while later ones are made
-            if number > 1:
+    with ExitStack() as stops:
+        makers = [stops.enter_context(closing(_Maker(make))) for _ in items[:AHEAD]]
+        for maker, item in zip(makers, items, strict=False):
+            maker.begin(item)
+        for number, item in enumerate(items):
+            maker = makers[number % AHEAD]
+            result = [finish(item, maker.take())]  # in a list, so that this frame does not keep it
+            if number + AHEAD < len(items):
                 maker.follow_user()
-            if number < len(items):
-                maker.begin(items[number])
+                maker.begin(items[number + AHEAD])
             yield result.pop()
-    finally:
-        maker.stop()
 
 
 class _Maker:
@@ -46,7 +52,7 @@ class _Maker:
         self._tasks: SimpleQueue[Task | None] = SimpleQueue()
         self._thread = threading.Thread(target=self._serve, name="colops read ahead", daemon=True)
         self._thread.start()
-        atexit.register(self.stop)
+        atexit.register(self.close)
 
     def _serve(self) -> None:
         for task in iter(self._tasks.get, None):
@@ -70,8 +76,8 @@ class _Maker:
         self._task.finish()
         return self._made.pop()
 
-    def stop(self) -> None:
-        atexit.unregister(self.stop)
+    def close(self) -> None:
+        atexit.unregister(self.close)
         self._tasks.put(None)
         if self._thread is not threading.current_thread():  # the garbage collector may close a generator anywhere
             self._task.cancel()
