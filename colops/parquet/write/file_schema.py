@@ -22,6 +22,11 @@ from .stored_types import StoredType, ValueForm, group_annotations, stored_type
 
 _REQUIRED, _OPTIONAL, _REPEATED = range(3)
 _MAX_LIST_DEPTH = abi.constant("MAX_LIST_DEPTH")
+# Types that have no parameters, so that their id says all.
+_SIMPLE_IDS = {
+    *(pa.type_for_alias(f"{kind}{bits}").id for kind in ("int", "uint") for bits in (8, 16, 32, 64)),
+    *(pa.type_for_alias(name).id for name in ("bool", "float", "double", "date32", "string", "large_string", "binary")),
+}
 _ABSENT = dict.fromkeys(abi.dtype("SchemaElement").names or (), -1)
 _build_element, _build_footer_args = abi.builder("SchemaElement"), abi.builder("FooterArgs")
 _bytes, _integer = ctypes.c_char_p, ctypes.c_int64
@@ -64,7 +69,8 @@ class FileSchema:
         self._names: list[bytes] = []
         self._named: set[str] = set()  # the names in the options that were met
         self._add_element("schema", repetition_type=_REQUIRED, num_children=len(schema))
-        self.columns = [self._add(field, field.name, (field.name,), 0, 0, 2) for field in schema]
+        self._models: dict[tuple[int, bool], tuple[bytes, WrittenNode]] = {}
+        self.columns = [self._add_column(field, name) for field, name in zip(schema, schema.names, strict=True)]
         for name in (*(options.dictionary_columns or ()), *options.bloom_columns):
             if name not in self._named and name not in options.partition_columns:
                 raise KeyError(no_such_column(name, schema.names))
@@ -103,6 +109,21 @@ class FileSchema:
     def _add_element(self, name: str, **fields: int) -> None:
         self._elements.append(_build_element(**_ABSENT | fields))
         self._names.append(name.encode())
+
+    def _add_column(self, field: pa.Field, name: str) -> WrittenNode:
+        """A wide table has many columns of one simple type. Those after the first copy its element and its node."""
+        key, options = (field.type.id, field.nullable), self._options
+        if key[0] not in _SIMPLE_IDS or field.metadata or options.dictionary_columns or options.bloom_columns:
+            return self._add(field, name, (name,), 0, 0, 2)
+        if key not in self._models:
+            node = self._add(field, name, (name,), 0, 0, 2)
+            self._models[key] = self._elements[-1], node
+            return node
+        element, (kind, is_nullable, definition, _, _, leaf, _) = self._models[key]
+        assert leaf is not None
+        self._elements.append(element)
+        self._names.append(name.encode())
+        return WrittenNode(kind, is_nullable, definition, 0, (), WrittenLeaf(name, *leaf[1:]))
 
     def _add(
         self, field: pa.Field, name: str, path: tuple[str, ...], definition: int, repetition: int, depth: int

@@ -128,7 +128,7 @@ def _flat_leaf(
         stored_width=stored.width,
         multiplier=stored.multiplier,
         divisor=stored.divisor,
-        is_text=is_text(storage_type(leaf.type)),
+        is_text=node.kind is not Kind.FIXED and is_text(storage_type(leaf.type)),
         segments=segments.struct if segments else b"",
     )
     struct = _build_leaf(

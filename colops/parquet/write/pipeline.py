@@ -41,11 +41,12 @@ def encoded_batches(
                 yield batch, encoded
 
     try:
-        for batch, own in zip(batches, calls, strict=False):
+        for number, (batch, own) in enumerate(zip(batches, calls, strict=False)):
             bounds = batch.bounds - batch.bounds[0]
             under_way.appendleft((batch, encode_batch(own, _leaves(own, data, order, batch, schema), bounds, options)))
             yield from take_turn()
-            while under_way and call.device.lanes == 1 and not options.host_codec:  # `cpu` has nothing to overlap
+            # Files are the slowest step, so their first bytes wait for no other batch. `cpu` has nothing to overlap.
+            while under_way and not options.host_codec and (number == 0 or call.device.lanes == 1):
                 yield from take_turn()
         while under_way:
             yield from take_turn()

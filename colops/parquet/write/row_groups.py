@@ -24,6 +24,7 @@ ROW_GROUP_ROWS, ROW_GROUP_WEIGHT, COLUMN_WEIGHT = 2**20, 2**29, 2**27
 BATCH_WEIGHT, HOST_BATCH_WEIGHT = 160 * 2**20, 2**24
 _LEVEL_WEIGHT, _CHUNK_WEIGHT = 4, 2**12  # for the scratch that a level or a chunk needs, however small it is
 _MOST_MARKS = 2**12
+_FIRST_BATCH_SHARE = 0.4  # of the usual weight, if a row group is divided: the file is idle until that batch is done
 
 _launch_weigh_rows = launcher("weigh_rows")
 
@@ -147,7 +148,8 @@ def plan_batches(
         by_column = weights.by_column(int(own[0]), int(own[-1]))
         # With `max_file_bytes`, the size of a whole row group decides which file it goes to.
         is_whole = len(own) > 2 or options.max_file_bytes
-        for columns in [slice(None)] if is_whole else runs_within(by_column, limit):
+        head_start = limit * (1 - _FIRST_BATCH_SHARE) * (groups.start == 0 and sum(by_column) > limit)
+        for columns in [slice(None)] if is_whole else runs_within([head_start + by_column[0], *by_column[1:]], limit):
             yield Batch(own, runs[groups], columns, by_column[columns])
 
 
