@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import inspect
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 from itertools import accumulate
 from typing import Any, NamedTuple
@@ -38,13 +38,11 @@ def _depth_option() -> dict[str, int]:
     return {"schema_depth_limit": MAX_SCHEMA_DEPTH} if has_limit else {}
 
 
-class MinMax(NamedTuple):
-    """A chunk's least and greatest value, as the footer stores them."""
-
-    min: bytes
-    max: bytes
+class ChunkStatistics(NamedTuple):
+    bounds: tuple[bytes, bytes] | None  # the least and the greatest value as the footer stores them, if it has both
     order: int  # the `SortOrder` of the leaf's type
     is_deprecated: bool  # the writer compared all values as signed
+    null_count: int  # below 0 if the footer lacks it
 
 
 class _Tables:
@@ -118,6 +116,7 @@ class Footer:
     _tables: _Tables
     _first_byte: int
     _first_chunk: int
+    _statistics: dict[int, list[ChunkStatistics]] = field(default_factory=dict)
 
     @cached_property
     def chunks(self) -> NDArray[Any]:
@@ -140,20 +139,19 @@ class Footer:
     def error(self, message: str) -> ParquetError:
         return self.file.error(message)
 
-    def _statistics(self, row_group: int, leaf: int) -> Any:
-        return self._tables.statistics[self._first_chunk + row_group * self.leaves + leaf].item()
-
-    def min_max(self, row_group: int, leaf: int) -> MinMax | None:
-        """None if the footer lacks either value."""
-        min_start, min_end, max_start, max_end, order, is_deprecated, _ = self._statistics(row_group, leaf)
-        if not min_start or not max_start:
-            return None
-        own = self._tables.bytes[self._first_byte :]
-        return MinMax(own[min_start:min_end].tobytes(), own[max_start:max_end].tobytes(), order, bool(is_deprecated))
-
-    def null_count(self, row_group: int, leaf: int) -> int:
-        """Below 0 if the footer lacks it."""
-        return int(self._statistics(row_group, leaf)[-1])
+    def statistics(self, leaf: int) -> list[ChunkStatistics]:
+        """Those of each row group."""
+        if leaf not in self._statistics:
+            stored = self._tables.statistics[self._first_chunk + leaf :: self.leaves][: len(self.rows)].tolist()
+            own = self._tables.bytes.data[self._first_byte :]
+            self._statistics[leaf] = [
+                ChunkStatistics(
+                    (bytes(own[min_start:min_end]), bytes(own[max_start:max_end])) if min_start and max_start else None,
+                    *others,
+                )
+                for min_start, min_end, max_start, max_end, *others in stored
+            ]
+        return self._statistics[leaf]
 
     def parsed_by_pyarrow(self, int96_unit: str) -> Any:
         """A pyarrow reader with this file's schema and no row groups. A `ParquetFile` would index every column too."""

@@ -123,10 +123,11 @@ class SchemaTree:
             self.schema: pa.Schema = parsed.schema_arrow
             self.fields = list(self.schema)
             types = [field.type for field in self.fields]
-            # The number of each column's first leaf.
-            self._first_leaves = [0, *accumulate(1 if type.id in _FLAT_IDS else _count_leaves(type) for type in types)]
-            others = (field for field in self.fields if field.type.id not in _FLAT_IDS)
-            self.null_columns = {field.name for field in others if has_null_type(field.type)}
+            self._type_ids = [type.id for type in types]
+            others = {number: types[number] for number, id in enumerate(self._type_ids) if id not in _FLAT_IDS}
+            counts = [_count_leaves(others[number]) if number in others else 1 for number in range(len(types))]
+            self._first_leaves = [0, *accumulate(counts)]  # the number of each column's first leaf
+            self.null_columns = {self.fields[number].name for number, type in others.items() if has_null_type(type)}
             self._names: list[str] = self.schema.names
         except (pa.ArrowException, OSError, ValueError, TypeError) as error:
             raise footer.error(f"the schema cannot be read: {error}") from error
@@ -162,18 +163,18 @@ class SchemaTree:
     def column(self, number: int) -> Node:
         if (node := self._columns.get(number)) is None:
             field, first = self.fields[number], self._first_leaves[number]
-            if field.type.id in _FLAT_IDS:
-                node = self._flat_column(field, self._names[number], first)
+            if (type_id := self._type_ids[number]) in _FLAT_IDS:
+                node = self._flat_column(field, type_id, self._names[number], first)
             else:
                 node = self._node(field, 0, 0, iter(range(first, self._first_leaves[number + 1])))
             self._columns[number] = node
         return node
 
-    def _flat_column(self, field: pa.Field, name: str, leaf: int) -> Node:
+    def _flat_column(self, field: pa.Field, type_id: int, name: str, leaf: int) -> Node:
         """Copies the node of an earlier column of its kind, which takes a third of the time of making one."""
         stored = self._stored.column(leaf)
         stored_as = stored.physical_type, stored.length, stored.max_definition_level, stored.max_repetition_level
-        if (alike := _flat_kinds.get(key := (field.type.id, field.nullable, stored_as, self._ticks_per_day))) is None:
+        if (alike := _flat_kinds.get(key := (type_id, field.nullable, stored_as, self._ticks_per_day))) is None:
             node = self._node(field, 0, 0, iter([leaf]))
             assert node.leaf is not None
             alike = _flat_kinds[key] = node.kind, node.definition_level, node.leaf[: len(LEAF_FIELDS)]

@@ -28,7 +28,11 @@ from .narrowing import Narrowing
 from .statistics import FooterStatistics, log_summaries
 
 _ALL_NULL = Summary(may_have_values=False)
-_SAMPLED_GROUPS = 4
+_SAMPLED_GROUPS, _LEAST_TO_SAMPLE = 4, 16
+
+
+def _sample(groups: list[RowGroup]) -> list[RowGroup]:
+    return groups[:: len(groups) // _SAMPLED_GROUPS + 1]
 
 
 def _holds_text(type: pa.DataType) -> bool:
@@ -117,12 +121,19 @@ class Filter:
 
     def narrowed(self, groups: list[RowGroup]) -> list[RowGroup]:
         """Leaves out more rows, by page indexes, bloom filters and long runs of deleted rows."""
-        narrowing = Narrowing(self._predicate, self._statistics_of, groups)
-        return without_deleted_runs(self._log, narrowing.row_groups(self._log, self._may_match))
+        if self._may_narrow(groups):
+            groups = Narrowing(self._predicate, self._statistics_of, groups).row_groups(self._log, self._may_match)
+        return without_deleted_runs(self._log, groups)
+
+    def _may_narrow(self, groups: list[RowGroup]) -> bool:
+        """Of many local row groups, a few are tried first. If their indexes rule out nothing, the rest are not read."""
+        if len(groups) < _LEAST_TO_SAMPLE or groups[0].footer.file.is_fetched:
+            return True
+        return Narrowing(self._predicate, self._statistics_of, _sample(groups)).rules_out_rows
 
     def expected_share(self, groups: list[RowGroup]) -> float:
         """A guess at the share of the rows that pass, from the footers of a few of the row groups."""
-        sample = groups[:: len(groups) // _SAMPLED_GROUPS + 1]
+        sample = _sample(groups)
         return sum(self._predicate.combine(partial(self._share_in, group)) for group in sample) / len(sample)
 
     def _share_in(self, group: RowGroup, condition: Condition) -> "_Share":

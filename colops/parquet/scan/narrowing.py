@@ -42,6 +42,10 @@ class Narrowing:
                 self._ask_bloom_filters(term)
                 self._ask_page_indexes(term)
 
+    @property
+    def rules_out_rows(self) -> bool:
+        return bool(self._failing)
+
     def _having(self, index: str, term: Term) -> Iterator[tuple[FooterStatistics, list[int]]]:
         """Yields the places of the row groups that have that index for the term, in sets that store the leaf alike."""
         sets: dict[Any, tuple[FooterStatistics, list[int]]] = {}
@@ -77,7 +81,7 @@ class Narrowing:
 
     def row_groups(self, log: TableLog | None, may_match: Callable[[RowGroup, Condition], bool]) -> list[RowGroup]:
         """`may_match` is what footers and partitions say of a condition."""
-        if not self._failing:
+        if not self.rules_out_rows:
             return self._groups
         bounds = [ends for ranges in self._failing.values() for pair in ranges for ends in pair]
         cuts = np.unique(np.concatenate([self._starts, *bounds]))

@@ -13,7 +13,7 @@ from ...frame.literals import object_array
 from ...frame.terms import Summaries, Summary, Term
 from ...kernels.compare import Order
 from ..format.descriptors import Conversion, Physical
-from ..format.footer import Footer, SortOrder
+from ..format.footer import ChunkStatistics, Footer, SortOrder
 from ..format.schema import Leaf
 from ..indexes.page_bounds import IndexedPages
 from .table_log import ColumnStatistics
@@ -36,16 +36,16 @@ class FooterStatistics:
         self._counts_all_nulls = "." not in leaf.path
 
     def summary(self, footer: Footer, row_group: int) -> Summary:
-        nulls, bounds = footer.null_count(row_group, self._leaf), self._bounds(footer, row_group)
+        stored = footer.statistics(self._leaf)[row_group]
+        nulls, bounds = stored.null_count, self._bounds(stored)
         lacks_nulls = self._is_required or (nulls == 0 and self._counts_all_nulls)
         return Summary(bounds, not lacks_nulls, self._is_required or bool(bounds) or nulls != footer.rows[row_group])
 
-    def _bounds(self, footer: Footer, row_group: int) -> tuple[Any, Any] | None:
+    def _bounds(self, stored: ChunkStatistics) -> tuple[Any, Any] | None:
         """None if they are absent or cannot be trusted."""
-        stored = footer.min_max(row_group, self._leaf)
-        if not stored or stored.order != self._order or (stored.is_deprecated and not self._trusts_deprecated):
+        if not stored.bounds or stored.order != self._order or (stored.is_deprecated and not self._trusts_deprecated):
             return None
-        return self._decoded_bounds(stored.min, stored.max)
+        return self._decoded_bounds(*stored.bounds)
 
     def _decoded_bounds(self, least: bytes, greatest: bytes) -> tuple[Any, Any] | None:
         low, high = self._decode(least), self._decode(greatest)
@@ -59,13 +59,14 @@ class FooterStatistics:
         chunk, rows = footer.chunks[row_group, self._leaf], max(footer.rows[row_group], 1)
         # Stored bits suggest the number of distinct values. With very few, values come in long runs or are rare.
         bits = 8 * int(chunk["limit"] - chunk["start"]) / rows
-        null_share = min(max(footer.null_count(row_group, self._leaf), 0) / rows, 1)
-        return self._term.expected_share(self._bounds(footer, row_group), 2**-bits * (bits > 0.5), null_share)
+        stored = footer.statistics(self._leaf)[row_group]
+        null_share = min(max(stored.null_count, 0) / rows, 1)
+        return self._term.expected_share(self._bounds(stored), 2**-bits * (bits > 0.5), null_share)
 
     def trusts_pages(self, footer: Footer, row_group: int) -> bool:
         """A page index does not say how it is ordered, so it counts only where the chunk's own bounds show that."""
-        stored = footer.min_max(row_group, self._leaf)
-        return bool(stored and stored.order == self._order and not stored.is_deprecated)
+        stored = footer.statistics(self._leaf)[row_group]
+        return bool(stored.bounds and stored.order == self._order and not stored.is_deprecated)
 
     def page_summaries(self, indexed: IndexedPages) -> Summaries:
         pages = indexed.pages

@@ -28,7 +28,7 @@ def test_any_number_of_threads_reads_the_same_row_groups(monkeypatch, threads, p
     assert footer.chunks["start"][:, 1].tolist() == [
         expected.row_group(n).column(1).dictionary_page_offset for n in numbers
     ]
-    assert [footer.min_max(n, 1).max for n in numbers] == [padding + b"%d" % n for n in numbers]
+    assert [footer.statistics(1)[n].bounds[1] for n in numbers] == [padding + b"%d" % n for n in numbers]
 
 
 def test_each_of_many_files_keeps_its_own_statistics_and_schema(tmp_path):

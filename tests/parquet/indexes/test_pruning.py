@@ -16,6 +16,7 @@ from helpers import rows_of, to_parquet
 import colops
 from colops.parquet import filtering
 from colops.parquet.indexes.places import IndexPlaces, StoredIndex
+from colops.parquet.reader import Reader
 
 # For each type, a value that rises with a number from 0 to 99.
 VALUES = {
@@ -106,6 +107,15 @@ def test_pages_are_pruned_across_drifted_types(tmp_path):
     for operator in ("==", ">"):
         found = colops.read_parquet(tmp_path, filters=[("at", operator, np.datetime64(498, "s"))])
         assert found["at"].to_storage().tolist() == [498_000 if operator == "==" else 499_000] * 3
+
+
+@pytest.mark.parametrize(("period", "rows_left"), [(1000, 20 * 100), (10, 20 * 1000)])
+def test_a_few_of_many_row_groups_show_whether_their_pages_are_worth_asking(period, rows_left):
+    table = pa.table({"key": np.arange(20_000) % period})
+    data = to_parquet(table, row_group_size=1000, max_rows_per_page=100, write_page_index=True)
+    reader = Reader(colops.ParquetFile(data)._dataset, None, filters := [("key", "==", 5)], "auto", False)
+    assert sum(group.rows for group in reader.filter.narrowed(reader.row_groups(None))) == rows_left
+    assert rows_of(colops.read_parquet(data, filters=filters)["key"]) == [5] * (20_000 // period)
 
 
 def large_file(keys, **options):

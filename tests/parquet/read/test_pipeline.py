@@ -71,6 +71,15 @@ def test_the_users_stream_follows_every_batch(batch_bytes, first, name):
         assert_same(colops.read_parquet(FILES[name]), pyarrow_reads(FILES[name]))
 
 
+def test_the_batches_of_several_schemas_overlap(batch_bytes, first):
+    parts = [TABLE, TABLE.select([2, 0, 1]), TABLE.select([1, 0, 2])[:0], TABLE.select([1, 2, 0])[:3], TABLE]
+    held = {"use_dictionary": False, "column_encoding": {"c1": "DELTA_BYTE_ARRAY"}}
+    files = [to_parquet(part, row_group_size=100, **held if number % 2 else {}) for number, part in enumerate(parts)]
+    expected = pa.concat_tables(pyarrow_reads(data).select(TABLE.column_names) for data in files)
+    with first:
+        assert_same(colops.read_parquet(files), expected)
+
+
 def test_the_users_stream_gets_the_error_of_a_batch(batch_bytes, first):
     with pytest.raises(colops.ParquetError, match="outside a dictionary of 5"), first:
         colops.read_parquet(damaged_file())
