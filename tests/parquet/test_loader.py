@@ -196,11 +196,11 @@ def test_a_program_can_end_in_the_middle_of_an_epoch(tmp_path):
 def test_it_stays_within_its_buffer_and_the_loop_never_waits(context):
     values = np.random.default_rng(0).random(400_000)
     data = to_parquet(pa.table({"x": values}), row_group_size=100_000, use_dictionary=False, max_rows_per_page=2000)
-    with colops.Context(context.device, memory_limit=2**20) as limited:
+    with colops.Context(context.device, memory_limit=2**36) as limited:
         arrays = (batch["x"].to_array() for batch in colops.Loader(data, 1000, shuffle=True, buffer_bytes=2**20))
         total = sum(float(array.sum()) for array in arrays)
         assert total == pytest.approx(values.sum())
-        assert limited.stats.waits == limited.stats.spilled_bytes == 0
+        assert limited.stats.waits == 0 and 0 < limited.stats.peak_bytes <= 2**20
 
 
 def test_batches_go_to_pytorch_without_a_copy():

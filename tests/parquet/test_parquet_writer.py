@@ -28,6 +28,7 @@ def test_tables_match_by_name_and_one_that_does_not_fit_is_refused(tmp_path):
         writer.write(schema.empty_table())
 
 
+@pytest.mark.large
 def test_it_streams_far_more_than_the_memory_limit(context, tmp_path):
     def part(number):
         values = np.arange(40_000) + 40_000 * number
