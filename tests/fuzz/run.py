@@ -21,6 +21,8 @@ from colops.native import sources  # noqa: E402
 
 FOLDER = TESTS.parent / "build" / "fuzz"
 SHARES = {"1 lane": 1, "32 lanes": 1 / 25, "Python": 1 / 8, ("footer", "1 lane"): 4, ("headers", "1 lane"): 3}
+# With one lane the radix sort would unroll thousands of checked steps, which clang does not finish in a quarter hour.
+CLANG_FLAGS = ["-w", "-mllvm", "-pragma-unroll-threshold=0"]
 fibers = runpy.run_path(str(TESTS / "fibers" / "run.py"))
 
 
@@ -37,7 +39,7 @@ def build(name):
             "-O1",
             "-g1",
             "-rdynamic",  # pages.cpp finds kernels by their names
-            "-w",
+            *CLANG_FLAGS,
             "-I",
             FOLDER,
             *lanes,
@@ -50,7 +52,9 @@ def with_python():
     """Atheris follows both the Python and the kernels that it reaches."""
     import atheris
 
-    fibers["build"](FOLDER / "site", "clang++", ["-w", "-fsanitize=fuzzer-no-link", "-fno-sanitize=function,vptr"])
+    fibers["build"](
+        FOLDER / "site", "clang++", [*CLANG_FLAGS, "-fsanitize=fuzzer-no-link", "-fno-sanitize=function,vptr"]
+    )
     places = {"PYTHONPATH": str(FOLDER / "site"), "LD_PRELOAD": f"{atheris.path()}/asan_with_fuzzer.so"}
     return [sys.executable, "-P", TESTS / "fuzz/unpack.py"], fibers["environment"]() | places
 
