@@ -20,7 +20,7 @@ from .destination import MAGIC, Destination, StreamDestination
 from .sinks import DiskSink, Sink, StreamSink
 
 # Encoding waits while this much is on its way to files, or this many batches to one file.
-UNWRITTEN_BYTES, UNWRITTEN_TO_ONE_FILE = 320 * 2**20, 2
+UNWRITTEN_BYTES, UNWRITTEN_TO_ONE_FILE = 384 * 2**20, 2
 _WRITTEN_CHUNK = abi.dtype("WrittenChunk")
 
 

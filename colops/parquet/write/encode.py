@@ -102,8 +102,8 @@ class _Encoder:
             "leaves": upload(call, self._leaf_table, self._chunks),
             "fragments": memory.allocate(self._warps * _FRAGMENT.itemsize),
             "bounds": memory.allocate(self._warps * _BOUNDS.itemsize),
-            "tables": memory.allocate(4 * sizes["table_words"], fill=0),
-            "slots": memory.allocate(4 * sizes["slots"]),
+            "tables": memory.allocate_rounded(4 * sizes["table_words"], fill=0),
+            "slots": memory.allocate_rounded(4 * sizes["slots"]),
         }
         self._fields = {name: memory.use(buffer) for name, buffer in self._scratch.items()}
         self._fields |= {"chunks": self._fields["leaves"] + self._leaf_table.size, "chunk_count": len(self._chunks)}
@@ -147,7 +147,7 @@ class _Encoder:
         chunks_at, places_at, pages_at, slices_at = np.cumsum(
             [memory.use(plan), *(t.nbytes for t in tables[:-1])]
         ).tolist()
-        self._encoded = memory.allocate(sizes["page_bytes"], fill=0 if sizes["needs_zeros"] else None)
+        self._encoded = memory.allocate_rounded(sizes["page_bytes"], fill=0 if sizes["needs_zeros"] else None)
         self._statistics_bytes = len(self._pages) * _STATISTICS.itemsize
         self._results = memory.allocate(self._statistics_bytes + len(self._slices) * _COMPRESSED.itemsize, fill=0)
         fields = self._fields | {"chunks": chunks_at, "places": places_at, "planned_pages": pages_at}
@@ -158,7 +158,7 @@ class _Encoder:
             launch(call, self._warps, **fields)
         _launch_bound_pages(call, len(self._pages), **fields)
         self._scratch, self._leaves = {}, ()  # the compressed bytes can have their memory
-        self._compressed = memory.allocate(sizes["compressed_bytes"])
+        self._compressed = memory.allocate_rounded(sizes["compressed_bytes"])
         if self._launch_compress:
             outputs = {"output": memory.use(self._compressed), "results": fields["statistics"] + self._statistics_bytes}
             self._launch_compress(call, len(self._slices), slices=slices_at, pages=fields["pages"], **outputs)
@@ -208,7 +208,9 @@ class _Encoder:
             call, owner = call.on(CPU.stream(), call.epoch.status), np.empty(size, np.uint8)
             address, copies_at, headers_at = owner.ctypes.data, copies.ctypes.data, headers.ctypes.data
         else:
-            owner, tables = call.memory.allocate(size), upload(call, copies, headers)
+            # These bytes outlast the batch, and in its own stream's pool they would split the next one's blocks.
+            owner = call.memory.for_uploads().allocate_rounded(size)
+            tables = upload(call, copies, headers)  # the call now follows the stream of both
             address, copies_at, headers_at = use(owner), use(tables), use(tables) + copies.nbytes
         _launch_assemble(call, len(copies), copies=copies_at, headers=headers_at, target=address)
         return EncodedBatch(call.stream, address, owner, chunks.reshape(self._groups, -1), notes)

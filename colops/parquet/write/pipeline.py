@@ -45,8 +45,9 @@ def encoded_batches(
             bounds = batch.bounds - batch.bounds[0]
             under_way.appendleft((batch, encode_batch(own, _leaves(own, data, order, batch, schema), bounds, options)))
             yield from take_turn()
-            # Files are the slowest step, so their first bytes wait for no other batch. `cpu` has nothing to overlap.
-            while under_way and not options.host_codec and (number == 0 or call.device.lanes == 1):
+            # A single file is the slowest step, so its first bytes wait for no other batch. `cpu` overlaps nothing.
+            is_urgent = number == 0 and not options.needs_folder
+            while under_way and not options.host_codec and (is_urgent or call.device.lanes == 1):
                 yield from take_turn()
         while under_way:
             yield from take_turn()

@@ -104,6 +104,11 @@ class CallMemory:
             stream.fill(allocation.address, fill, size)
         return _new_tuple(Buffer, (allocation, 0, size))
 
+    def allocate_rounded(self, size: int, fill: int | None = None) -> Buffer:
+        """For each batch of many. The pool reuses a block only if it is large enough, so this takes a little more."""
+        step = 1 << max(size.bit_length() - 3, 0)
+        return self.allocate(size + -size % step, fill).part(0, size)
+
     def allocate_many(self, sizes: Sequence[int], fill: int | None = None) -> list[Buffer]:
         """Small buffers share blocks, since an allocation and a fill for each would cost more than their use."""
         starts = list(itertools.accumulate((size + -size % 256 for size in sizes), initial=0))
