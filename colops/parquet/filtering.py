@@ -36,7 +36,9 @@ ReadColumns = Callable[[Sequence[Name], list[RowGroup]], Table]
 def pays_to_test_first(dataset: Dataset, filter: Filter, groups: list[RowGroup], names: Sequence[Name]) -> bool:
     """`names` are the columns of the result."""
     rows = sum(group.rows for group in groups)
-    if not rows or not filter.names or sum(file.size for file in {group.footer.file for group in groups}) < LEAST_BYTES:
+    if not rows or not filter.names:
+        return False
+    if sum(g.rows * g.footer.file.size / g.footer.first_rows[-1] for g in groups if g.rows) < LEAST_BYTES:
         return False
     if (share := filter.expected_share(groups)) > _MOST_LISTED_SHARE or len(set(names)) < len(names):
         return False

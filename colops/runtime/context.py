@@ -45,6 +45,8 @@ class Context:
     1
     """
 
+    _reads_ahead = False  # it is one of `read_ahead`'s, which run side by side
+
     def __init__(
         self,
         device: str | None = None,

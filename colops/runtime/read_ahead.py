@@ -46,7 +46,7 @@ class _Maker:
 
     def __init__(self, make: Callable[[Any], Any]) -> None:
         self._context = Context(current_context().device, "new")
-        self._context._budget = current_context()._budget
+        self._context._budget, self._context._reads_ahead = current_context()._budget, True
         self._make, self._task = make, Task(lambda: None)
         self._made: list[Any] = []
         self._tasks: SimpleQueue[Task | None] = SimpleQueue()

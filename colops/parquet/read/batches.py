@@ -20,7 +20,7 @@ HOST_THREAD_BYTES = 12 * 2**20
 # The device has nothing to do while the first batch is uploaded, and the bus nothing while the last is decoded.
 UPLOAD_BYTES = 96 * 2**20
 # So on a GPU a smaller read has this many batches all the same, unless that makes them smaller than the least size,
-# which would not repay the Python that each one costs.
+# which would not repay the Python that each one costs. Reads ahead overlap each other instead.
 FEWEST_BATCHES, LEAST_BATCH_BYTES = 4, 40 * 2**20
 # A job is long if one warp decompresses more than LONG_JOB_BYTES. Batches of chunks with long jobs are larger by
 # the factor, so that few of them have to wait for a stream.
@@ -50,7 +50,7 @@ def batches_of(call: Call, page_table: PageTable) -> list[ChunkNumbers]:
         shares = np.maximum(shares, (chunks["limit"] - chunks["start"]) / UPLOAD_BYTES)
     shares[has_long_jobs] /= call.memory.fit_to_limit(LONG_BATCH_FACTOR * limit) // limit
     count = int(np.ceil(shares.sum()))
-    if call.device.lanes > 1 and not has_long_jobs.any():
+    if call.device.lanes > 1 and not has_long_jobs.any() and not call.context._reads_ahead:
         count = max(count, min(FEWEST_BATCHES, total // LEAST_BATCH_BYTES + 1))
     # What takes longest after its upload goes first, so that the end of the read does not wait for it. Otherwise
     # chunks keep the order of the file.
