@@ -9,8 +9,10 @@ import pyarrow as pa
 from ..frame.pandas_metadata import without_range_index
 from ..frame.table import Table, no_such_column
 from ..kernels.primitives.masks import count_valid
+from ..layout.table_data import TableData
 from ..layout.types import merge_types
 from ..runtime.call import Call
+from .dictionary_widths import has_narrow_dictionary, wide_enough
 from .targets.destination import Destination, StreamDestination
 from .targets.open_files import OpenFiles
 from .targets.partitions import check_partition_column, group_rows
@@ -42,6 +44,7 @@ class TableWriter:
         # A pandas RangeIndex is stored as its bounds, which no one of several files has.
         self._file_schema = FileSchema(without_range_index(stored) if destination.is_folder else stored, options)
         self._files = OpenFiles(destination, self._file_schema, options.max_file_bytes)
+        self._narrow = [number for number, type in enumerate(stored.types) if has_narrow_dictionary(type)]
 
     def fitted(self, table: Table) -> Table:
         """The table with the schema's columns in their order, or an error that says how it differs."""
@@ -75,6 +78,7 @@ class TableWriter:
                 return
             partitions = group_rows(call, table, self._options.partition_columns)
             data, schema = table._data.select(self._stored), self._file_schema
+            self._widen_dictionaries(call, data)
             weights = Weights(call, schema.columns, data, partitions.order)
             batches = plan_batches(call, weights, partitions.bounds, schema, self._options)
             with closing(encoded_batches(call, data, partitions.order, batches, schema, self._options)) as encoded:
@@ -82,6 +86,12 @@ class TableWriter:
                     self._files.add(call, result, [partitions.folders[run] for run in batch.runs])
                     advance(int(batch.bounds[-1] - batch.bounds[0]) * (batch.columns.stop in (None, len(self._stored))))
             self._files.drain()
+
+    def _widen_dictionaries(self, call: Call, data: TableData) -> None:
+        for number in self._narrow:
+            field = (schema := self._file_schema.arrow).field(number)
+            if (wider := wide_enough(call, field.type, data.select([number]))) != field.type:
+                self._file_schema.declare(schema.set(number, field.with_type(wider)))
 
     def finish(self) -> None:
         """Makes the files whole. They are still hidden."""

@@ -62,3 +62,9 @@ def test_a_write_follows_its_table_and_orders_its_batches(first, second, rows, t
         colops.write_parquet(made, tmp_path, row_group_size=150, **options)
         colops.write_parquet(made, sink := io.BytesIO(), row_group_size=150)
     assert rows_of(pq.read_table(tmp_path)) == rows_of(pyarrow_reads(sink.getvalue())) == rows_of(arrow)
+
+
+def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert colops.write_parquet(colops.table({"n": [1]}), "~/a.parquet") == [str(tmp_path / "a.parquet")]
+    assert pq.read_table(tmp_path / "a.parquet").to_pylist() == [{"n": 1}]

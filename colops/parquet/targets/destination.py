@@ -154,7 +154,7 @@ def find_destination(
     if not (text := os.fsdecode(where)):
         raise ValueError("the path is empty")
     store, path, _ = Locator(filesystem, storage_options)(text)
-    system = Remote(store) if store else Disk()
+    system, path = (Remote(store), path) if store else (Disk(), os.path.expanduser(path))
     shown = system.name(path) if filesystem is None or "://" in text else text
     is_folder = system.is_folder(path)
     if needs_folder or is_folder or text.endswith("/"):

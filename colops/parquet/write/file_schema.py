@@ -74,6 +74,11 @@ class FileSchema:
         for name in (*(options.dictionary_columns or ()), *options.bloom_columns):
             if name not in self._named and name not in options.partition_columns:
                 raise KeyError(no_such_column(name, schema.names))
+        self.declare(schema)
+
+    def declare(self, schema: pa.Schema) -> None:
+        """Sets the Arrow schema of the footers made from now on. Parquet must store it as it does the first one."""
+        self.arrow = schema
         metadata = (schema.metadata or {}) | {b"ARROW:schema": _serialized(schema)}
         texts = [
             *self._names,

@@ -259,3 +259,20 @@ def test_row_groups_follow_their_bytes(monkeypatch):
     groups = [metadata.row_group(number) for number in range(metadata.num_row_groups)]
     assert max(group.total_byte_size for group in groups) < 100_000 and groups[-1].num_rows > 2000
     assert metadata_of(written(arrow, row_group_size=3000)).row_group(0).num_rows == 3000
+
+
+@pytest.mark.parametrize(("step", "index_type"), [(0, pa.int8()), (14, pa.int8()), (15, pa.int32())])
+def test_joined_dictionaries_get_indices_that_pyarrow_can_read(step, index_type):
+    def part(first, index_type=pa.int8()):  # noqa: B008
+        words = pa.DictionaryArray.from_arrays(pa.array(range(100), index_type), [f"w{first + n}" for n in range(100)])
+        structs = pa.StructArray.from_arrays([pa.array(range(100)), words], ["n", "word"])
+        lists, maps = pa.ListArray.from_arrays(range(101), structs), pa.MapArray.from_arrays(range(101), words, words)
+        return pa.table({"word": words, "lists": lists, "maps": maps})
+
+    parts = [part(number * step) for number in range(3)]
+    with colops.ParquetWriter(data := io.BytesIO(), parts[0].schema) as writer:
+        writer.write(parts[0])
+        writer.write(colops.concat(list(map(colops.table, parts))))
+    assert pq.read_schema(data).types[0] == pa.dictionary(index_type, pa.string())
+    found = [row for batch in pq.ParquetFile(data).iter_batches(100) for row in batch.to_pylist()]
+    assert found == pa.concat_tables([parts[0], *parts]).to_pylist()
