@@ -5,10 +5,10 @@ from __future__ import annotations
 import ctypes
 import inspect
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -23,9 +23,8 @@ from .file import File, FileHandles
 MAX_SCHEMA_DEPTH = 192
 
 _MAGIC, _ENCRYPTED_MAGIC = b"PAR1", b"PARE"
-_SOURCE, _STORED_CHUNK = abi.dtype("FooterSource"), abi.dtype("StoredChunk")
-_TABLES = (abi.dtype("FooterPlace"), np.uint8, np.int64, _STORED_CHUNK, abi.dtype("Statistics"), np.uint8)
-SortOrder = abi.enum("SortOrder")
+_SOURCE, _STORED_CHUNK, _STATISTICS = map(abi.dtype, ("FooterSource", "StoredChunk", "Statistics"))
+_TABLES = (abi.dtype("FooterPlace"), np.uint8, np.int64, _STORED_CHUNK, _STATISTICS, np.uint8)
 _read_footers = library.function("read_footers", ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
 
 
@@ -38,13 +37,6 @@ def _depth_option() -> dict[str, int]:
     return {"schema_depth_limit": MAX_SCHEMA_DEPTH} if has_limit else {}
 
 
-class ChunkStatistics(NamedTuple):
-    bounds: tuple[bytes, bytes] | None  # the least and the greatest value as the footer stores them, if it has both
-    order: int  # the `SortOrder` of the leaf's type
-    is_deprecated: bool  # the writer compared all values as signed
-    null_count: int  # below 0 if the footer lacks it
-
-
 class _Tables:
     """What footers.h gives for some files that it read together."""
 
@@ -53,6 +45,7 @@ class _Tables:
         self.places, self._schemas, rows, self.chunks, self.statistics, self.bytes = tables
         self._rows: list[int] = rows.tolist()
         self.chunks_address: int = self.chunks.ctypes.data
+        self.statistics_address: int = self.statistics.ctypes.data
         self.bytes_address: int = self.bytes.ctypes.data
 
     def footers(self, files: Sequence[File]) -> list[Footer | None]:
@@ -116,7 +109,6 @@ class Footer:
     _tables: _Tables
     _first_byte: int
     _first_chunk: int
-    _statistics: dict[int, list[ChunkStatistics]] = field(default_factory=dict)
 
     @cached_property
     def chunks(self) -> NDArray[Any]:
@@ -126,6 +118,9 @@ class Footer:
 
     def address_of_chunks(self, row_group: int) -> int:
         return self._tables.chunks_address + (self._first_chunk + row_group * self.leaves) * _STORED_CHUNK.itemsize
+
+    def address_of_statistics(self, row_group: int) -> int:
+        return self._tables.statistics_address + (self._first_chunk + row_group * self.leaves) * _STATISTICS.itemsize
 
     @property
     def address_of_bytes(self) -> int:
@@ -138,20 +133,6 @@ class Footer:
 
     def error(self, message: str) -> ParquetError:
         return self.file.error(message)
-
-    def statistics(self, leaf: int) -> list[ChunkStatistics]:
-        """Those of each row group."""
-        if leaf not in self._statistics:
-            stored = self._tables.statistics[self._first_chunk + leaf :: self.leaves][: len(self.rows)].tolist()
-            own = self._tables.bytes.data[self._first_byte :]
-            self._statistics[leaf] = [
-                ChunkStatistics(
-                    (bytes(own[min_start:min_end]), bytes(own[max_start:max_end])) if min_start and max_start else None,
-                    *others,
-                )
-                for min_start, min_end, max_start, max_end, *others in stored
-            ]
-        return self._statistics[leaf]
 
     def parsed_by_pyarrow(self, int96_unit: str) -> Any:
         """A pyarrow reader with this file's schema and no row groups. A `ParquetFile` would index every column too."""

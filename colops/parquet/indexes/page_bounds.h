@@ -1,6 +1,7 @@
 // Reads what the page indexes of some chunks say of each page: its rows, its nulls, and its least and greatest value.
 #pragma once
 #include "../../native/results.h"
+#include "../format/chunk_statistics.h"
 #include "page_index.h"
 
 // The first 8 bytes of each value are also here, as a little-endian number.
@@ -37,11 +38,7 @@ struct ChunkBounds {
     return bounds;
   }
 
-  i64 add(ColumnIndex::Value value, u64& word) {
-    word = load_bytes(value.bytes, lesser<i64>(value.size, 8));
-    values.insert(values.end(), value.bytes, value.bytes + value.size);
-    return values.size() - value.size;
-  }
+  i64 add(ColumnIndex::Value value, u64& word) { return add_bound(values, value.bytes, value.size, word); }
 };
 
 // Gives Python two tables (see native/results.h): the `PageBounds` of all the chunks, and the bytes of their values.

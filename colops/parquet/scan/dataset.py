@@ -200,6 +200,12 @@ class Dataset:
         more += [] if options.include_file_paths is None else [options.include_file_paths]
         return names + [name for name in more if name not in names]
 
+    def path_of(self, name: str | tuple[str, ...]) -> tuple[str, ...]:
+        """A column's name, and then those of any fields in it."""
+        if isinstance(name, tuple):
+            return name
+        return (name,) if name in self.schema.names else tuple(name.split("."))
+
     def first_node(self, name: Name, number: int | None = None) -> Node | None:
         """The first file's node, if the result has it just as it is. `number` is the column's place, if known."""
         if not self.follows_first_file or isinstance(name, Pruned) or name in self.file_values.partitions:

@@ -12,19 +12,22 @@ from ...frame.domains import Domain, domain_of
 from ...frame.literals import object_array
 from ...frame.terms import Summaries, Summary, Term
 from ...kernels.compare import Order
+from ..format.chunk_statistics import ChunkStatistics, SortOrder
 from ..format.descriptors import Conversion, Physical
-from ..format.footer import ChunkStatistics, Footer, SortOrder
-from ..format.schema import Leaf
+from ..format.schema import Leaf, Node
 from ..indexes.page_bounds import IndexedPages
 from .table_log import ColumnStatistics
 
 
-class FooterStatistics:
-    """Those of one leaf. They are stored in the file's own `type`, and are given in the column's `domain`."""
+class LeafStatistics:
+    """Reads those of one leaf. They are stored in the type of the file's own node, and given in the term's domain."""
 
-    def __init__(self, leaf: Leaf, type: pa.DataType, term: Term) -> None:
-        self.leaf, self.type, self._term = leaf, type, term
-        self._leaf, self._domain, self._stored_domain = leaf.number, term.domain, domain_of(type)
+    def __init__(self, node: Node, term: Term) -> None:
+        assert node.leaf is not None
+        self.leaf = leaf = node.leaf
+        self._term, self._has_type_of_term = term, node.field.type == term.type
+        self._domain = term.domain
+        self._stored_domain = term.domain if self._has_type_of_term else domain_of(node.field.type)
         order = self._stored_domain.order if self._stored_domain else Order.BY_BYTES
         is_signed = order in (Order.BY_SIGNED, Order.BY_FLOAT)
         is_bytes = leaf.physical in (Physical.BYTE_ARRAY, Physical.FIXED_LEN_BYTE_ARRAY)
@@ -35,17 +38,13 @@ class FooterStatistics:
         # Some writers leave a null struct out of the null counts of its fields.
         self._counts_all_nulls = "." not in leaf.path
 
-    def summary(self, footer: Footer, row_group: int) -> Summary:
-        stored = footer.statistics(self._leaf)[row_group]
-        nulls, bounds = stored.null_count, self._bounds(stored)
-        lacks_nulls = self._is_required or (nulls == 0 and self._counts_all_nulls)
-        return Summary(bounds, not lacks_nulls, self._is_required or bool(bounds) or nulls != footer.rows[row_group])
-
-    def _bounds(self, stored: ChunkStatistics) -> tuple[Any, Any] | None:
-        """None if they are absent or cannot be trusted."""
-        if not stored.bounds or stored.order != self._order or (stored.is_deprecated and not self._trusts_deprecated):
-            return None
-        return self._decoded_bounds(*stored.bounds)
+    def chunk_summaries(self, stored: ChunkStatistics) -> Summaries:
+        chunks, nulls = stored.chunks, stored.chunks["null_count"]
+        has_bounds, lows, highs = self._bounds(*stored)
+        has_bounds &= chunks["order"] == self._order if self._trusts_deprecated else self.trusts_pages(stored)
+        may_have_nulls = ((nulls != 0) | (not self._counts_all_nulls)) & (not self._is_required)
+        may_have_values = has_bounds | (nulls != chunks["rows"]) | self._is_required
+        return Summaries(has_bounds, lows[has_bounds], highs[has_bounds], may_have_nulls, may_have_values)
 
     def _decoded_bounds(self, least: bytes, greatest: bytes) -> tuple[Any, Any] | None:
         low, high = self._decode(least), self._decode(greatest)
@@ -54,60 +53,63 @@ class FooterStatistics:
         domain, stored_domain = self._domain, self._stored_domain
         return domain.convert_bounds(stored_domain, low, high) if domain and stored_domain else None
 
-    def expected_share(self, footer: Footer, row_group: int) -> float:
-        """A guess at the share of the rows that pass the term."""
-        chunk, rows = footer.chunks[row_group, self._leaf], max(footer.rows[row_group], 1)
-        # Stored bits suggest the number of distinct values. With very few, values come in long runs or are rare.
-        bits = 8 * int(chunk["limit"] - chunk["start"]) / rows
-        stored = footer.statistics(self._leaf)[row_group]
-        null_share = min(max(stored.null_count, 0) / rows, 1)
-        return self._term.expected_share(self._bounds(stored), 2**-bits * (bits > 0.5), null_share)
+    def expected_shares(self, stored: ChunkStatistics) -> Iterator[float]:
+        """Yields a guess at the share of each chunk's rows that pass the term."""
+        summaries, chunks = self.chunk_summaries(stored), stored.chunks[["rows", "stored_bytes", "null_count"]].tolist()
+        bounds = zip(summaries.lows.tolist(), summaries.highs.tolist(), strict=True)
+        for has_bounds, (rows, size, nulls) in zip(summaries.has_bounds, chunks, strict=True):
+            # Stored bits suggest the number of distinct values. With very few, values come in long runs or are rare.
+            bits, null_share = 8 * max(size, 0) / max(rows, 1), min(max(nulls, 0) / max(rows, 1), 1)
+            yield self._term.expected_share(next(bounds) if has_bounds else None, 2**-bits * (bits > 0.5), null_share)
 
-    def trusts_pages(self, footer: Footer, row_group: int) -> bool:
+    def trusts_pages(self, stored: ChunkStatistics) -> NDArray[np.bool_]:
         """A page index does not say how it is ordered, so it counts only where the chunk's own bounds show that."""
-        stored = footer.statistics(self._leaf)[row_group]
-        return bool(stored.bounds and stored.order == self._order and not stored.is_deprecated)
+        return np.logical_and(stored.chunks["order"] == self._order, stored.chunks["is_deprecated"] == 0)
 
     def page_summaries(self, indexed: IndexedPages) -> Summaries:
         pages = indexed.pages
-        has_bounds, lows, highs = self._number_bounds(pages) if self._has_plain_numbers else self._any_bounds(indexed)
+        has_bounds, lows, highs = self._bounds(*indexed)
         has_bounds &= pages["is_null_page"] == 0
         # Some writers mark a page that has no statistics as null, so the count must agree.
         is_null = (pages["is_null_page"] != 0) & (pages["null_count"] == pages["rows"]) & (not self._is_required)
         lacks_nulls = (pages["null_count"] == 0) & (pages["is_null_page"] == 0) & self._counts_all_nulls
         return Summaries(has_bounds, lows[has_bounds], highs[has_bounds], ~(lacks_nulls | self._is_required), ~is_null)
 
+    def _bounds(self, parts: NDArray[Any], values: NDArray[np.uint8]) -> tuple[NDArray[Any], ...]:
+        """For chunks or pages: whether each has sound bounds, and then the least and the greatest values."""
+        return self._number_bounds(parts) if self._has_plain_numbers else self._any_bounds(parts, values)
+
     @property
     def _has_plain_numbers(self) -> bool:
         """Whether the stored numbers are those of the column's domain."""
         is_number = self.leaf.conversion == Conversion.AS_NUMBER and self.leaf.physical != Physical.BOOLEAN
-        return is_number and self.type == self._term.type and self._domain is not None
+        return is_number and self._has_type_of_term and self._domain is not None
 
     def _number_dtype(self) -> np.dtype[Any]:
         order = self._domain.order if self._domain else None
         kind = "f" if order == Order.BY_FLOAT else "i" if order == Order.BY_SIGNED else "u"
         return np.dtype(f"<{kind}{self.leaf.physical_width}")
 
-    def _number_bounds(self, pages: NDArray[Any]) -> tuple[NDArray[Any], ...]:
+    def _number_bounds(self, parts: NDArray[Any]) -> tuple[NDArray[Any], ...]:
         width, dtype = self.leaf.physical_width, self._number_dtype()
         with np.errstate(invalid="ignore"):  # a signalling NaN
             lows, highs = (
-                pages[end].astype(f"u{width}").view(dtype).astype(f"{dtype.kind}8") for end in ("min_word", "max_word")
+                parts[end].astype(f"u{width}").view(dtype).astype(f"{dtype.kind}8") for end in ("min_word", "max_word")
             )
-        is_whole = (pages["max_start"] - pages["min_start"] == width) & (pages["max_end"] - pages["max_start"] == width)
+        is_whole = (parts["max_start"] - parts["min_start"] == width) & (parts["max_end"] - parts["max_start"] == width)
         return is_whole & (lows <= highs), lows, highs
 
-    def _any_bounds(self, indexed: IndexedPages) -> tuple[NDArray[Any], ...]:
+    def _any_bounds(self, parts: NDArray[Any], values: NDArray[np.uint8]) -> tuple[NDArray[Any], ...]:
         """Strings, wide decimals and converted values become Python objects, as the term's literals are."""
-        values, places = indexed.values.tobytes(), indexed.pages[["min_start", "max_start", "max_end"]].tolist()
-        pairs = [self._decoded_bounds(values[start:middle], values[middle:end]) for start, middle, end in places]
+        data, places = values.tobytes(), parts[["min_start", "max_start", "max_end"]].tolist()
+        pairs = [self._decoded_bounds(data[start:middle], data[middle:end]) for start, middle, end in places]
         ends = (object_array(pair and pair[end] for pair in pairs) for end in (0, 1))
         return np.array(list(map(bool, pairs)), bool), *ends
 
     def as_stored(self, values: NDArray[Any]) -> list[bytes] | None:
         """Values of the domain as a bloom filter hashes them, or None if that is not sure."""
         leaf, width = self.leaf, self.leaf.physical_width
-        if self.type != self._term.type or self._domain is None:
+        if not self._has_type_of_term or self._domain is None:
             return None
         if self._domain.order in (Order.BY_BYTES, Order.BY_VIEW):
             return list(values)

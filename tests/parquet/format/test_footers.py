@@ -8,6 +8,7 @@ from helpers import to_parquet
 
 import colops
 from colops.native import library
+from colops.parquet.format.chunk_statistics import collect_statistics, statistics_sources
 from colops.parquet.format.footer import read_footer
 from colops.parquet.scan.files import MemoryFile
 
@@ -28,7 +29,9 @@ def test_any_number_of_threads_reads_the_same_row_groups(monkeypatch, threads, p
     assert footer.chunks["start"][:, 1].tolist() == [
         expected.row_group(n).column(1).dictionary_page_offset for n in numbers
     ]
-    assert [footer.statistics(1)[n].bounds[1] for n in numbers] == [padding + b"%d" % n for n in numbers]
+    chunks, values = collect_statistics(statistics_sources((footer, n) for n in range(3000)), leaf=1)
+    greatest = [values[start:end].tobytes() for start, end in chunks[["max_start", "max_end"]].tolist()]
+    assert greatest == [padding + b"%d" % n for n in numbers]
 
 
 def test_each_of_many_files_keeps_its_own_statistics_and_schema(tmp_path):
