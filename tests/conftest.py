@@ -10,6 +10,7 @@ import s3_server
 import seaweed
 
 import colops
+from colops.kernels.moves import concat
 from colops.kernels.primitives.ranges import Ranges
 from colops.native import sources
 from colops.runtime.devices.cpu import CpuStream
@@ -45,6 +46,7 @@ def fill_shared_words_first():
         copy_bits(ranges, source, target, size)
 
     Ranges.copy_bits = fill_and_copy
+    concat.FEW_PIECES = sys.maxsize  # so that every copy goes through it
 
 
 def pytest_configure(config):

@@ -46,7 +46,7 @@ class FlatTable:
     takes a new result or a new slice almost as fast as a table that it has seen.
     """
 
-    __slots__ = ("length", "layout", "heaps", "sources", "_array", "_pairs", "_memory")
+    __slots__ = ("length", "layout", "heaps", "sources", "address_array", "_pairs", "_memory")
 
     def __init__(
         self, length: int, layout: TableLayout, heaps: list[Heap] | None, array: NDArray[np.int64], memory: _Memory
@@ -59,7 +59,7 @@ class FlatTable:
             self.sources = [array.tobytes()]
         else:
             self.sources = [array.take(members, 0).tobytes() for _, members in layout.launches]
-        self._array = array
+        self.address_array = array
         self._pairs: list[list[int]] | None = None
         self._memory = memory
 
@@ -96,17 +96,19 @@ class FlatTable:
         return FlatTable(new.length, new.placement.layout, new.heaps, array, memory)
 
     def slice(self, start: int, length: int) -> FlatTable:
-        return FlatTable(length, self.layout, self.heaps, self._array + self.layout.row_steps * start, self._memory)
+        return FlatTable(
+            length, self.layout, self.heaps, self.address_array + self.layout.row_steps * start, self._memory
+        )
 
     def all_sources(self) -> bytes:
         """A `Source` struct for each flat column, in their own order rather than by launch."""
-        return self._array.tobytes()
+        return self.address_array.tobytes()
 
     @property
     def addresses(self) -> list[list[int]]:
         """Of each flat column's values, and its validity as a bit address."""
         if self._pairs is None:
-            self._pairs = self._array.tolist()
+            self._pairs = self.address_array.tolist()
         return self._pairs
 
     @property

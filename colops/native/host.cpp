@@ -16,6 +16,7 @@
 #include <memory>
 #include <mutex>
 #include <new>
+#include <string_view>
 #include <system_error>
 #include <thread>
 #include <tuple>
@@ -35,12 +36,12 @@ namespace colops {
 #include "../parquet/encodings/delta/delta_byte_array.cu"
 #include "../parquet/encodings/delta/delta_length_byte_array.cu"
 #include "../parquet/encodings/dictionary.cu"
-#include "../parquet/format/chunk_statistics.h"
 #include "../parquet/format/footers.h"
 #include "../parquet/encodings/levels.cu"
 #include "../parquet/read/chunk_table.h"
 #include "../parquet/read/load.h"
 #include "../parquet/indexes/bloom_filters.h"
+#include "../parquet/indexes/chunk_statistics.h"
 #include "../parquet/indexes/page_bounds.h"
 #include "../parquet/indexes/page_maps.h"
 #include "../parquet/partial/page_choice.h"

@@ -7,6 +7,7 @@ import pytest
 from helpers import ALL_TYPES, SIZES, random_array, random_table, random_type, rows_of
 
 import colops
+from colops.kernels.moves import concat
 
 
 @pytest.mark.parametrize("size", [*SIZES, 2100])
@@ -33,8 +34,10 @@ def test_filter_arrays_and_mistakes(xp):
         colops.filter(colops.column([1]), [True, True])
 
 
+@pytest.mark.parametrize("few_pieces", [0, 1000], ids=["at once", "piece by piece"])
 @pytest.mark.parametrize("type", ALL_TYPES, ids=str)
-def test_concat_every_type(context, type):
+def test_concat_every_type(context, monkeypatch, type, few_pieces):
+    monkeypatch.setattr(concat, "FEW_PIECES", few_pieces)
     random = Random(7)
     arrays = [random_array(random, type, size + 1, nulls) for size, nulls in ((37, 0), (0, 0.3), (70, 0.3), (1, 0))]
     result = colops.concat(colops.column(array)[1:] for array in arrays)

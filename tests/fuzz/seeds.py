@@ -107,9 +107,9 @@ def _header_seeds(random):
 
 
 def _footer_seeds(random):
-    for columns in (1, 3):
+    for columns in (1, 2, 3):
         data = to_parquet(
-            random_table(random, TYPES[3 : 3 + columns], 12 // columns), row_group_size=2, store_schema=False
+            random_table(random, TYPES[3 : 3 + columns], 12 // columns), row_group_size=2, store_schema=columns < 3
         )
         yield data[-8 - int.from_bytes(data[-8:-4], "little") : -8]
 

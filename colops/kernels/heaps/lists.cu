@@ -1,4 +1,4 @@
-// Takes lists apart. A warp owns one tile of rows, except in `exploded_positions`, where it owns ITEMS_PER_WARP items.
+// Takes lists apart. A warp owns one tile of rows, except in the last two kernels, where it owns ITEMS_PER_WARP items.
 #include "../../native/status.cuh"
 #include "heap.cuh"
 
@@ -53,4 +53,16 @@ KERNEL(exploded_positions, ExplodeArgs) {
     args.positions[new_row] = item < items_in(list) ? list.low + args.shift + item + 1 : 0;
     if (args.old_rows) args.old_rows[new_row] = row;
   });
+}
+
+ABI struct RepeatArgs {
+  const i64* offsets;  // for each row, the first of its copies; and then the number of all copies
+  i64 rows;
+  i64 copies;
+  u32* old_rows;  // for each copy
+};
+
+KERNEL(rows_of_copies, RepeatArgs) {
+  each_item_of_lists(args.offsets, args.rows, args.copies, warp,
+                     [&](i64 copy, i64 row, i64) { args.old_rows[copy] = row; });
 }

@@ -5,6 +5,8 @@ The call must have acquired the views that it passes here.
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from ...layout.heap import Heap, Segment, reserve_addresses
 from ...layout.storage import ColumnView, Storage
 from ...layout.table_data import TableData, validity_address, values_address
@@ -12,7 +14,7 @@ from ...native import abi
 from ...runtime.call import Call
 from ...runtime.launch import launcher
 from ...runtime.memory.allocation import Buffer
-from ...runtime.transfers import read_count
+from ...runtime.transfers import read_count, upload
 from ..primitives.indices import ONE_BASED, Indices, warps_for
 from ..primitives.prefix_sum import allocate_counts, exclusive_scan
 from .dense import aligned_validity
@@ -22,6 +24,7 @@ from .items import gather_items, item_shift
 _launch_views_of_fixed_lists = launcher("views_of_fixed_lists")
 _launch_count_exploded_rows = launcher("count_exploded_rows")
 _launch_exploded_positions = launcher("exploded_positions")
+_launch_rows_of_copies = launcher("rows_of_copies")
 _build_list_rows = abi.builder("ListRows")
 _ITEMS_PER_WARP = abi.constant("ITEMS_PER_WARP")
 
@@ -83,3 +86,13 @@ def explode_lists(call: Call, views: Sequence[ColumnView], rows: int) -> tuple[I
         indices = Indices.in_buffer(call, positions, 8, ONE_BASED)
         items += gather_items(call, storage.heap, indices, null_rows=True, in_order=True).columns
     return Indices.in_buffer(call, old_rows, 8), items
+
+
+def repeating_indices(call: Call, counts: Sequence[int]) -> Indices:
+    """Indices that have each number n `counts[n]` times, in order."""
+    offsets = np.cumsum([0, *counts], dtype=np.int64)
+    copies, use = int(offsets[-1]), call.memory.use
+    on_device, old_rows = upload(call, offsets), call.memory.allocate(4 * copies)
+    warps = warps_for(copies, _ITEMS_PER_WARP)
+    _launch_rows_of_copies(call, warps, offsets=use(on_device), rows=len(counts), copies=copies, old_rows=use(old_rows))
+    return Indices.in_buffer(call, old_rows, 4)

@@ -3,11 +3,18 @@
 from collections.abc import Sequence
 from functools import reduce
 
+import numpy as np
+
 from ...layout.table_data import FlatTable, TableData
-from ...layout.table_layout import NO_VALIDITY, TableLayout, merge_layouts, placement
+from ...layout.table_layout import NO_VALIDITY, TableLayout, address_array, merge_layouts, placement
 from ...runtime.call import Call
-from ..primitives.ranges import Ranges
+from ..primitives.ranges import Ranges, copy_bytes_and_bits
 from .gather import merge_table_heaps
+
+# A *piece* is one flat column of one part. For this many, a loop is faster than NumPy's fixed costs.
+FEW_PIECES = 48
+
+_Outputs = list[tuple[int, int]]
 
 
 def concat_rows(call: Call, parts: Sequence[TableData], layout: TableLayout | None = None) -> TableData:
@@ -18,10 +25,16 @@ def concat_rows(call: Call, parts: Sequence[TableData], layout: TableLayout | No
     place = placement(layout, length)
     blocks = [call.memory.allocate(size) for size in place.block_sizes]
     outputs = place.addresses([call.memory.use(block) for block in blocks])
+    is_small = len(parts) * len(outputs) <= FEW_PIECES
+    (_copy_piece_by_piece if is_small else _copy_all_pieces)(call, flat_parts, layout, outputs)
+    return TableData.from_blocks(call, length, place, blocks, merge_table_heaps(flat_parts))
+
+
+def _copy_piece_by_piece(call: Call, parts: list[FlatTable], layout: TableLayout, outputs: _Outputs) -> None:
     with Ranges(call) as ranges:
         for number, (column, (values, validity)) in enumerate(zip(layout.columns, outputs, strict=True)):
             done = 0
-            for flat in flat_parts:
+            for flat in parts:
                 rows = flat.length * column.repeat
                 source_values, source_validity = flat.addresses[number]
                 ranges.copy_bytes(source_values, values + done * column.width, rows * column.width)
@@ -30,7 +43,14 @@ def concat_rows(call: Call, parts: Sequence[TableData], layout: TableLayout | No
                 done += rows
             if validity != NO_VALIDITY:
                 ranges.copy_bits(0, validity * 8 + done, -done % 32)  # sets the rest of the last word
-    return TableData.from_blocks(call, length, place, blocks, merge_table_heaps(flat_parts))
+
+
+def _copy_all_pieces(call: Call, parts: list[FlatTable], layout: TableLayout, outputs: _Outputs) -> None:
+    """The arrays go by part, by flat column, and then values before validity. A last part ends each validity's word."""
+    starts = np.cumsum([0, *(part.length for part in parts), 0]).reshape(-1, 1, 1) * layout.row_steps
+    sources, sizes = np.zeros_like(starts[1:]), starts[1:] - starts[:-1]
+    sources[:-1], sizes[-1, :, 1] = [part.address_array for part in parts], -starts[-1, :, 1] % 32
+    copy_bytes_and_bits(call, sources, address_array(outputs) * (1, 8) + starts[:-1], sizes)
 
 
 def overwrite(ranges: Ranges, target: FlatTable, source: FlatTable) -> None:

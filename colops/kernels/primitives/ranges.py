@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from ...native import abi
 from ...runtime.call import Call
 from ...runtime.launch import launcher
@@ -11,7 +14,20 @@ from .indices import warps_for
 
 _launch_copy_ranges = launcher("copy_ranges")
 _PER_LAUNCH, _BYTES_PER_WARP = abi.constant("RANGES_PER_LAUNCH"), abi.constant("RANGE_BYTES_PER_WARP")
-_build_range = abi.builder("Range")
+_build_range, _RANGE = abi.builder("Range"), abi.dtype("Range")
+_UNITS_PER_WARP = np.array([_BYTES_PER_WARP, 8 * _BYTES_PER_WARP])
+
+
+def copy_bytes_and_bits(call: Call, sources: NDArray[Any], targets: NDArray[Any], sizes: NDArray[Any]) -> None:
+    """`Ranges` for arrays of them. The last axis of each array has a range of bytes, and then one of bits."""
+    places = sizes.ravel().nonzero()[0]
+    ranges = np.zeros(len(places), _RANGE)
+    ranges["source"], ranges["target"], ranges["size"] = sources.take(places), targets.take(places), sizes.take(places)
+    ranges["is_bits"], all_warps = places & 1, ((sizes + (_UNITS_PER_WARP - 1)) // _UNITS_PER_WARP).take(places)
+    for start in range(0, len(ranges), _PER_LAUNCH):
+        own, warps = ranges[start : start + _PER_LAUNCH], all_warps[start : start + _PER_LAUNCH]
+        own["first_warp"] = (ends := warps.cumsum()) - warps
+        _launch_copy_ranges(call, int(ends[-1]), count=len(own), ranges=own.tobytes())
 
 
 class Ranges:

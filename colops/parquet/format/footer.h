@@ -1,6 +1,7 @@
 // Parses a footer's row groups, on several threads if they are many. The rest, mainly the schema, is left to pyarrow.
 #pragma once
 #include "../../native/parallel.h"
+#include "arrow_fields.h"
 #include "row_groups.h"
 
 class Footer {
@@ -8,6 +9,7 @@ class Footer {
   std::vector<u8> bytes;
   RowGroups groups;
   std::vector<u8> schema_part;  // a copy of the footer with no row groups, which pyarrow parses quickly
+  std::vector<u8> columns_key;  // the same for files whose schemas differ in their metadata at most
 
   // `data_end` is the offset in the file at which the footer begins.
   Footer(std::vector<u8> stored, u64 data_end, i64 threads)
@@ -18,7 +20,9 @@ class Footer {
       if (id == Field::row_groups) read_row_groups(type, threads);
       else if (id == Field::schema) in.list(type, [&](int item) { read_sort_order(in, item, type_orders); });
       else if (id == Field::column_orders) in.list(type, [&](int item) { read_column_order(item); });
+      else if (id == Field::key_value_metadata) in.list(type, [&](int item) { read_key_value(item); });
       else in.skip(type);
+      if (id == Field::schema || id == Field::column_orders) add_to_columns_key(start, in.at);
       copy_to_schema_part(id, type, start);
       return true;
     });
@@ -51,6 +55,27 @@ class Footer {
     if (id == Field::num_rows) schema_part.push_back(0);
     else if (id == Field::row_groups) schema_part.push_back(Thrift::STRUCT);  // the header of an empty list of structs
     else schema_part.insert(schema_part.end(), start, in.at);
+  }
+
+  void add_to_columns_key(const u8* start, const u8* end) {
+    i64 size = end - start;
+    columns_key.insert(columns_key.end(), (const u8*)&size, (const u8*)(&size + 1));
+    columns_key.insert(columns_key.end(), start, end);
+  }
+
+  void read_key_value(int type) {
+    std::string_view key, value;
+    in.structure(type, [&](i64 id, int field_type) {
+      if (field_type != Thrift::BINARY || (id != spec::KeyValue::key && id != spec::KeyValue::value)) return false;
+      const u8* start = in.binary();
+      (id == spec::KeyValue::key ? key : value) = {(const char*)start, size_t(in.at - start)};
+      return true;
+    });
+    if (key != "ARROW:schema") return;
+    const u8 *start = (const u8*)value.data(), *end = start + value.size();
+    std::vector<u8> fields = ArrowMessage(start, end).from_fields_on();
+    if (fields.empty()) fields.assign(start, end);
+    add_to_columns_key(fields.data(), fields.data() + fields.size());
   }
 
   void read_column_order(int type) {

@@ -42,7 +42,7 @@ class _Tables:
 
     def __init__(self, sources: NDArray[Any]) -> None:
         tables = library.tables(_read_footers, (sources.ctypes.data, len(sources), library.THREADS), *_TABLES)
-        self.places, self._schemas, rows, self.chunks, self.statistics, self.bytes = tables
+        self.places, self.schemas, rows, self.chunks, self.statistics, self.bytes = tables
         self._rows: list[int] = rows.tolist()
         self.chunks_address: int = self.chunks.ctypes.data
         self.statistics_address: int = self.statistics.ctypes.data
@@ -50,13 +50,13 @@ class _Tables:
 
     def footers(self, files: Sequence[File]) -> list[Footer | None]:
         footers: list[Footer | None] = []
-        schema_part, known_end = b"", 0
+        key, known_end = b"", 0
         for file, place in zip(files, self.places.tolist(), strict=True):
-            is_read, first_byte, first_chunk, leaves, first_group, groups, schema_start, schema_end = place
-            if schema_end > known_end:
-                schema_part, known_end = self._schemas[schema_start:schema_end].tobytes(), schema_end
-            rows = self._rows[first_group : first_group + groups]
-            footers.append(Footer(file, rows, leaves, schema_part, self, first_byte, first_chunk) if is_read else None)
+            is_read, byte, chunk, leaves, first_group, groups, schema_start, schema_end, key_start, key_end = place
+            if key_end > known_end:
+                key, known_end = self.schemas[key_start:key_end].tobytes(), key_end
+            rows, schema = self._rows[first_group : first_group + groups], slice(schema_start, schema_end)
+            footers.append(Footer(file, rows, leaves, key, self, byte, chunk, schema) if is_read else None)
         return footers
 
 
@@ -105,10 +105,16 @@ class Footer:
     file: File
     rows: list[int]  # of each row group; the file's own total may be wrong
     leaves: int  # the chunks in each row group
-    schema_part: bytes  # the footer without its row groups
+    columns_key: bytes  # the same for files whose schemas differ in their metadata at most
     _tables: _Tables
     _first_byte: int
     _first_chunk: int
+    _schema_place: slice
+
+    @cached_property
+    def schema_part(self) -> bytes:
+        """The footer without its row groups."""
+        return self._tables.schemas[self._schema_place].tobytes()
 
     @cached_property
     def chunks(self) -> NDArray[Any]:

@@ -24,6 +24,8 @@ ABI struct FooterPlace {
   i64 groups;
   i64 schema_start;  // a file that has the schema part of the one before shares its bytes
   i64 schema_end;
+  i64 key_start;  // the same for its columns' key, in the same table
+  i64 key_end;
 };
 
 // Null if the file cannot be read or is not sound.
@@ -49,11 +51,15 @@ inline void give_footers(std::vector<std::unique_ptr<Footer>>& footers) {
       places.push_back({});
       continue;
     }
-    if (!previous || previous->schema_part != footer->schema_part) {
-      next.schema_start = schemas.size();
-      schemas.insert(schemas.end(), footer->schema_part.begin(), footer->schema_part.end());
-      next.schema_end = schemas.size();
-    }
+    auto add_if_new = [&](std::vector<u8> Footer::*part, i64& start, i64& end) {
+      const std::vector<u8>& own = (*footer).*part;
+      if (previous && previous->*part == own) return;
+      start = schemas.size();
+      schemas.insert(schemas.end(), own.begin(), own.end());
+      end = schemas.size();
+    };
+    add_if_new(&Footer::schema_part, next.schema_start, next.schema_end);
+    add_if_new(&Footer::columns_key, next.key_start, next.key_end);
     previous = footer.get();
     next.groups = footer->groups.rows.size();
     next.leaves = next.groups ? footer->groups.chunks.size() / next.groups : 0;
@@ -75,8 +81,8 @@ inline void give_footers(std::vector<std::unique_ptr<Footer>>& footers) {
   add_table([](Footer& footer) { return std::move(footer.bytes); });
 }
 
-// Gives Python these tables (see native/results.h): a place for each file, schema parts, the rows of row groups,
-// chunks, their statistics, and the footers' bytes.
+// Gives Python these tables (see native/results.h): a place for each file, schema parts and keys, the rows of row
+// groups, chunks, their statistics, and the footers' bytes.
 EXPORT i64 colops_read_footers(const FooterSource* sources, i64 count, i64 threads) {
   return giving([&] {
     std::vector<std::unique_ptr<Footer>> footers(count);

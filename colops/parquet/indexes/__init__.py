@@ -1,1 +1,1 @@
-"""Where the pages of a chunk lie and what they hold: page indexes, page headers and bloom filters."""
+"""Where the pages of a chunk lie and what they hold: statistics, page indexes, page headers and bloom filters."""

@@ -1,7 +1,7 @@
 // Reads what the page indexes of some chunks say of each page: its rows, its nulls, and its least and greatest value.
 #pragma once
 #include "../../native/results.h"
-#include "../format/chunk_statistics.h"
+#include "chunk_statistics.h"
 #include "page_index.h"
 
 // The first 8 bytes of each value are also here, as a little-endian number.

@@ -127,13 +127,14 @@ class Dataset:
 
     def tree(self, footer: Footer) -> SchemaTree:
         """Returns a file's schema tree. Files with one schema share a tree, and so are read together."""
-        if (tree := self._trees.get(footer.schema_part)) is None:
-            tree = schema_tree_of(footer, self.options.int96_unit or "ns")
-            self._metadata[footer.schema_part] = tree.schema.metadata
-            tree = self._trees[footer.schema_part] = self._shared(tree)
+        if (tree := self._trees.get(footer.columns_key)) is None:
+            tree = self._trees[footer.columns_key] = self._shared(self._own_tree(footer))
         if footer.rows and footer.leaves != tree.leaf_count:
             raise footer.error(f"its row groups have {footer.leaves} columns, but its schema has {tree.leaf_count}")
         return tree
+
+    def _own_tree(self, footer: Footer) -> SchemaTree:
+        return schema_tree_of(footer, self.options.int96_unit or "ns")
 
     def _shared(self, tree: SchemaTree) -> SchemaTree:
         """Most files have the first one's schema, so that is tried before a key is made. It may differ in field ids."""
@@ -147,7 +148,8 @@ class Dataset:
 
     def metadata(self, footer: Footer) -> Any:
         """The metadata of a file's own schema. The tree that it shares has another file's."""
-        self.tree(footer)
+        if footer.schema_part not in self._metadata:
+            self._metadata[footer.schema_part] = self._own_tree(footer).schema.metadata
         return self._metadata[footer.schema_part]
 
     def _trees_of(self, numbers: Sequence[int]) -> Iterator[SchemaTree]:

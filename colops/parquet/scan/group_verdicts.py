@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from ...errors import ParquetError
 from ...frame.terms import Condition, Summary, Term
 from ...layout.types import Kind
-from ..format.chunk_statistics import ChunkStatistics, collect_statistics, statistics_sources
 from ..format.schema import Node, SchemaTree
+from ..indexes.chunk_statistics import ChunkStatistics, collect_statistics, statistics_sources
 from ..read.chunk_table import RowGroup
 from .dataset import Dataset, Name
 from .statistics import LeafStatistics

@@ -134,4 +134,4 @@ class Selection:
         values = self._dataset.file_values.values(name, field, [number for number, _ in runs])
         if values is None:
             return null_rows(call, field.type, sum(rows for _, rows in runs))
-        return repeated_values(call, values, enumerate(rows for _, rows in runs))
+        return repeated_values(call, values, [rows for _, rows in runs])

@@ -12,9 +12,9 @@ from ...frame.domains import Domain, domain_of
 from ...frame.literals import object_array
 from ...frame.terms import Summaries, Summary, Term
 from ...kernels.compare import Order
-from ..format.chunk_statistics import ChunkStatistics, SortOrder
 from ..format.descriptors import Conversion, Physical
 from ..format.schema import Leaf, Node
+from ..indexes.chunk_statistics import ChunkStatistics, SortOrder
 from ..indexes.page_bounds import IndexedPages
 from .table_log import ColumnStatistics
 

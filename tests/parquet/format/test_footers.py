@@ -8,8 +8,8 @@ from helpers import to_parquet
 
 import colops
 from colops.native import library
-from colops.parquet.format.chunk_statistics import collect_statistics, statistics_sources
 from colops.parquet.format.footer import read_footer
+from colops.parquet.indexes.chunk_statistics import collect_statistics, statistics_sources
 from colops.parquet.scan.files import MemoryFile
 
 pytestmark = pytest.mark.host
@@ -48,3 +48,34 @@ def test_the_one_bad_file_among_many_is_named(tmp_path):
     (path := tmp_path / "31.parquet").write_bytes(path.read_bytes()[:-3])
     with pytest.raises(colops.ParquetError, match=r"31\.parquet: the file is cut short"):
         colops.read_parquet(tmp_path)
+
+
+def key_of(type, metadata=None, **options):
+    table = pa.table({"a": pa.nulls(1, type), "b": [1]}, metadata=metadata)
+    return read_footer(MemoryFile(to_parquet(table, **options))).columns_key
+
+
+@pytest.mark.parametrize("store_schema", [True, False])
+def test_files_that_differ_only_in_metadata_have_few_keys(store_schema):
+    """There may be two, since Arrow pads its schema to a multiple of 8 bytes."""
+    keys = {key_of(pa.string(), {"rows": "9" * digits}, store_schema=store_schema) for digits in range(20)}
+    assert len(keys) <= 2
+
+
+def test_types_that_only_the_arrow_schema_tells_apart_have_other_keys():
+    types = [
+        *(pa.string(), pa.large_string(), pa.string_view(), pa.int64(), pa.duration("s"), pa.duration("ms")),
+        *(pa.dictionary(index, pa.string(), ordered) for index in (pa.int8(), pa.int32()) for ordered in (False, True)),
+        *(pa.timestamp("us", zone) for zone in ("UTC", "Europe/Oslo", "Europe/Rome")),
+        *(pa.list_(pa.int8()), pa.large_list(pa.int8()), pa.list_(pa.duration("s")), pa.list_(pa.duration("us"))),
+    ]
+    assert len({key_of(type, {"same": "text"}) for type in types}) == len(types)
+
+
+def test_files_with_metadata_of_their_own_keep_their_units(tmp_path):
+    for n in range(12):
+        seconds = pa.array([n], pa.duration("s")).cast(pa.duration("s" if n % 5 == 4 else "ms"))
+        pq.write_table(pa.table({"time": seconds}, metadata={"file": "1" * n}), tmp_path / f"{n:02}.parquet")
+    found = colops.read_parquet(tmp_path).to_arrow()
+    assert found["time"].cast(pa.int64()).to_pylist() == [1000 * n for n in range(12)]
+    assert found.schema.metadata == {b"file": b""}

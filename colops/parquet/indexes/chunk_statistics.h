@@ -1,7 +1,7 @@
 // Collects what footers say of one leaf in many row groups, so that a filter can test them all at once.
 #pragma once
 #include "../../native/results.h"
-#include "row_groups.h"
+#include "../format/row_groups.h"
 
 // A row group. The first two have an item for each leaf of its file.
 ABI struct StatisticsSource {

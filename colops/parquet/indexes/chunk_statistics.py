@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...native import abi, library
-from .footer import Footer
+from ..format.footer import Footer
 
 SortOrder = abi.enum("SortOrder")
 _SOURCE, _SUMMARY = abi.dtype("StatisticsSource"), abi.dtype("ChunkSummary")
