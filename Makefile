@@ -1,6 +1,7 @@
 # Each target sets up what it needs in .venv. It takes Python 3.11 or later and a C++17 compiler.
 PYTHON ?= python3
 RUNS ?= 5000
+JOBS ?= 2
 BIN := .venv/bin
 SOURCES := $(shell find colops -name '*.cu' -o -name '*.cuh' -o -name '*.h' -o -name '*.cpp')
 # The extra that suits the NVIDIA driver, if there is one.
@@ -14,7 +15,7 @@ demo: build
 	$(BIN)/python -m examples.whole_job
 
 test: build .venv/test
-	$(BIN)/python -m pytest -q
+	$(BIN)/python -m pytest -q -n $(JOBS)
 
 lint: build .venv/dev
 	$(BIN)/ruff check
@@ -22,11 +23,11 @@ lint: build .venv/dev
 	$(BIN)/mypy
 
 fibers: build .venv/test
-	$(BIN)/python tests/fibers/run.py -q
+	$(BIN)/python tests/fibers/run.py -q -n $(JOBS)
 
 simulate: build .venv/test
-	$(BIN)/python -m pytest -q --simulate=0 tests/runtime tests/copying/test_capture.py
-	$(BIN)/python -m pytest -q --simulate=0,1,2,3 -m ordering
+	$(BIN)/python -m pytest -q -n $(JOBS) --simulate=0 tests/runtime tests/copying/test_capture.py
+	$(BIN)/python -m pytest -q -n $(JOBS) --simulate=0,1,2,3 -m ordering
 
 fuzz: build .venv/test .venv/fuzz
 	$(BIN)/python tests/fuzz/run.py --runs $(RUNS)

@@ -134,6 +134,14 @@ def _many_files(path: Path, rows: int = 5000) -> None:
         pq.write_table(_lineitem()[start : start + rows], path / f"{start // rows:04}.parquet")
 
 
+def _partitions(path: Path, rows: int = 5000) -> None:
+    """Each file has metadata of its own, as pandas gives it, and a folder under two keys."""
+    for number, start in enumerate(range(0, scaled(10_000_000), rows)):
+        (folder := path / f"day={number // 20:03}" / f"hour={number % 20:02}").mkdir(parents=True, exist_ok=True)
+        part = _lineitem()[start : start + rows].replace_schema_metadata({"first_row": str(start)})
+        pq.write_table(part, folder / "0.parquet")
+
+
 MAKERS: dict[str, Callable[[Path], None]] = {
     "snappy": lambda path: pq.write_table(_lineitem(), path),
     "page_index": lambda path: pq.write_table(_lineitem(), path, write_page_index=True),
@@ -151,6 +159,7 @@ MAKERS: dict[str, Callable[[Path], None]] = {
     "lists_of_structs": _lists_of_structs,
     "tokens": _tokens,
     "2000_files": _many_files,
+    "2000_partitions": _partitions,
     "nulls": _nulls,
     "embeddings": _embeddings,
     "giant_pages": _giant_pages,
@@ -170,6 +179,11 @@ def file(name: str) -> Path:
         MAKERS[name](path.with_suffix(".partial"))
         path.with_suffix(".partial").rename(path)
     return path
+
+
+def paths_in(path: Path) -> list[str]:
+    """pylibcudf takes no folder."""
+    return sorted(map(str, path.rglob("*.parquet"))) if path.is_dir() else [str(path)]
 
 
 if __name__ == "__main__":

@@ -16,8 +16,7 @@ from .harness import CASES, Case, array_module, on_gpu, pylibcudf
 
 
 def cudf_read(path: Path, columns: list[str] | None = None) -> Any:
-    plc = pylibcudf()
-    paths = sorted(map(str, path.iterdir())) if path.is_dir() else [str(path)]
+    plc, paths = pylibcudf(), files.paths_in(path)
 
     def read(**stream: Any) -> Any:
         options = plc.io.parquet.ParquetReaderOptions.builder(plc.io.SourceInfo(paths)).build()

@@ -26,9 +26,9 @@ QUERY_6 = [
 _CUDF_OPERATORS = {"==": "EQUAL", "<": "LESS", "<=": "LESS_EQUAL", ">=": "GREATER_EQUAL"}
 
 
-def _cudf_options(path: Path) -> Any:
+def _cudf_options(*paths: Path | str) -> Any:
     plc = pylibcudf()
-    return plc.io.parquet.ParquetReaderOptions.builder(plc.io.SourceInfo([str(path)])).build()
+    return plc.io.parquet.ParquetReaderOptions.builder(plc.io.SourceInfo(list(map(str, paths)))).build()
 
 
 def _row_groups_of(path: Path, rows: Any) -> tuple[list[int], Any]:
@@ -94,7 +94,7 @@ def filtered(name: str, filters: list[Any]) -> Case:
     path = files.file(name)
 
     def for_cudf() -> Callable[[], Any]:
-        plc = pylibcudf()
+        plc, paths = pylibcudf(), files.paths_in(path)
         ast, kept = plc.expressions, []  # an operation does not keep its operands alive
 
         def operation(operator: str, left: Any, right: Any) -> Any:
@@ -108,7 +108,7 @@ def filtered(name: str, filters: list[Any]) -> Case:
         kept.append(reduce(partial(operation, "LOGICAL_AND"), [term(*given) for given in filters]))
 
         def run() -> Any:
-            (options := _cudf_options(path)).set_filter(kept[-1])
+            (options := _cudf_options(*paths)).set_filter(kept[-1])
             return plc.io.parquet.read_parquet(options)
 
         return run
@@ -130,5 +130,6 @@ for _name, _suffix in (("page_index", ""), ("snappy", "_no_index")):
     CASES[f"select_1024_rows{_suffix}"] = partial(take, _name, 1024)
     CASES[f"select_orderkey{_suffix}"] = partial(one_value, _name, "l_orderkey")
     CASES[f"select_query_6{_suffix}"] = partial(filtered, _name, QUERY_6)
+CASES["select_query_6_of_2000_files"] = partial(filtered, "2000_files", QUERY_6)
 CASES["select_partkey"] = partial(one_value, "page_index", "l_partkey")
 CASES["select_embeddings"] = partial(take, "embeddings", 1000)
