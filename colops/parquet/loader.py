@@ -137,13 +137,14 @@ class Loader:
         rest: list[Table] = []  # rows of earlier refills that are too few for a batch
         with closing(read_ahead(self._read, _shuffled, refills[first_refill:])) as tables:
             for number, table in enumerate(tables, first_refill):
-                stop = start + size - sum(map(len, rest))
-                while stop <= len(table):
-                    batch, rest = concat([*rest, table[start:stop]]) if rest else table[start:stop], []
-                    position.refill, position.row = (number, stop) if stop < len(table) else (number + 1, 0)
+                rows = len(table)
+                for stop in range(start + size - sum(map(len, rest)), rows + 1, size):
+                    batch, start = table._with_data(table._data.slice(start, stop)), stop
+                    if rest:
+                        batch, rest = concat([*rest, batch]), []
+                    position.refill, position.row = (number, stop) if stop < rows else (number + 1, 0)
                     yield batch
-                    start, stop = stop, stop + size
-                if start < len(table):
+                if start < rows:
                     rest.append(table[start:])
                 start = 0
         position.refill, position.row = len(refills), 0
