@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import copy
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import accumulate
 from typing import Any, NamedTuple
@@ -133,6 +133,15 @@ class SchemaTree:
             raise footer.error(f"the schema cannot be read: {error}") from error
         if self._first_leaves[-1] != self.leaf_count:
             raise footer.error("the schema is damaged: its groups do not match its columns")
+        self._check_names(leaf for number in others for leaf in range(*self._first_leaves[number : number + 2]))
+
+    def _check_names(self, leaves: Iterable[int]) -> None:
+        """pyarrow decodes a nested field's name only when it is asked for, which may be anywhere."""
+        try:
+            for leaf in leaves:
+                _ = self._stored.column(leaf).path
+        except UnicodeDecodeError as error:
+            raise self._error(f"the schema cannot be read: a name in {error.object!r} is not UTF-8") from None
 
     def _error(self, message: str) -> ParquetError:
         return ParquetError(f"{self.file}: {message}")
