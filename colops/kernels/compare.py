@@ -39,7 +39,8 @@ class SortedLiterals:
         """Where the call's device has their offsets, which their bytes follow. `width` is the column's."""
         if call.device not in self._uploaded:
             buffer = upload(call, *self._encode(width))
-            self._uploaded[call.device] = TableData.from_storages(call, buffer.size, [Storage(buffer.size, 1, buffer)])
+            own = TableData.from_storages(call, buffer.size, [Storage(buffer.size, 1, buffer)])
+            self._uploaded.setdefault(call.device, own)  # another thread may be using one that it made meanwhile
         (view,) = self._uploaded[call.device].acquire_columns(call)
         return values_address(call, view)
 

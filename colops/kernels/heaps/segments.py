@@ -53,15 +53,18 @@ class GroupLookup:
         self._buffers = BufferSet(buffers, call.device.private_stream())
         self._uploaded: _Uploaded | None = None
 
-    def acquire(self, call: Call) -> tuple[bytes, ItemShape | None]:
-        """Holds the segments for the call. Returns the kernels' `SegmentTable`, and the shape of any items."""
+    def acquire(self, call: Call) -> tuple[bytes, _Uploaded]:
+        """Holds the segments for the call. Returns the kernels' `SegmentTable`, and what that points to.
+
+        The call must keep the second, since another thread may replace it here.
+        """
         version, uploaded = call.memory.use_set(self._buffers), self._uploaded
         if uploaded is None or uploaded.version != version:
             uploaded = self._uploaded = self._upload(call, version)
         elif call.stream not in uploaded.followers:
             call.stream.follow(uploaded.table.allocation.stream)
         uploaded.followers.add(call.stream)
-        return _build_group(segments=call.memory.use(uploaded.table), count=len(self.ranges)), uploaded.shape
+        return _build_group(segments=call.memory.use(uploaded.table), count=len(self.ranges)), uploaded
 
     def _upload(self, call: Call, version: int) -> _Uploaded:
         segments = list(self._segments.values())
@@ -127,7 +130,7 @@ def acquire_segments(call: Call, heap: Heap) -> tuple[Segments, list[ItemShape]]
     lookups = lookups_of(call, heap)
     acquired = [lookup.acquire(call) for lookup in lookups]
     struct = _build_segments(table_count=len(acquired), tables=b"".join([table for table, _ in acquired]))
-    return Segments(struct, lookups), [shape for _, shape in acquired if shape]
+    return Segments(struct, (lookups, acquired)), [uploaded.shape for _, uploaded in acquired if uploaded.shape]
 
 
 def byte_segments(call: Call, heap: Heap) -> Segments:
