@@ -1,7 +1,6 @@
 """`Decoder`: fetches and decodes the stored columns of a `Selection`, whole or just the pages of its chosen rows."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import TypeVar
 
 from ..kernels.heaps.compact import trimmed_copy
@@ -12,6 +11,7 @@ from .partial.page_choice import PageChoice, PageChooser
 from .partial.picking import RowPicker
 from .read import pipeline
 from .read.header_faults import MissingDictionary
+from .read.joined_columns import JoinedColumns
 from .read.page_table import PageTable, RowGroup
 from .read.pipeline import Progress
 from .scan.dataset import Dataset
@@ -39,7 +39,7 @@ class Decoder:
     def decode(self, call: Call, selection: Selection, progress: Progress, is_fresh: bool) -> list[list[TableData]]:
         if not any(group.chosen for alike in selection.by_schema for group in alike.groups):
             if self.has_fetched_files:
-                return self.with_page_tables(call, selection, partial(pipeline.read, call, progress=progress), is_fresh)
+                return [[data] for data in self._decode_fetched(call, selection, progress, is_fresh)]
             tables = (self._page_table(call, alike, alike.groups, {}) for alike in selection.by_schema)
             return [[data] for data in pipeline.read_each(call, tables, progress)]
         try:
@@ -47,13 +47,21 @@ class Decoder:
         except MissingDictionary:  # the footer does not say which pages use one, so that was a guess
             return self._decode_chosen(call, selection, progress, is_fresh, keeps_dictionaries=True)
 
+    def _decode_fetched(self, call: Call, selection: Selection, progress: Progress, is_fresh: bool) -> list[TableData]:
+        sets = selection.by_schema
+        joined = [JoinedColumns(alike.stored_nodes(), sum(group.rows for group in alike.groups)) for alike in sets]
+        windows = self.with_page_tables(
+            call, selection, lambda part, page_table: pipeline.read(call, page_table, progress, joined[part]), is_fresh
+        )
+        return [columns.join(call, own) for columns, own in zip(joined, windows, strict=True)]
+
     def with_page_tables(
-        self, call: Call, selection: Selection, use: Callable[[PageTable], Result], is_fresh: bool = False
+        self, call: Call, selection: Selection, use: Callable[[int, PageTable], Result], is_fresh: bool = False
     ) -> list[list[Result]]:
-        """For whole row groups."""
+        """For whole row groups. `use` also gets the number of the item of `by_schema`."""
 
         def run(part: int, groups: list[RowGroup], fetched: FetchedRanges) -> Result:
-            return use(self._page_table(call, selection.by_schema[part], groups, fetched))
+            return use(part, self._page_table(call, selection.by_schema[part], groups, fetched))
 
         if not self.has_fetched_files:
             return [[run(part, alike.groups, {})] for part, alike in enumerate(selection.by_schema)]

@@ -165,7 +165,9 @@ class ParquetFile:
         groups = reader.row_groups(row_groups)
         selection = reader.select(groups)
         with Call("load_pages") as call:
-            loaded = reader.decoder.with_page_tables(call, selection, lambda pages: pipeline.ResidentPages(call, pages))
+            loaded = reader.decoder.with_page_tables(
+                call, selection, lambda _, pages: pipeline.ResidentPages(call, pages)
+            )
             rows = TableData.from_storages(call, count_rows(self._dataset.log, groups), [])
             return Pages(selection, loaded, rows, partial(reader.kept_rows, groups=groups))
 

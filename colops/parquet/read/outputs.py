@@ -34,6 +34,7 @@ from ..encodings.encoding_table import EncodingTrait, encodings_with
 from ..format.descriptors import starts_of
 from ..format.schema import Node
 from .header_faults import PageNames
+from .joined_columns import JoinedColumns
 from .page_table import PageTable
 
 _ANCESTOR = abi.dtype("Ancestor")
@@ -79,6 +80,7 @@ class _Output:
 
     # A wide file has thousands of outputs, and most keep these values.
     is_in_list = False
+    first_row = 0  # above 0 if earlier windows have filled the rows before
     values: Buffer | None = None
     validity: Buffer | None = None
     children: tuple[int, ...] = ()  # indices in `Outputs._all`, since a cycle would keep the buffers alive
@@ -105,7 +107,9 @@ class _Output:
 class Outputs:
     """The columns of one read. Each of `chunks`, the page table's or a copy, is told where its output goes."""
 
-    def __init__(self, call: Call, page_table: PageTable, chunks: NDArray[Any]) -> None:
+    def __init__(
+        self, call: Call, page_table: PageTable, chunks: NDArray[Any], joined: JoinedColumns | None = None
+    ) -> None:
         self._page_table = page_table
         self._table = page_table.by_leaf(chunks)
         self._all: list[_Output] = []
@@ -117,10 +121,23 @@ class Outputs:
             self._columns = self._add_partial(page_table.columns, total)
         else:
             self._columns = [self._add(column, self._row_starts, total, ()) for column in page_table.columns]
+        if joined:
+            self._place_in(joined)
         needed = sum(output.length * output.width + output.length // 8 for output in self._all)
         call.memory.require_room(needed, "the decoded columns")
         self._allocate(call)
+        if joined:
+            joined.buffers = {n: (self._columns[n].values, self._columns[n].validity) for n in joined.buffers}
         self._point_chunks_at_outputs(call)
+
+    def _place_in(self, joined: JoinedColumns) -> None:
+        """Makes the flat columns as long as the whole read, with this window's rows after those of earlier ones."""
+        starts = self._row_starts + joined.next_row
+        for number, buffers in joined.buffers.items():
+            output = self._columns[number]
+            output.starts, output.length, output.first_row = starts, joined.rows, joined.next_row
+            output.values, output.validity = buffers
+        joined.next_row += self._page_table.rows
 
     def _add_partial(self, columns: Sequence[Node], chosen_rows: int) -> list[_Output]:
         """Each column has the rows of its own pages, or just the chosen ones if it has no leaf."""
@@ -153,14 +170,15 @@ class Outputs:
         return output
 
     def _allocate(self, call: Call) -> None:
-        nullable = [o for o in self._all if o.node.field.nullable or (o.node.leaf and o.may_be_absent)]
+        new = [output for output in self._all if output.values is None]
+        nullable = [o for o in new if o.node.field.nullable or (o.node.leaf and o.may_be_absent)]
         bitmaps = call.memory.allocate_many([bitmap_bytes(o.length) for o in nullable], 0xFF)
         for output, validity in zip(nullable, bitmaps, strict=True):
             output.validity = validity
         # Decoders write every slot of a page. But pages need not cover all the room under a list, and a damaged page
         # writes no lists, so those buffers start as zeros.
         for needs_zeros in (False, True):
-            outputs = [o for o in self._all if o.width and needs_zeros == (o.is_in_list or not o.node.leaf)]
+            outputs = [o for o in new if o.width and needs_zeros == (o.is_in_list or not o.node.leaf)]
             buffers = call.memory.allocate_many([o.length * o.width for o in outputs], 0 if needs_zeros else None)
             for output, values in zip(outputs, buffers, strict=True):
                 output.values = values
@@ -174,8 +192,9 @@ class Outputs:
         starts[:] = self._leaf_starts
         ancestors = []
         for number, leaf in enumerate(leaves):
-            if leaf.above:
+            if leaf.above or leaf.first_row:
                 starts[:, number] = leaf.starts
+            if leaf.above:
                 ancestors.append((number, self._ancestors_of(call, leaf)))
             if leaf.node.kind is Kind.DICTIONARY:
                 self._keep_dictionaries(call, leaf, table[:, number])
@@ -225,8 +244,8 @@ class Outputs:
 
     def finish(self, call: Call, heaps: Sequence[Heap]) -> TableData:
         """Assembles the columns. The call's stream must follow all decoding. `heaps` has one heap for each leaf."""
-        storages = [self._storage(call, column, heaps) for column in self._columns]
-        return TableData.from_storages(call, self._page_table.rows, storages)
+        views = [ColumnView(self._storage(call, column, heaps), column.first_row) for column in self._columns]
+        return TableData(call.device, self._page_table.rows, call.producers, views)
 
     def _storage(self, call: Call, output: _Output, heaps: Sequence[Heap]) -> Storage:
         node = output.node

@@ -22,6 +22,7 @@ from ..encodings.encoding_table import WAITING_ENCODINGS
 from ..format.descriptors import copy_of, pick, scratch_bytes, stored_bytes
 from .batches import batches_of, stream_count
 from .decode import BatchDecode
+from .joined_columns import JoinedColumns
 from .load import BatchLoad, StringHeaps
 from .outputs import Outputs
 from .page_table import PageTable
@@ -119,11 +120,12 @@ class _Read:
         progress: Progress,
         earlier_batches: int,
         on_result: Callable[[TableData], None],
+        joined: JoinedColumns | None,
     ) -> None:
         if (page_table.chunks["encodings"] & WAITING_ENCODINGS).any():
             call.count_wait()  # once, for all the private streams
         self._call, self._page_table, self._progress, self._on_result = call, page_table, progress, on_result
-        self._streams = _PrivateStreams(call, page_table, earlier_batches)
+        self._streams, self._joined = _PrivateStreams(call, page_table, earlier_batches), joined
         self._waiting = self._streams.loads()
         self.batch_count = self._undecoded = len(self._waiting)
         self._unfinished: deque[tuple[BatchDecode, BatchLoad]] = deque()  # a load keeps its batch's pages
@@ -138,7 +140,7 @@ class _Read:
     def allocate_outputs(self) -> Outputs:
         """This is put off so that the first uploads need not wait for it."""
         if self._outputs is None:
-            self._outputs = Outputs(self._streams.first, self._page_table, self._page_table.chunks)
+            self._outputs = Outputs(self._streams.first, self._page_table, self._page_table.chunks, self._joined)
             self._streams.share(self._outputs.buffers())
         return self._outputs
 
@@ -167,7 +169,9 @@ class _Read:
         self._on_result(outputs.finish(self._call, self._streams.strings.heaps))
 
 
-def read_each(call: Call, page_tables: Iterable[PageTable], progress: Progress) -> list[TableData]:
+def read_each(
+    call: Call, page_tables: Iterable[PageTable], progress: Progress, joined: JoinedColumns | None = None
+) -> list[TableData]:
     """Loads and decodes all their pages. Each table is taken while the last batches of the one before are uploaded."""
     results: dict[int, TableData] = {}
     latest: deque[_Read] = deque(maxlen=1)
@@ -175,7 +179,7 @@ def read_each(call: Call, page_tables: Iterable[PageTable], progress: Progress) 
     def loads() -> Iterator[_Step]:
         batches = 0
         for number, page_table in enumerate(page_tables):
-            latest.append(_Read(call, page_table, progress, batches, partial(results.__setitem__, number)))
+            latest.append(_Read(call, page_table, progress, batches, partial(results.__setitem__, number), joined))
             batches += latest[0].batch_count
             yield from latest[0].loads()
 
@@ -183,8 +187,8 @@ def read_each(call: Call, page_tables: Iterable[PageTable], progress: Progress) 
     return [results[number] for number in range(len(results))]
 
 
-def read(call: Call, page_table: PageTable, progress: Progress) -> TableData:
-    return read_each(call, [page_table], progress)[0]
+def read(call: Call, page_table: PageTable, progress: Progress, joined: JoinedColumns | None = None) -> TableData:
+    return read_each(call, [page_table], progress, joined)[0]
 
 
 class ResidentPages:

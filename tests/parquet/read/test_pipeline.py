@@ -1,5 +1,6 @@
 """A read's private streams are ordered with each other and with the user's, and so is the reuse of their memory."""
 
+import io
 from random import Random
 
 import numpy as np
@@ -10,6 +11,7 @@ from helpers import assert_same, pyarrow_reads, random_table, spill_all, to_parq
 
 import colops
 from colops.parquet.read import batches, load
+from colops.parquet.scan import fetching
 from colops.runtime.devices.discovery import find_device
 
 pytestmark = [pytest.mark.gpu, pytest.mark.ordering]
@@ -134,3 +136,9 @@ def test_loaded_pages_do_not_spill(new_context):
         spill_all(limited)
         assert limited.stats.spilled_bytes == 0
         assert_same(colops.decode_pages(pages), pyarrow_reads(FILES["plain"]))
+
+
+@pytest.mark.parametrize("name", ["plain", "held"])
+def test_a_file_that_is_fetched_in_windows(batch_bytes, monkeypatch, name):
+    monkeypatch.setattr(fetching, "WINDOW_BYTES", 1)
+    assert_same(colops.read_parquet(io.BytesIO(FILES[name])), pyarrow_reads(FILES[name]))

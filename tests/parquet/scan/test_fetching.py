@@ -6,13 +6,14 @@ import signal
 import threading
 import traceback
 from collections import Counter
+from random import Random
 from urllib.parse import quote
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from helpers import assert_same, to_parquet
+from helpers import assert_same, random_table, rows_of, to_parquet
 
 import colops
 from colops.native import threads
@@ -259,3 +260,15 @@ def test_a_signed_url(server, small_limits):
     with pytest.raises(OSError, match=name) as caught:
         list(file.iter_batches())
     assert_shows_no_secret(server, caught.value)
+
+
+@pytest.mark.parametrize("nulls", [0, 0.3])
+def test_every_type_in_many_windows(monkeypatch, nulls):
+    """The row groups end inside words of the validity, and the second file's numbers need a cast."""
+    monkeypatch.setattr(fetching, "WINDOW_BYTES", 1)
+    types = [pa.bool_(), pa.string(), pa.decimal128(30, 2), pa.null(), pa.list_(pa.string()), pa.struct({"a": "int8"})]
+    table = random_table(Random(0), [*types, pa.dictionary(pa.int32(), pa.string())], 100, nulls)
+    tables = [table.append_column("n", pa.array(range(100), type)) for type in (pa.int64(), pa.int32())]
+    files = [to_parquet(one, row_group_size=23) for one in tables]
+    found = colops.read_parquet([io.BytesIO(file) for file in files])
+    assert rows_of(found) == 2 * rows_of(tables[0])
