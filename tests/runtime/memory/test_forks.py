@@ -83,7 +83,7 @@ def test_a_fork_costs_no_descriptors_and_leaves_the_parent_no_mappings(columns):
 
     before = count()
     if not (child := os.fork()):
-        os._exit(count() - before)
+        os._exit(count() > before)  # other libraries may close some of theirs
     assert os.waitpid(child, 0)[1] == 0 and not spill_file._mappings
 
 
