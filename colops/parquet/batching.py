@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from ..frame.table import Table
 from ..kernels.heaps.compact import trimmed_copy
 from ..runtime.call import Call
-from .format.descriptors import Conversion, runs_within
+from .format.descriptors import Codec, Conversion, runs_within, stored_bytes
 from .indexes.page_maps import PageMapCache, PageMaps
 from .read.page_table import RowGroup
 from .read.row_ranges import RowRanges
@@ -33,6 +33,19 @@ def decoded_sizes(selection: Selection, groups: list[RowGroup]) -> list[int]:
     sizes = {
         group: int(by_leaf.sum()) + more for alike in selection.by_schema for group, by_leaf, more in _sizes(alike)
     }
+    return [sizes[group] for group in groups]
+
+
+def scratch_sizes(selection: Selection, groups: list[RowGroup]) -> list[int]:
+    """For each of the selection's `groups`, about the bytes of its pages that are dropped once they are decoded."""
+    sizes = {}
+    for alike in selection.by_schema:
+        numbers = alike.leaf_numbers()
+        drops_pages = np.array([leaf.conversion != Conversion.AS_VIEW for leaf in alike.leaves()], bool)
+        for group in alike.groups:
+            chunks = group.footer.chunks[group.number][numbers]
+            compressed = stored_bytes(chunks[chunks["codec"] != Codec.UNCOMPRESSED])
+            sizes[group] = compressed + int(chunks["declared_bytes"][drops_pages].sum())
     return [sizes[group] for group in groups]
 
 

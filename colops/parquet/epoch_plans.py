@@ -11,12 +11,15 @@ from typing import NamedTuple
 import numpy as np
 
 from ..runtime.call import Call
-from .batching import decoded_sizes
+from .batching import decoded_sizes, scratch_sizes
 from .format.descriptors import runs_within
 from .read.chunk_table import RowGroup
 from .read.row_ranges import RowRanges
 from .reader import Reader
 from .scan.deletes import count_rows, without_deleted
+
+# A part of a row group gets this share of a refill, since its rows are also copied out of their pages.
+_PART_SHARE = 0.75
 
 
 class Refill(NamedTuple):
@@ -27,7 +30,7 @@ class Refill(NamedTuple):
 
 class _Piece(NamedTuple):
     group: RowGroup
-    size: int  # once decoded
+    size: int  # what it takes of a refill
     kept: slice = slice(None)  # of the rows that pass the filter
 
 
@@ -56,11 +59,15 @@ class EpochPlanner:
         self.passing_rows: list[int] | None = None  # for each piece, once shards have needed them
 
     def _cut(self, groups: list[RowGroup]) -> Iterator[_Piece]:
-        for group, size in zip(groups, decoded_sizes(self._reader.select(groups), groups), strict=True):
+        selection = self._reader.select(groups)
+        sizes = zip(groups, decoded_sizes(selection, groups), scratch_sizes(selection, groups), strict=True)
+        for group, decoded, scratch in sizes:
+            # The buffer is five refills. At its fullest it has four, and the scratch of the two that are being read.
+            size = max(decoded, (4 * decoded + 2 * scratch) // 5)
             if size <= self._refill_bytes:
                 yield _Piece(group, size)
                 continue
-            for (part,) in self._reader.split([group], self._refill_bytes):
+            for (part,) in self._reader.split([group], int(_PART_SHARE * self._refill_bytes) + 1):
                 yield _Piece(part, size * part.rows // group.rows)
 
     def fingerprint(self) -> str:

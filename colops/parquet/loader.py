@@ -18,8 +18,8 @@ from .epoch_plans import EpochPlanner, Refill
 from .parquet_file import ParquetFile
 from .reader import Reader
 
-# `buffer_bytes` holds this many refills: the one in use, and two that are being read, each with as much scratch.
-_REFILLS_IN_BUFFER = 1 + 2 * AHEAD
+# `buffer_bytes` holds this many refills: the one in use, its shuffled copy, two that are being read, and scratch.
+_REFILLS_IN_BUFFER = 3 + AHEAD
 
 
 @dataclass

@@ -193,9 +193,10 @@ def test_a_program_can_end_in_the_middle_of_an_epoch(tmp_path):
     assert (done.returncode, done.stderr) == (0, b"")
 
 
-def test_it_stays_within_its_buffer_and_the_loop_never_waits(context):
+@pytest.mark.parametrize("group_rows", [100_000, 5000])
+def test_it_stays_within_its_buffer_and_the_loop_never_waits(context, group_rows):
     values = np.random.default_rng(0).random(400_000)
-    data = to_parquet(pa.table({"x": values}), row_group_size=100_000, use_dictionary=False, max_rows_per_page=2000)
+    data = to_parquet(pa.table({"x": values}), row_group_size=group_rows, use_dictionary=False, max_rows_per_page=2000)
     with colops.Context(context.device, memory_limit=2**36) as limited:
         arrays = (batch["x"].to_array() for batch in colops.Loader(data, 1000, shuffle=True, buffer_bytes=2**20))
         total = sum(float(array.sum()) for array in arrays)

@@ -60,6 +60,10 @@ def let_go():
     gc.collect()
 
 
+needs_dlpack_1 = pytest.mark.skipif(np.__version__.startswith("2.0."), reason="this NumPy has only the older DLPack")
+
+
+@needs_dlpack_1
 @pytest.mark.parametrize("copy", [None, False, True])
 def test_dlpack_copies_only_when_asked(xp, copy):
     column = colops.column([[1, 2], [3, 4], [5, 6]], pa.list_(pa.int32(), 2))
@@ -70,6 +74,7 @@ def test_dlpack_copies_only_when_asked(xp, copy):
     assert xp.from_dlpack(column[:0], copy=copy).shape == (0, 2)
 
 
+@needs_dlpack_1
 @pytest.mark.parametrize("copy", [False, True])
 def test_dlpack_flags_a_copy(copy):
     capsule = colops.column([1, 2]).__dlpack__(max_version=(1, 0), copy=copy)
@@ -78,6 +83,7 @@ def test_dlpack_flags_a_copy(copy):
     assert ctypes.c_uint64.from_address(pointer_in(capsule, b"dltensor_versioned") + 24).value == 2 * copy
 
 
+@needs_dlpack_1
 def test_dlpack_to_another_device(context):
     column = colops.column([1, 2])
     assert np.from_dlpack(column, device="cpu").tolist() == [1, 2]
