@@ -73,6 +73,11 @@ def test_what_the_host_sees_is_raised_at_once(tmp_path, data, words):
         (file_of([GOOD, data_page(ints(3), 2)], 4), "page 1: the page's 4 bytes end before its values do"),
         (file_of([data_page(sized(repeats(1, 1)), 2)], 2, repetition=OPTIONAL), "page 0: the levels end before"),
         (
+            # The first run's header never ends, and what follows it looks like a good run.
+            file_of([data_page(sized(b"\x80" * 10 + repeats(2, 1)) + ints(1, 2), 2)], 2, repetition=OPTIONAL),
+            "page 0: the levels end before",
+        ),
+        (
             file_of([lists([0, 1], [1, 1], 1, 2)], 2, 2, repetition=REPEATED),
             "page 0: the levels give 1 rows, but the row group has 2",
         ),

@@ -107,7 +107,9 @@ class RleHybridDecoder {
   INLINE bool fill() {
     while (!left) {
       taken = 0;
-      if (!(LANES > 1 && short_runs >= 2 && open_batch()) && !open_run()) return false;
+      if ((LANES > 1 && short_runs >= 2 && open_batch()) || open_run()) continue;
+      at = end;  // a caller that only looks ahead ignores this failure, so the next must meet it too
+      return false;
     }
     return true;
   }
