@@ -36,6 +36,17 @@ def test_indices_are_read_after_the_caller_has_made_them(on_callers_stream, firs
         assert rows_of(result) == NUMBERS[::-1]
 
 
+def test_a_bare_array_is_read_after_the_caller_has_made_it(on_callers_stream, first, second, rows):
+    with first:
+        indices = colops.column(rows)
+    with on_callers_stream():
+        source = 999 - rows
+        result = colops.gather(source, indices)
+    first.synchronize()
+    with second:
+        assert result.tolist() == NUMBERS[::-1]
+
+
 def test_the_caller_overwrites_an_input_after_it_was_read(on_callers_stream, first, second, rows):
     with first:
         numbers, indices = colops.column(rows), rows + 0
