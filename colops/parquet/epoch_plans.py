@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..runtime.call import Call
+from ..runtime.read_ahead import AHEAD
 from .batching import decoded_sizes, scratch_sizes
 from .format.descriptors import runs_within
 from .read.chunk_table import RowGroup
@@ -18,6 +19,9 @@ from .read.row_ranges import RowRanges
 from .reader import Reader
 from .scan.deletes import count_rows, without_deleted
 
+# At its fullest the buffer holds the refill in use, its shuffled copy, and those being read. One more is for scratch.
+_DECODED_REFILLS = 2 + AHEAD
+_REFILLS_IN_BUFFER = _DECODED_REFILLS + 1
 # A part of a row group gets this share of a refill, since its rows are also copied out of their pages.
 _PART_SHARE = 0.75
 
@@ -50,9 +54,9 @@ class EpochPlanner:
     """`seed` is None if nothing is shuffled. With `has_equal_shards`, the few rows that would be over are left out."""
 
     def __init__(
-        self, reader: Reader, refill_bytes: int, seed: int | None, shard: tuple[int, int], has_equal_shards: bool
+        self, reader: Reader, buffer_bytes: int, seed: int | None, shard: tuple[int, int], has_equal_shards: bool
     ) -> None:
-        self._reader, self._refill_bytes, self._seed = reader, refill_bytes, seed
+        self._reader, self._refill_bytes, self._seed = reader, max(buffer_bytes // _REFILLS_IN_BUFFER, 1), seed
         self._shard, self._has_equal_shards = shard, has_equal_shards
         self._pieces = list(self._cut([group for group in reader.row_groups(None) if group.rows]))
         self._has_filter = bool(reader.filter and reader.filter.as_tuples() is not None)
@@ -62,8 +66,8 @@ class EpochPlanner:
         selection = self._reader.select(groups)
         sizes = zip(groups, decoded_sizes(selection, groups), scratch_sizes(selection, groups), strict=True)
         for group, decoded, scratch in sizes:
-            # The buffer is five refills. At its fullest it has four, and the scratch of the two that are being read.
-            size = max(decoded, (4 * decoded + 2 * scratch) // 5)
+            # A row group counts as larger if its scratch would not fit in the room that is kept for that.
+            size = max(decoded, (_DECODED_REFILLS * decoded + AHEAD * scratch) // _REFILLS_IN_BUFFER)
             if size <= self._refill_bytes:
                 yield _Piece(group, size)
                 continue

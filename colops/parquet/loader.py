@@ -13,13 +13,10 @@ from ..frame.table import Table
 from ..kernels.moves.gather import gather_rows
 from ..kernels.primitives.permutation import random_permutation
 from ..runtime.call import Call
-from ..runtime.read_ahead import AHEAD, read_ahead
+from ..runtime.read_ahead import read_ahead
 from .epoch_plans import EpochPlanner, Refill
 from .parquet_file import ParquetFile
 from .reader import Reader
-
-# `buffer_bytes` holds this many refills: the one in use, its shuffled copy, two that are being read, and scratch.
-_REFILLS_IN_BUFFER = 3 + AHEAD
 
 
 @dataclass
@@ -71,8 +68,7 @@ class Loader:
         seed, buffer_bytes = _checked("seed", seed, 0), _checked("buffer_bytes", buffer_bytes, 1)
         file = source if isinstance(source, ParquetFile) else ParquetFile(source)
         self._reader = Reader(file._dataset, columns, filters, "auto", verify_checksums=False)
-        refill_bytes = max(buffer_bytes // _REFILLS_IN_BUFFER, 1)
-        self._planner = EpochPlanner(self._reader, refill_bytes, seed if shuffle else None, (number, count), drop_last)
+        self._planner = EpochPlanner(self._reader, buffer_bytes, seed if shuffle else None, (number, count), drop_last)
         # A state fits only a loader that agrees on all of these.
         self._settings = {
             **{"batch_size": self._batch_size, "shuffle": bool(shuffle), "seed": seed, "buffer_bytes": buffer_bytes},

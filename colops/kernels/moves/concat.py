@@ -46,11 +46,13 @@ def _copy_piece_by_piece(call: Call, parts: list[FlatTable], layout: TableLayout
 
 
 def _copy_all_pieces(call: Call, parts: list[FlatTable], layout: TableLayout, outputs: _Outputs) -> None:
-    """The arrays go by part, by flat column, and then values before validity. A last part ends each validity's word."""
+    """Plans the same copies in arrays of shape (parts + 1, flat columns, 2), whose last axis is values and validity."""
     starts = np.cumsum([0, *(part.length for part in parts), 0]).reshape(-1, 1, 1) * layout.row_steps
     sources, sizes = np.zeros_like(starts[1:]), starts[1:] - starts[:-1]
-    sources[:-1], sizes[-1, :, 1] = [part.address_array for part in parts], -starts[-1, :, 1] % 32
-    copy_bytes_and_bits(call, sources, address_array(outputs) * (1, 8) + starts[:-1], sizes)
+    sources[:-1] = [part.address_array for part in parts]
+    sizes[-1, :, 1] = -starts[-1, :, 1] % 32  # the extra part sets the rest of each validity's last word
+    targets = address_array(outputs) * (1, 8) + starts[:-1]  # a validity takes a bit address
+    copy_bytes_and_bits(call, sources, targets, sizes)
 
 
 def overwrite(ranges: Ranges, target: FlatTable, source: FlatTable) -> None:

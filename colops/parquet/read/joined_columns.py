@@ -1,4 +1,4 @@
-"""`JoinedColumns`: the result of a read that is decoded in several windows of row groups."""
+"""`JoinedColumns`: the result of a remote read, which is fetched and decoded a *window* of row groups at a time."""
 
 from collections.abc import Sequence
 

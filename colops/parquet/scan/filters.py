@@ -120,8 +120,9 @@ class Filter:
         """The conditions that the partition values settle alike for all these row groups."""
         if not self._by_partition:
             return {}
-        found = zip(self._by_partition, map(self._verdicts(groups).common_verdict, self._by_partition), strict=True)
-        return {condition: verdict for condition, verdict in found if verdict is not None}
+        verdicts = self._verdicts(groups)
+        common = {condition: verdicts.common_verdict(condition) for condition in self._by_partition}
+        return {condition: verdict for condition, verdict in common.items() if verdict is not None}
 
     def passing_rows(self, call: Call, table: Table, groups: list[RowGroup], names: Sequence[Name]) -> Indices | None:
         """None if all are known to pass. Waits if rows have to be tested.

@@ -50,7 +50,10 @@ class GroupVerdicts:
         return statistics_sources([group[:2] for group in self.groups])
 
     def _stored(self, name: Name) -> Iterator[tuple[Node | None, list[int]]]:
-        """Leaves out the files whose column does not fit the schema. That is an error only if they are read."""
+        """For each schema, yields its node for the column and the places of its row groups.
+
+        It leaves out those whose column does not fit the result's, which is an error only if they are read.
+        """
         for footer, places in self._by_schema.items():
             try:
                 node = self._dataset.stored_node(name, footer)
@@ -59,6 +62,7 @@ class GroupVerdicts:
             yield node, places
 
     def leaf_chunks(self, term: Term) -> list[LeafChunks]:
+        """One item for each way in which the files store the term's column as a single leaf."""
         if term.name not in self._chunks:
             self._chunks[term.name] = list(self._collect(term.name))
         found = self._chunks[term.name]
@@ -101,8 +105,8 @@ class GroupVerdicts:
             if node is None or node.kind is Kind.NULL:
                 may_be_given = self._dataset.file_values.may_give(self._dataset.path_of(term.name)[0])
                 verdicts[places] = term.may_hold(Summary(may_have_values=may_be_given))
-        for statistics, rows, stored in self.leaf_chunks(term):
-            verdicts[rows] = term.may_hold_each(statistics.chunk_summaries(stored))
+        for statistics, group_places, stored in self.leaf_chunks(term):
+            verdicts[group_places] = term.may_hold_each(statistics.chunk_summaries(stored))
         return verdicts
 
     def expected_shares(self, condition: Condition) -> NDArray[np.float64]:

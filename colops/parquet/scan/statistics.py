@@ -20,7 +20,7 @@ from .table_log import ColumnStatistics
 
 
 class LeafStatistics:
-    """Reads those of one leaf. They are stored in the type of the file's own node, and given in the term's domain."""
+    """Decodes one leaf's statistics, from the type that the file stores into values that `term` can be tested on."""
 
     def __init__(self, node: Node, term: Term) -> None:
         assert node.leaf is not None
@@ -41,7 +41,7 @@ class LeafStatistics:
     def chunk_summaries(self, stored: ChunkStatistics) -> Summaries:
         chunks, nulls = stored.chunks, stored.chunks["null_count"]
         has_bounds, lows, highs = self._bounds(*stored)
-        has_bounds &= chunks["order"] == self._order if self._trusts_deprecated else self.trusts_pages(stored)
+        has_bounds &= (chunks["order"] == self._order) & ((chunks["is_deprecated"] == 0) | self._trusts_deprecated)
         may_have_nulls = ((nulls != 0) | (not self._counts_all_nulls)) & (not self._is_required)
         may_have_values = has_bounds | (nulls != chunks["rows"]) | self._is_required
         return Summaries(has_bounds, lows[has_bounds], highs[has_bounds], may_have_nulls, may_have_values)
