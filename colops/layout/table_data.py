@@ -86,14 +86,14 @@ class FlatTable:
         return FlatTable(length, layout, heaps if any(heaps) else None, address_array(addresses), memory)
 
     @staticmethod
-    def of_block(call: Call, new: NewColumns) -> FlatTable:
-        """For a result in one block, as it was made."""
-        memory, block = _Memory(new), new.blocks[0]
-        offsets, scales = new.placement.relative_sources
-        array = offsets + scales * call.memory.use(block)
-        if block.allocation.is_spillable:
-            memory.watch(block)
-        return FlatTable(new.length, new.placement.layout, new.heaps, array, memory)
+    def of_blocks(call: Call, new: NewColumns) -> FlatTable:
+        """For a result as it was made."""
+        memory, addresses = _Memory(new), []
+        for block in new.blocks:
+            addresses.append(call.memory.use(block))
+            if block.allocation.is_spillable:
+                memory.watch(block)
+        return FlatTable(new.length, new.placement.layout, new.heaps, new.placement.sources(addresses), memory)
 
     def slice(self, start: int, length: int) -> FlatTable:
         return FlatTable(
@@ -252,8 +252,8 @@ class TableData:
         columns = self._columns
         if isinstance(columns, _SlicedColumns):
             flat = columns.whole._flatten(call).slice(columns.start, self.length)
-        elif isinstance(columns, NewColumns) and len(columns.blocks) == 1:
-            flat = FlatTable.of_block(call, columns)
+        elif isinstance(columns, NewColumns):
+            flat = FlatTable.of_blocks(call, columns)
             # A storage may have changed. This is checked last, since another thread could build one meanwhile.
             if columns.built:
                 flat = FlatTable.of_views(call, self.length, self.columns)

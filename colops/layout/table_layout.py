@@ -147,10 +147,16 @@ class Placement:
         return [_build_output(values=values, validity=validity, width=c.width) for (values, validity), c in pairs]
 
     @cached_property
-    def relative_sources(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-        """With one block, its `address_array` at address 0, and how much each entry grows with the block's address."""
+    def _relative_sources(self) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.int64]]:
+        """`sources` for blocks at address 0, how much each entry grows with its block's address, and that block."""
         scales = address_array([(column.width > 0, 8 * column.nullable) for column in self.layout.columns])
-        return address_array(self.addresses([0])) * scales, scales
+        block_numbers = address_array([(block, block) for block, _, _ in self._offsets])
+        return address_array(self.addresses([0] * len(self.block_sizes))) * scales, scales, block_numbers
+
+    def sources(self, blocks: Sequence[int]) -> NDArray[np.int64]:
+        """The table's `address_array`, given the blocks' addresses."""
+        offsets, scales, block_numbers = self._relative_sources
+        return offsets + scales * (blocks[0] if len(blocks) == 1 else np.array(blocks)[block_numbers])
 
     def storage(self, new: NewColumns, number: int) -> tuple[Storage, int]:
         """Builds the storage of a flat column. Also returns the number that follows those of its descendants."""

@@ -3,10 +3,21 @@ from random import Random
 import numpy as np
 import pyarrow as pa
 import pytest
-from helpers import ALL_TYPES, FLAT_TYPES, SIZES, assert_same, random_array, random_table, random_type, rows_of
+from helpers import (
+    ALL_TYPES,
+    FLAT_TYPES,
+    SIZES,
+    assert_same,
+    random_array,
+    random_table,
+    random_type,
+    rows_of,
+    spill_all,
+)
 
 import colops
 from colops.kernels.moves import gather_row_major
+from colops.layout import table_layout
 
 INDEX_TYPES = ["int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"]
 
@@ -41,6 +52,20 @@ def test_random_nested_types(seed):
     result = colops.gather(colops.table(table), indices, out_of_bounds="null")
     assert result.schema == table.schema
     assert rows_of(result) == gathered(rows_of(table), indices, dict.fromkeys(table.column_names))
+
+
+def test_a_result_in_several_blocks_is_read_again_after_a_spill(context, monkeypatch):
+    monkeypatch.setattr(table_layout, "BLOCK_BYTES", 40_000)
+    nested = [pa.struct([("a", pa.int16()), ("b", pa.float64())]), pa.list_(pa.int32(), 3)]
+    table = random_table(Random(3), [pa.int64(), pa.bool_(), *nested, pa.string(), pa.int64()], 50)
+    indices, last_rows = np.arange(3331) % 50, table.take([30, 29])
+    with colops.Context(context.device, memory_limit=2**20) as limited:
+        result = colops.gather(colops.table(table), indices)
+        assert len(result._data._columns.blocks) > 2
+        assert_same(colops.gather(result, [-1, -2]), last_rows)
+        spill_all(limited)
+        assert limited.stats.spilled_bytes
+        assert_same(colops.gather(result[5:], [-1, -2]), last_rows)
 
 
 def test_a_flat_table_takes_one_launch_and_no_wait(context, xp):
