@@ -71,7 +71,8 @@ struct Snappy {
 
   // A walk that starts at a wrong byte soon lands on a true element, and is right from there on. So this starts early.
   static INLINE u32 guess(const u8* data, u32, u32 start) {
-    constexpr u32 RUN_UP = 192;
+    // Pages of sorted numbers take longest to land. With half of this, up to 6% of their guesses are wrong.
+    constexpr u32 RUN_UP = 384;
     u32 at = start - RUN_UP;
     while (at < start) at += greater<u32>(SnappyTag(data[at]).size, 1);
     return at;
