@@ -80,7 +80,7 @@ class Transfer {
         staging(staging),
         stream(stream) {
     if (staging.slots) error = call_driver(driver.cuCtxGetCurrent, &context);
-    job.threads = writers ? 1 + lesser(writers, staging.threads) : lesser(staging.threads, total / LEAST_PARCEL / 2);
+    job.threads = writers ? 1 + lesser(writers, staging.threads) : lesser(staging.threads, useful_threads());
     // The caller's own pair then stays free, so that its small uploads need not wait for large copies to end.
     bool spares_own_pair = is_background && job.threads > 1 && !writers;
     job.work = [this, uploads, spares_own_pair](i64 thread) {
@@ -99,7 +99,7 @@ class Transfer {
   }
 
  private:
-  static constexpr i64 LEAST_PARCEL = 1 << 19;
+  static constexpr i64 LEAST_PARCEL = 1 << 18;
 
   static i64 total_of(const Piece* pieces, i64 count) {
     i64 total = 0;
@@ -107,11 +107,14 @@ class Transfer {
     return total;
   }
 
+  // Each needs enough to fill both its slots. Under two, the caller works alone.
+  i64 useful_threads() const { return total / LEAST_PARCEL / 2; }
+
   // Large copies use the bus best, but every thread should fill both its slots. A caller that uploads alone fills
   // whole slots, since it cannot use one again until the bus has done all the copies queued before it.
   i64 parcel_bytes(const Staging& staging, bool is_own_upload) const {
-    // A small transfer gets no pool threads (see `job.threads`), and an earlier transfer may be using them.
-    bool is_alone = total < 4 * LEAST_PARCEL || __atomic_load_n(&staging.taken, __ATOMIC_RELAXED);
+    // An earlier transfer may be using the pool's threads.
+    bool is_alone = useful_threads() < 2 || __atomic_load_n(&staging.taken, __ATOMIC_RELAXED);
     if (is_own_upload && is_alone) return staging.slot_bytes;
     return lesser(staging.slot_bytes, greater(total / (2 * staging.threads), LEAST_PARCEL) & -4096);
   }
