@@ -28,7 +28,7 @@ _launch_stop_at_null_structs = launcher("stop_at_null_structs")
 _launch_count_list_levels, _launch_expand_lists = launcher("count_list_levels"), launcher("expand_lists")
 _build_leaf, _build_values = abi.builder("SourceLeaf"), abi.builder("LeafValues")
 _FORBIDDEN_NULL, _ITEMS_PER_WARP = int(abi.enum("Stop").FORBIDDEN_NULL), abi.constant("ITEMS_PER_WARP")
-_RUN_WORDS = abi.dtype("ListRun").itemsize // 8
+_LIST_RUN = abi.dtype("ListRun")
 # A dictionary that is not ordered keeps its unused entries only if it has no more than this.
 _MOST_PRESETS = 2**16
 
@@ -81,16 +81,14 @@ def _node_fields(call: Call, node: WrittenNode, view: ColumnView, levels: Levels
 
 def _items(call: Call, node: WrittenNode, view: ColumnView, levels: Levels) -> tuple[ColumnView, Levels]:
     lists, use = as_varying_lists(call, view, levels.total), call.memory.use
-    # The `ListRun` lies after the offsets, so that one gather and one wait bring both it and the new bounds.
-    words = allocate_counts(call, levels.total + _RUN_WORDS)
-    offsets, run = words.part(0, 8 * (levels.total + 1)), use(words) + 8 * (levels.total + 1)
-    call.stream.fill(run, 0, 8 * _RUN_WORDS)
+    offsets, run = allocate_counts(call, levels.total), call.memory.allocate(_LIST_RUN.itemsize, fill=0)
     fields = _node_fields(call, node, lists, levels) | {"lists": values_address(call, lists), "offsets": use(offsets)}
-    _launch_count_list_levels(call, warps_for(levels.total), **fields, run=run)
+    _launch_count_list_levels(call, warps_for(levels.total), **fields, run=use(run))
     exclusive_scan(call, offsets)
-    wanted = Indices.in_buffer(call, upload(call, levels.bounds, levels.total + 1 + np.arange(_RUN_WORDS)), 8)
-    found = download_unchecked(call, gather_array_rows(call, use(words), words.size // 8, 8, wanted, 0)).view(np.int64)
-    bounds, (first_address, is_broken) = found[:-_RUN_WORDS], found[-_RUN_WORDS:].tolist()
+    old_bounds = Indices.in_buffer(call, upload(call, levels.bounds), 8)
+    new_bounds = gather_array_rows(call, use(offsets), levels.total + 1, 8, old_bounds, 0)
+    bounds = download_unchecked(call, new_bounds).view(np.int64)
+    first_address, is_broken = download_unchecked(call, run).view(_LIST_RUN).item()
     total, heap = int(bounds[-1]), lists.storage.heap
     # If the items lie end to end in one segment, they are written from there with no gather.
     only = heap.only_segment() if total and not is_broken else None
