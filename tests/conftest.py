@@ -13,6 +13,7 @@ import colops
 from colops.kernels.moves import concat
 from colops.kernels.primitives.ranges import Ranges
 from colops.native import sources
+from colops.runtime import read_ahead
 from colops.runtime.devices.cpu import CpuStream
 from colops.runtime.devices.discovery import cuda_module, find_device
 
@@ -24,6 +25,7 @@ def pytest_addoption(parser):
     parser.addoption("--devices", help="a comma-separated list; the default is every device present")
     parser.addoption("--no-pool", action="store_true", help="allocate each GPU buffer alone, for compute-sanitizer")
     parser.addoption("--exact-loads", action="store_true", help="avoid harmless reads that initcheck would report")
+    parser.addoption("--reads-in-turn", action="store_true", help="never overlap a Loader's reads, for initcheck")
     parser.addoption(
         "--simulate",
         nargs="?",
@@ -56,6 +58,17 @@ def fill_shared_words_first():
     Ranges.copy_bits, concat.copy_bytes_and_bits = fill_and_copy, fill_and_copy_all
 
 
+def read_in_turn():
+    """initcheck takes written bytes for unwritten ones if several threads allocate and launch at once."""
+    begin = read_ahead._Maker.begin
+
+    def begin_and_wait(maker, item):
+        begin(maker, item)
+        maker._task.run()
+
+    read_ahead._Maker.begin = begin_and_wait
+
+
 def pytest_configure(config):
     if config.getoption("--simulate"):
         import_module("simulator").install()
@@ -63,6 +76,8 @@ def pytest_configure(config):
         sources.NVRTC_FLAGS += ("-DEXACT_LOADS=true", "-lineinfo")
         fill_shared_words_first()
         import_module("helpers").spill_all = lambda context: pytest.skip("a spill copies a block's unwritten padding")
+    if config.getoption("--reads-in-turn"):
+        read_in_turn()
     if config.getoption("--no-pool"):
         import cupy
 

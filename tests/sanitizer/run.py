@@ -23,7 +23,7 @@ TOOLS = {
     "memcheck": [],
     "racecheck": [],
     # A spill copies unwritten padding. `--exact-loads` skips the tests that call `spill_all`, but a limit spills too.
-    "initcheck": ["--exact-loads", "-k", "not spill"],
+    "initcheck": ["--exact-loads", "--reads-in-turn", "-k", "not spill"],
 }
 
 
