@@ -143,6 +143,8 @@ class _Integers(Domain):
             number = decimals[0]
         elif literal.family is Family.FLOAT:
             number = _exact(literal.values[0])
+        elif literal.unit == self._unit:  # fractions are slow
+            number = literal.values.item()
         else:
             number = literal.values.item() * literal.unit / self._unit
         if _is_nan(number):

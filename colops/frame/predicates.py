@@ -80,6 +80,11 @@ class Predicate:
         self.conditions.append(part)
         return part
 
+    @property
+    def needs_all(self) -> bool:
+        """Whether a row passes only if it satisfies every condition."""
+        return not any(isinstance(part, Junction) for part in _parts(self._root, needs_all=True))
+
     def combine(self, verdict: Callable[[Condition], Any]) -> Any:
         """Joins the conditions' verdicts, which are bools or arrays of them."""
         return _combine(self._root, verdict)

@@ -34,15 +34,13 @@ def trimmed_copy(call: Call, data: TableData) -> TableData:
 def _shrink_heaps(call: Call, fresh: TableData, *, always: bool) -> TableData:
     """Gives each column a heap of just its own content. It rewrites the rows, so nothing else may refer to them yet."""
     varying: dict[Storage, heap.MeasuredRows] = {}  # strings and lists
-    for column in fresh.columns:
-        for view, _ in column.walk():
-            storage = view.storage
-            content = storage.heap.first_content()
-            if isinstance(content, Storage) and storage.width == _DICTIONARY_WIDTH:
-                _shrink_dictionary(call, storage, always)
-            elif content is not None:
-                kind = heap.HeapRows.LONG_STRINGS if isinstance(content, Buffer) else heap.HeapRows.LISTS
-                varying[storage] = heap.MeasuredRows(call, ColumnView(storage), storage.length, kind)
+    for storage in [view.storage for column in fresh.columns for view, _ in column.walk() if view.storage.heap]:
+        content = storage.heap.first_content()
+        if isinstance(content, Storage) and storage.width == _DICTIONARY_WIDTH:
+            _shrink_dictionary(call, storage, always)
+        elif content is not None:
+            kind = heap.HeapRows.LONG_STRINGS if isinstance(content, Buffer) else heap.HeapRows.LISTS
+            varying[storage] = heap.MeasuredRows(call, ColumnView(storage), storage.length, kind)
     if varying:
         heap.MeasuredRows.read_totals(call, list(varying.values()))
     for storage, measured in varying.items():

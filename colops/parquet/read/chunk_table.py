@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import itertools
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -55,6 +56,15 @@ def file_handles(groups: Sequence[RowGroup]) -> tuple[list[int], FileHandles]:
     return [by_file[group.footer.file] for group in groups], handles
 
 
+@lru_cache(maxsize=2)  # a read of some rows asks three times, and a `Loader` for each refill
+def _model_chunks(leaves: tuple[Leaf, ...]) -> NDArray[Any]:
+    """A chunk for each leaf, with just what the schema says of it."""
+    models = np.zeros(len(leaves), CHUNK)
+    for name, values in zip((*LEAF_FIELDS, "number"), zip(*leaves, strict=True), strict=False):
+        models[name] = values
+    return models
+
+
 def describe_chunks(leaves: Sequence[Leaf], groups: Sequence[RowGroup]) -> tuple[NDArray[Any], FileHandles]:
     """Gives what the footers and the schema say of each chunk. The table is valid while the handles live."""
     files, handles = file_handles(groups)
@@ -64,9 +74,7 @@ def describe_chunks(leaves: Sequence[Leaf], groups: Sequence[RowGroup]) -> tuple
         sources = np.array(
             [(file, footer.address_of_chunks(n), footer.rows[n]) for file, (footer, n, _, _) in pairs], _GROUP_SOURCE
         )
-        models = np.zeros(len(leaves), CHUNK)
-        for name, values in zip((*LEAF_FIELDS, "number"), zip(*leaves, strict=True), strict=False):
-            models[name] = values
+        models = _model_chunks(tuple(leaves))
         arguments = (sources.ctypes.data, len(sources), models.ctypes.data, len(models), chunks.ctypes.data)
         library.check(_describe_chunks(*arguments, library.THREADS))
     return chunks, handles

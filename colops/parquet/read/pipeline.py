@@ -61,7 +61,7 @@ class _PrivateStreams:
 
     def share(self, buffers: Iterable[Buffer | None]) -> None:
         """Lets the other streams use buffers that were made on the first, and that batches reach by address."""
-        distinct = {buffer.allocation: buffer for buffer in buffers if buffer}.values()
+        distinct = {buffer.allocation: buffer for buffer in buffers if buffer}.values() if self._others else ()
         for other in self._others:
             other.stream.follow(self.first.stream)
             other.memory.use_all(distinct)

@@ -142,6 +142,7 @@ class Filter:
     ) -> Table:
         """Returns the `passing_rows` of the first `kept_columns` columns."""
         kept = table._data.select(range(kept_columns))
+        kept.acquire(call)  # for the gather, but done before the wait, while the device is busy
         if (passing := self.passing_rows(call, table, groups, names)) is not None:
             kept = gather_rows(call, kept, passing, in_order=True)
             kept = trim_heaps(call, kept) if call.has_waited else kept  # deletes alone must not make a read wait

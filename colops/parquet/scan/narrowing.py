@@ -77,7 +77,9 @@ class Narrowing:
         group_of_stretch = np.searchsorted(self._starts, firsts, "right") - 1
 
         def verdicts(condition: Condition) -> NDArray[np.bool_]:
-            may_pass: NDArray[np.bool_] = self._verdicts.may_match(condition)[group_of_stretch]
+            may_pass = np.ones(len(firsts), bool)
+            if not self._predicate.needs_all:  # otherwise the footers have left only row groups that may satisfy it
+                may_pass &= self._verdicts.may_match(condition)[group_of_stretch]
             for starts, stops in self._failing.get(condition, ()):
                 may_pass &= np.searchsorted(starts, firsts, "right") == np.searchsorted(stops, firsts, "right")
             return may_pass
