@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import TracebackType
 from typing import Any
@@ -45,7 +45,8 @@ class Context:
     1
     """
 
-    _reads_ahead = False  # it is one of `read_ahead`'s, which run side by side
+    # Only `read_ahead`'s contexts have this. A read calls it once it is planned, before it takes device memory.
+    _wait_for_room: Callable[[], None] | None = None
 
     def __init__(
         self,
