@@ -25,7 +25,7 @@ def pytest_addoption(parser):
     parser.addoption("--devices", help="a comma-separated list; the default is every device present")
     parser.addoption("--no-pool", action="store_true", help="allocate each GPU buffer alone, for compute-sanitizer")
     parser.addoption("--exact-loads", action="store_true", help="avoid harmless reads that initcheck would report")
-    parser.addoption("--reads-in-turn", action="store_true", help="never overlap a Loader's reads, for initcheck")
+    parser.addoption("--reads-in-turn", action="store_true", help="never overlap a Loader's reads, for the sanitizer")
     parser.addoption(
         "--simulate",
         nargs="?",

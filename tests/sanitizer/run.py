@@ -21,7 +21,7 @@ TESTS = (
 # pytest's options for each tool.
 TOOLS = {
     "memcheck": [],
-    "racecheck": [],
+    "racecheck": ["--reads-in-turn"],
     # A spill copies unwritten padding. `--exact-loads` skips the tests that call `spill_all`, but a limit spills too.
     "initcheck": ["--exact-loads", "--reads-in-turn", "-k", "not spill"],
 }
@@ -30,6 +30,8 @@ TOOLS = {
 def passes(tool, more):
     sanitizer = ["compute-sanitizer", "--tool", tool, "--target-processes", "all", "--error-exitcode", "1"]
     sanitizer.append("--show-backtrace=device")  # a host backtrace keeps Python's frames, and so their buffers, alive
+    if tool == "racecheck":  # it loses track of launches if many are queued
+        sanitizer.append("--force-synchronization-limit=1")
     pytest = [sys.executable, "-m", "pytest", "-q", "--devices=cuda", "--no-pool", "-m", "not large", *TOOLS[tool]]
     files = [FOLDER.parent / name for name in TESTS]
     return subprocess.run([*sanitizer, *pytest, "--timeout=180", *files, *more]).returncode == 0
