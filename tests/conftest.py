@@ -58,6 +58,17 @@ def fill_shared_words_first():
     Ranges.copy_bits, concat.copy_bytes_and_bits = fill_and_copy, fill_and_copy_all
 
 
+def read_in_turn():
+    """initcheck takes written bytes for unwritten ones if several threads allocate and launch at once."""
+    begin = read_ahead._Maker.begin
+
+    def begin_and_wait(maker, item):
+        begin(maker, item)
+        maker._task.run()
+
+    read_ahead._Maker.begin = begin_and_wait
+
+
 def pytest_configure(config):
     if config.getoption("--simulate"):
         import_module("simulator").install()
@@ -66,8 +77,7 @@ def pytest_configure(config):
         fill_shared_words_first()
         import_module("helpers").spill_all = lambda context: pytest.skip("a spill copies a block's unwritten padding")
     if config.getoption("--reads-in-turn"):
-        # initcheck misreports if threads allocate and launch at once. With none to serve, the loop does each read.
-        read_ahead._Maker._serve = lambda maker: None
+        read_in_turn()
     if config.getoption("--no-pool"):
         import cupy
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from types import TracebackType
 from typing import Any
@@ -45,8 +45,7 @@ class Context:
     1
     """
 
-    # Only `read_ahead`'s contexts have this. A read calls it once it is planned, before it takes device memory.
-    _wait_for_room: Callable[[], None] | None = None
+    _reads_ahead = False  # it is one of `read_ahead`'s, which run side by side
 
     def __init__(
         self,

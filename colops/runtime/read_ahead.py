@@ -8,11 +8,9 @@ from functools import partial
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
-from ..native.locks import Lock
 from ..native.threads import Task
 from .context import Context
 from .current import current_context
-from .devices.device import Stream
 
 Item = TypeVar("Item")
 Made = TypeVar("Made")
@@ -37,19 +35,11 @@ def read_ahead(
             maker.begin(item)
         for number, item in enumerate(items):
             maker = makers[number % AHEAD]
-            result = [maker.take()]  # in a list, so that this frame does not keep it
-            with maker.room:  # the next read may be planned meanwhile, but `finish` needs its memory first
-                if has_next := number + AHEAD < len(items):
-                    maker.begin(items[number + AHEAD])
-                result = [finish(item, result.pop())]
-                if has_next:
-                    maker.follow_user()
+            result = [finish(item, maker.take())]  # in a list, so that this frame does not keep it
+            if number + AHEAD < len(items):
+                maker.follow_user()
+                maker.begin(items[number + AHEAD])
             yield result.pop()
-
-
-def _wait_for_room(room: Lock, stream: Stream) -> None:
-    with room:
-        stream.wait()  # for `follow_user`
 
 
 class _Maker:
@@ -57,7 +47,7 @@ class _Maker:
 
     def __init__(self, make: Callable[[Any], Any]) -> None:
         self._context = Context(current_context().device, "new")
-        self._context._budget, self.room = current_context()._budget, Lock()
+        self._context._budget, self._context._reads_ahead = current_context()._budget, True
         self._make, self._task = make, Task(lambda: None)
         self._made: list[Any] = []
         self._tasks: SimpleQueue[Task | None] = SimpleQueue()
@@ -77,12 +67,12 @@ class _Maker:
             self._context._stream.follow(user)
 
     def begin(self, item: Any) -> None:
-        self._context._wait_for_room = Task(partial(_wait_for_room, self.room, self._context._stream)).finish
         self._task = Task(partial(self._run, item))
         self._tasks.put(self._task)
 
     def _run(self, item: Any) -> None:
-        with self._context:
+        with self._context as context:
+            context.synchronize()  # for `follow_user`
             self._made.append(self._make(item))
 
     def take(self) -> Any:

@@ -5,7 +5,6 @@ import json
 import subprocess
 import sys
 import threading
-import time
 import weakref
 from collections import Counter
 from random import Random
@@ -17,7 +16,6 @@ from counted_file import CountedFile
 from helpers import ALL_TYPES, held, random_table, rows_of, to_parquet, using
 
 import colops
-from colops.parquet.read import pipeline
 
 ROWS = 1003
 TABLE = pa.table({"n": np.arange(ROWS), "text": [f"a text that is number {n}" for n in range(ROWS)]})
@@ -39,12 +37,6 @@ def numbers(batches):
 
 def joined(batches):
     return [n for batch in numbers(batches) for n in batch]
-
-
-def eleven_refills():
-    """Each is one batch."""
-    data = to_parquet(pa.table({"n": np.arange(1100)}), row_group_size=100, use_dictionary=False)
-    return colops.Loader(data, 100, buffer_bytes=7500)
 
 
 @pytest.mark.parametrize("buffer_bytes", BUFFERS)
@@ -227,27 +219,6 @@ def test_it_stays_within_its_buffer_and_the_loop_never_waits(context, group_rows
         assert limited.stats.waits == 0 and 0 < limited.stats.peak_bytes <= 2**20
 
 
-@pytest.mark.host
-def test_a_read_is_planned_during_the_shuffle_whose_memory_it_waits_for(monkeypatch):
-    planned, allocating, counts = [], [], []
-
-    def noting(function, calls):
-        return lambda *arguments: calls.append(None) or function(*arguments)
-
-    def slow_shuffle(refill, table):
-        while len(planned) < min(len(counts) + 3, 11) or len(allocating) < min(len(counts) + 2, 11):
-            time.sleep(0.001)
-        time.sleep(0.01)
-        counts.append(len(allocating))
-        return table
-
-    monkeypatch.setattr(pipeline, "batches_of", noting(pipeline.batches_of, planned))
-    monkeypatch.setattr(pipeline, "StringHeaps", noting(pipeline.StringHeaps, allocating))
-    monkeypatch.setattr("colops.parquet.loader._shuffled", slow_shuffle)
-    assert len(list(eleven_refills())) == 11
-    assert counts == [*range(2, 12), 11]
-
-
 def test_batches_go_to_pytorch_without_a_copy():
     torch = pytest.importorskip("torch")
     for batch in colops.Loader(DATA, 300, shuffle=True):
@@ -272,17 +243,12 @@ def test_batches_outlive_their_loader_on_a_busy_stream(first):
 
 @pytest.mark.gpu
 @pytest.mark.ordering
-def test_it_does_not_run_far_ahead_of_the_device(first, monkeypatch):
+def test_it_does_not_run_far_ahead_of_the_device(first):
     """A dropped batch keeps its memory until the work on it ends, so more reads would overfill the buffer."""
-    events, done, string_heaps = [], [], pipeline.StringHeaps
-
-    def allocate(*arguments):
-        done.append(sum(event.done for event in events))
-        return string_heaps(*arguments)
-
-    monkeypatch.setattr(pipeline, "StringHeaps", allocate)
+    events = []
     with first:
-        for batch in eleven_refills():
+        for batch in colops.Loader(DATA, 100, buffer_bytes=10_000):
+            assert len(events) < 4 or events[-4].done
             colops.gather(batch, [0])
             events.append(first.stream.record())
-    assert len(events) == 11 and all(count >= read - 2 for read, count in enumerate(done))
+    assert len(events) == 11

@@ -57,7 +57,7 @@ def batches_of(call: Call, page_table: PageTable) -> list[ChunkNumbers]:
         shares = np.maximum(shares, (chunks["limit"] - chunks["start"]) / UPLOAD_BYTES)
     shares[has_long_jobs] /= call.memory.fit_to_limit(LONG_BATCH_FACTOR * limit) // limit
     count = int(np.ceil(shares.sum()))
-    if call.device.lanes > 1 and not has_long_jobs.any() and not call.context._wait_for_room:
+    if call.device.lanes > 1 and not has_long_jobs.any() and not call.context._reads_ahead:
         count = max(count, min(FEWEST_BATCHES, total // LEAST_BATCH_BYTES + 1))
     # What takes longest after its upload goes first, so that the end of the read does not wait for it. Otherwise
     # chunks keep the order of the file.

@@ -49,8 +49,6 @@ class _PrivateStreams:
         call.name_places(Places(page_table.names, ParquetError))
         self._call, self._page_table = call, page_table
         self._batches = batches = batches_of(call, page_table)
-        if call.context._wait_for_room:
-            call.context._wait_for_room()
         self._status = StatusVector(call.device.private_stream(), call.stats)
         self.first = call.on(self._status.stream, self._status)
         count = stream_count(page_table) if len(batches) > 1 else 0
