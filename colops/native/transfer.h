@@ -99,7 +99,7 @@ class Transfer {
   }
 
  private:
-  static constexpr i64 LEAST_PARCEL = 1 << 18;
+  static constexpr i64 LEAST_PARCEL = 1 << 19;
 
   static i64 total_of(const Piece* pieces, i64 count) {
     i64 total = 0;
