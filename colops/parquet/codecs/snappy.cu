@@ -73,6 +73,7 @@ struct Snappy {
   static INLINE u32 guess(const u8* data, u32, u32 start) {
     // Pages of sorted numbers take longest to land. With half of this, up to 6% of their guesses are wrong.
     constexpr u32 RUN_UP = 384;
+    static_assert(RUN_UP <= SECTION_BYTES, "the second section's walk would start before the page");
     u32 at = start - RUN_UP;
     while (at < start) at += greater<u32>(SnappyTag(data[at]).size, 1);
     return at;
