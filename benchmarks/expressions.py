@@ -93,7 +93,7 @@ def filter_by_two_columns() -> Case:
         table = plc.Table.from_arrow(arrow)
         dates = [table.columns()[arrow.column_names.index(name)] for name in names]
         less = (plc.binaryop.BinaryOperator.LESS, plc.DataType(plc.TypeId.BOOL8))
-        return lambda: plc.stream_compaction.apply_boolean_mask(table, plc.binaryop.binary_operation(*dates, *less))
+        return lambda: plc.stream_compaction.apply_retention_mask(table, plc.binaryop.binary_operation(*dates, *less))
 
     def for_polars(polars: Any) -> Any:
         return partial(polars.from_arrow(arrow).filter, polars.col(names[0]) < polars.col(names[1]))

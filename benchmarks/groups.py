@@ -186,6 +186,7 @@ CASES.update(
     join_many_to_many=partial(join, "l_partkey", partial(_with_first_rows, "l_partkey", None, 10**6)),
     join_by_text=partial(join, "l_comment", partial(_with_first_rows, "l_comment", 10**6, 10**6)),
     join_1k_rows=partial(join, "l_orderkey", partial(_with_first_rows, "l_orderkey", 1000, 1000)),
+    join_1k_rows_all_columns=partial(join, "l_orderkey", lambda: (lineitem()[:1000], lineitem()[:1000])),
     join_asof=partial(join_asof, []),
     join_asof_by_part=partial(join_asof, ["l_partkey"]),
 )

@@ -47,11 +47,12 @@ class BuiltSide:
             )
         row_bytes = sum([own.size / len(own.table) for own in (piece, self._built) if len(own.table)])
         step = max(int(self._allowance.run / self._allowance.cost(row_bytes, 1)), 1)
+        added = right._data.select(plan.added)
         for start in range(0, counted.total, step):
             with Call("join") as call:
                 sought_rows, built_rows = self._groups.pairs(call, counted, range(counted.total)[start : start + step])
                 if self._is_left:
-                    table = joined_rows(call, plan, left, right, built_rows, sought_rows, is_left_in_order=False)
+                    table = joined_rows(call, plan, left, right, added, built_rows, sought_rows, is_left_in_order=False)
                 else:
-                    table = joined_rows(call, plan, left, right, sought_rows, built_rows)
+                    table = joined_rows(call, plan, left, right, added, sought_rows, built_rows)
             yield table

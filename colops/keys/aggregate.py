@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from ..frame.schema_cache import SchemaCache
-from ..frame.table import Table, column_number, require_table
+from ..frame.table import Table, require_table
 from ..kernels.groups.grouping import Grouping, GroupOrder
 from ..kernels.groups.neighbours import medians
 from ..kernels.groups.reduce import Function, Reduction, Values, found_rows, reduce_groups
@@ -22,7 +22,7 @@ from ..kernels.primitives.masks import bitmap_of
 from ..layout.storage import ColumnView, Storage
 from ..layout.table_data import TableData
 from ..runtime.call import Call
-from .inputs import Names, grouping_by, names_in
+from .inputs import KeyNumbers, Names, grouping_by, names_in
 from .measure_sources import ROW_TYPE, Sources
 from .measures import Functions, Measure, Requests, plan_measures, read_requests
 
@@ -54,22 +54,22 @@ def aggregate(table: Table, by: Names, columns: Mapping[str, Any]) -> Table:
     require_table(table, "aggregate")
     names = tuple(names_in(by))
     table, requests = read_requests(table, columns, FUNCTIONS)
-    numbers, measures, result = _plan(table._current_cache(), names, requests)
+    key_numbers, measures, result = _plan(table._current_cache(), names, requests)
     with Call("aggregate") as call:
-        keys, sources = table._data.select(numbers), Sources(call, table, measures)
-        grouping = grouping_by(call, table, names, waits=True)
-        views = [*grouping.first_of_each(call, keys).columns, *_Groups(call, grouping, sources).compute(measures)]
+        keys, sources = key_numbers.of(table), Sources(call, table, measures)
+        grouping = grouping_by(call, keys, waits=True)
+        views = [*grouping.first_of_each(call, keys.data).columns, *_Groups(call, grouping, sources).compute(measures)]
         return Table(result.schema, TableData(call.device, grouping.count, call.producers, views), result)
 
 
 @lru_cache(maxsize=64)
-def _plan(given: SchemaCache, by: tuple[str, ...], requests: Requests) -> tuple[list[int], list[Measure], SchemaCache]:
-    """Returns the numbers of the key's columns, the measures, and the result's schema."""
+def _plan(given: SchemaCache, by: tuple[str, ...], requests: Requests) -> tuple[KeyNumbers, list[Measure], SchemaCache]:
+    """Returns the key's columns, the measures, and the result's schema."""
     if len(set(by)) < len(by):
         raise ValueError(f"by names a column twice: {list(by)}")
-    numbers = [column_number(given.schema, name) for name in by]
+    keys = KeyNumbers.named(given.schema, by)
     measures, fields = plan_measures(given.schema, requests, taken=set(by))
-    return numbers, measures, SchemaCache(pa.schema([*map(given.schema.field, numbers), *fields]))
+    return keys, measures, SchemaCache(pa.schema([*map(given.schema.field, keys.numbers), *fields]))
 
 
 class _Groups:

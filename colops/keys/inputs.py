@@ -1,7 +1,7 @@
 """Reads the arguments that the calls on keys share."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +10,7 @@ from ..copying.gather import gather_array
 from ..copying.inputs import bare_array
 from ..frame.column import Column
 from ..frame.frame import Frame
-from ..frame.table import Table
+from ..frame.table import Table, column_number
 from ..frame.to_column import make_column
 from ..frame.to_table import make_table
 from ..kernels.groups.grouping import Grouping, KeyGrouping
@@ -30,6 +30,21 @@ from ..runtime.call import Call
 Names = str | Iterable[str] | None
 
 _NESTED = (Kind.LIST, Kind.FIXED_LIST, Kind.STRUCT)
+
+
+class KeyNumbers(NamedTuple):
+    """One table's key columns, apart from its data."""
+
+    numbers: list[int]
+    types: list[pa.DataType]
+
+    @staticmethod
+    def named(schema: pa.Schema, names: Sequence[str], for_order: bool = False) -> "KeyNumbers":
+        numbers = [column_number(schema, name) for name in names]
+        return KeyNumbers(numbers, [key_type(schema.field(number), for_order) for number in numbers])
+
+    def of(self, table: Table) -> KeyColumns:
+        return KeyColumns(self.types, table._data.select(self.numbers))
 
 
 def keeps_first(keep: str) -> bool:
@@ -67,17 +82,20 @@ def read_keys(call: Call, source: Any, by: Names = None, *, for_order: bool = Fa
 
 def read_numbered_keys(call: Call, source: Any, by: Names = None, *, for_order: bool = False) -> KeyColumns:
     """Does `read_keys` for keys that are compared only with each other. Integers stand for a dictionary's strings."""
-    keys = key_columns(call, source, by, for_order=for_order)
+    return _numbered_keys(call, key_columns(call, source, by, for_order=for_order), for_order)
+
+
+def _numbered_keys(call: Call, keys: KeyColumns, for_order: bool) -> KeyColumns:
     if any(map(may_have_long_entries, keys.types)):
         keys = side_by_side(call, [_numbered(call, column, for_order) for column in each_column(keys)])
     return plain_keys(call, keys, for_order=for_order)
 
 
-def grouping_by(call: Call, table: Table, names: Sequence[str], *, waits: bool) -> Grouping:
-    """Groups a table's rows by these columns. With none, all rows are one group."""
-    if not names:
-        return Grouping(len(table))
-    return KeyGrouping(call, row_key(call, read_numbered_keys(call, table, names)), waits=waits)
+def grouping_by(call: Call, keys: KeyColumns, *, waits: bool) -> Grouping:
+    """Groups rows by a result of `key_columns`. With no columns, all rows are one group."""
+    if not keys.types:
+        return Grouping(keys.data.length)
+    return KeyGrouping(call, row_key(call, _numbered_keys(call, keys, for_order=False)), waits=waits)
 
 
 def _numbered(call: Call, column: KeyColumns, for_order: bool) -> KeyColumns:

@@ -19,8 +19,8 @@ from ..layout.cast_rules import unite_field
 from ..layout.storage import ColumnView
 from ..layout.table_data import TableData, validity_address
 from ..runtime.call import Call
-from .inputs import Names, names_in
-from .joined_tables import KeyNumbers, added_columns, check_tables, checked_suffix, joined_schema, key_pair
+from .inputs import KeyNumbers, Names, names_in
+from .joined_tables import added_columns, check_tables, checked_suffix, joined_schema, key_pair
 from .matching import IndexedKeys
 
 How = Literal["inner", "left", "right", "full", "semi", "anti"]
@@ -118,9 +118,9 @@ class JoinArguments(NamedTuple):
             indexed, sought = row_key(call, keys.columns), row_key(call, keys.convert(call, plan.left_keys.of(left)))
             groups = KeyGroups(call, indexed, finds_all=plan.kept.matches is None)
             counted = groups.count_pairs(call, indexed, sought, plan.kept, self.nulls_equal)
-            sides = left._data, right._data.select(plan.added)
+            sides = left._data, (added := right._data.select(plan.added))
             with room_for_pairs(call, counted.total, sum([data.acquire(call).layout.row_bytes for data in sides])):
-                return joined_rows(call, plan, left, right, *groups.all_pairs(call, counted))
+                return joined_rows(call, plan, left, right, added, *groups.all_pairs(call, counted))
 
 
 def joined_rows(
@@ -128,12 +128,16 @@ def joined_rows(
     plan: _Plan,
     left: Table,
     right: Table,
+    added: TableData,
     left_rows: Indices | None,
     right_rows: Indices,
     *,
     is_left_in_order: bool = True,
 ) -> Table:
-    """Gathers the result from pairs of rows. For `left_rows`, None stands for every row once."""
+    """Gathers the result from pairs of rows. `added` has the columns of `right` that the plan adds.
+
+    For `left_rows`, None stands for every row once.
+    """
     if left_rows is None:
         rows = concat_rows(call, [left._data])
     else:
@@ -142,9 +146,7 @@ def joined_rows(
         )
     views = list(rows.columns)
     if plan.added:
-        views += gather_rows(
-            call, right._data.select(plan.added), right_rows, null_rows=plan.kept.unmatched_sought
-        ).columns
+        views += gather_rows(call, added, right_rows, null_rows=plan.kept.unmatched_sought).columns
     for key in plan.shared_keys:
         views[key.left] = _key_of_either(call, key, rows, right._data, right_rows)
     return Table(plan.result.schema, TableData(call.device, rows.length, call.producers, views), plan.result)

@@ -2,17 +2,15 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import pyarrow as pa
 
 from ..frame.pandas_metadata import metadata_without
 from ..frame.schema_cache import SchemaCache
-from ..frame.table import Table, column_number, require_table
-from ..kernels.keys.row_key import KeyColumns
+from ..frame.table import Table, require_table
 from ..layout.table_data import TableData
 from ..runtime.phases import merge_producers
-from .inputs import key_type
+from .inputs import KeyNumbers
 from .matching import are_comparable
 
 
@@ -25,16 +23,6 @@ def checked_suffix(suffix: object) -> str:
     if not isinstance(suffix, str):
         raise TypeError(f"suffix is a string, not {suffix!r:.80}")
     return suffix
-
-
-class KeyNumbers(NamedTuple):
-    """One table's key columns, apart from its data."""
-
-    numbers: list[int]
-    types: list[pa.DataType]
-
-    def of(self, table: Table) -> KeyColumns:
-        return KeyColumns(self.types, table._data.select(self.numbers))
 
 
 def key_pair(
@@ -56,10 +44,9 @@ def key_pair(
 
 def _find_keys(side: str, schema: pa.Schema, names: Sequence[str], for_order: bool) -> KeyNumbers:
     try:
-        numbers = [column_number(schema, name) for name in names]
+        return KeyNumbers.named(schema, names, for_order)
     except KeyError as error:
         raise KeyError(f"in the {side} table, {error.args[0]}") from None
-    return KeyNumbers(numbers, [key_type(schema.field(number), for_order) for number in numbers])
 
 
 def added_columns(

@@ -14,7 +14,7 @@ from ..kernels.primitives.indices import ALL_ZERO, Indices
 from ..layout.storage import ColumnView
 from ..layout.table_data import TableData
 from ..runtime.call import Call
-from .inputs import Names, for_each_key, grouping_by, names_in, read_numbered_keys
+from .inputs import KeyNumbers, Names, for_each_key, grouping_by, names_in, read_numbered_keys
 from .joined_tables import joined_schema, with_added_columns
 from .measure_sources import ROW_TYPE, Sources
 from .measures import Functions, Measure, plan_measures, read_requests
@@ -61,7 +61,8 @@ def window(
     measures, fields = plan_measures(given.schema, requests, taken=set(table.column_names))
     with Call("window") as call:
         order_keys = read_numbered_keys(call, table, order_names, for_order=True) if order_names else None
-        grouping, sources = grouping_by(call, table, names, waits=False), Sources(call, given, measures)
+        grouping = grouping_by(call, KeyNumbers.named(table.schema, names).of(table), waits=False)
+        sources = Sources(call, given, measures)
         added = _Windows(call, grouping, sources, order_keys, directions).compute(measures)
         return with_added_columns(
             table, joined_schema(table.schema, fields), TableData(call.device, len(table), call.producers, added)

@@ -30,6 +30,8 @@ INLINE u128 load(const u128* from) {
 // Loads data that should not push other data out of the cache.
 template <class T> INLINE T load_once(const T* from) { return __ldcs(from); }
 template <class T> INLINE void store(T* to, T value) { *to = value; }
+// Starts to bring memory into the cache, for a later load.
+INLINE void prefetch(const void* from) { asm volatile("prefetch.global.L2 [%0];" ::"l"(from)); }
 // Loads a byte from what is known to be device memory and not scratch.
 INLINE u32 load_global(const u8* from) {
   u32 byte;
@@ -93,6 +95,8 @@ INLINE u32 shift_in(u32 high, u32 low, u32 bits) { return __funnelshift_l(low, h
 INLINE u32 shift_out(u32 high, u32 low, u32 bits) { return __funnelshift_r(low, high, bits); }
 INLINE void fence() { __threadfence(); }
 template <class T> INLINE T atomic_read(const T* at) { return *(const volatile T*)at; }
+// Reads what other warps may be changing, and may give an earlier value. Many warps can read one address without a queue.
+template <class T> INLINE T cached_read(const T* at) { return __ldca(at); }
 template <class T> INLINE T atomic_swap_if(T* at, T expected, T value) { return atomicCAS(at, expected, value); }
 template <class T> INLINE T atomic_max(T* at, T value) { return atomicMax(at, value); }
 INLINE i32 atomic_add(i32* at, i32 value) { return atomicAdd(at, value); }
@@ -110,6 +114,7 @@ template <class T> INLINE T load(const T* from) {
 }
 template <class T> INLINE T load_once(const T* from) { return load(from); }
 template <class T> INLINE void store(T* to, T value) { memcpy((void*)to, &value, sizeof(T)); }
+INLINE void prefetch(const void* from) { __builtin_prefetch(from); }
 INLINE u32 load_global(const u8* from) { return *from; }
 INLINE u32 load_unaligned32(const u8* from) { return load((const u32*)from); }
 INLINE u64 load_unaligned64(const u8* from) { return load((const u64*)from); }
@@ -139,6 +144,7 @@ INLINE u32 shift_in(u32 high, u32 low, u32 bits) { return (u64(high) << 32 | low
 INLINE u32 shift_out(u32 high, u32 low, u32 bits) { return (u64(high) << 32 | low) >> bits % 32; }
 INLINE void fence() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
 template <class T> INLINE T atomic_read(const T* at) { return __atomic_load_n(at, __ATOMIC_RELAXED); }
+template <class T> INLINE T cached_read(const T* at) { return atomic_read(at); }
 template <class T> INLINE T atomic_swap_if(T* at, T expected, T value) {
   __atomic_compare_exchange_n(at, &expected, value, false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
   return expected;
@@ -164,6 +170,15 @@ INLINE void fetch_window(u128* window, const u8* from, const u8* end) {
   if (EXACT_LOADS) each(int(end - from), [&](int k) { ((u8*)window)[from - start + k] = from[k]; });
   else each(divide_up(int(end - start), 16), [&](int k) { fetch(window + k, (const u128*)start + k); });
   await_fetches();
+}
+
+// Raises a number that many warps share to the greatest of the lanes' own, and returns that greatest.
+INLINE u64 raise_to_greatest(u64* shared, u64 own) {
+  u64 most = reduce(LANES, own, [&](int) { return own; }, [](u64 a, u64 b) { return greater(a, b); });
+  once([&] {
+    if (most > atomic_read(shared)) atomic_max(shared, most);  // reading first spares nearly all warps the atomic
+  });
+  return most;
 }
 
 // Returns the word whose n lowest bits are set, for n from 0 to 32.

@@ -163,12 +163,24 @@ template <class F> INLINE void each_slot(F f) {
   for (int held = 0; held < TILE / LANES; held++) f(Slot{held * LANES + lane(), held});
 }
 
-// Calls f(k, value) for every slot, in a real loop: for a long body that is not worth four copies.
-template <class T, class F> INLINE void each_value(const Tile<T>& tile, F f) {
-  if (LANES == 1) return each_slot([&](Slot slot) { f(slot.k, tile[slot]); });
+// Does `each_slot`, but gives each lane a *strip* of neighbouring places.
+constexpr int STRIP = TILE / LANES;
+template <class F> INLINE void each_in_strip(F f) {
+#pragma unroll
+  for (int held = 0; held < STRIP; held++) f(Slot{lane() * STRIP + held, held});
+}
+
+// Calls f(held, value) for each of the lane's values. Unless UNROLLED, the loop is a real one, which suits a long body.
+template <bool UNROLLED, class T, class F> INLINE void each_held(const Tile<T>& tile, F f) {
+  if (UNROLLED || LANES == 1) return each_slot([&](Slot slot) { f(slot.held, tile[slot]); });
   T first = tile.held[0], second = tile.held[1], third = tile.held[2], fourth = tile.held[3];
 #pragma unroll 1
-  for (int k = lane(); k < TILE; k += LANES, first = second, second = third, third = fourth) f(k, first);
+  for (int held = 0; held < STRIP; held++, first = second, second = third, third = fourth) f(held, first);
+}
+
+// Calls f(k, value) for every slot, in a real loop.
+template <class T, class F> INLINE void each_value(const Tile<T>& tile, F f) {
+  each_held<false>(tile, [&](int held, const T& value) { f(held * LANES + lane(), value); });
 }
 
 // Takes a `vote` over a whole tile: calls put(w, word) on every lane for each 32 slots.

@@ -228,3 +228,12 @@ def test_values_from_another_stream_are_followed(first, second, rows, function):
     with second:
         (found,) = colops.aggregate(made, [], {"result": ("v", function)}).to_arrow()["result"].to_pylist()
     assert found == Reducer(pa.array(range(1000)))(function, range(1000))
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+def test_an_extreme_has_the_bits_of_the_first_row_with_it(dtype):
+    values = np.array([-0.0, 0.0, 0.0, -0.0, -np.nan, np.nan, -2.5, -np.inf], dtype)
+    table = colops.table({"pair": np.arange(8) // 2, "value": values})
+    found = colops.aggregate(table, "pair", {"min": ("value", "min"), "max": ("value", "max")})
+    assert found["min"].to_numpy().tobytes() == values[[0, 2, 4, 7]].tobytes()
+    assert found["max"].to_numpy().tobytes() == values[[0, 2, 4, 6]].tobytes()

@@ -1,11 +1,9 @@
 // Pairs sought rows with all the indexed rows that have their key.
 //
 // `count_matches` says how many pairs each sought row gives, and a scan turns the counts into offsets. An indexed row
-// that is to be kept without a match has a count too, after those. In `list_pairs` a warp owns PAIRS_PER_WARP pairs,
+// that is to be kept without a match has a count too, after those. In `list_pairs` a warp owns a run of pairs,
 // whichever rows they come from, so one key with a million matches is shared among many.
 #include "../keys/key_lookup.cuh"
-
-ABI constexpr int PAIRS_PER_WARP = 1024;
 
 ABI struct MatchArgs {
   RowKey indexed;
@@ -52,6 +50,7 @@ ABI struct PairArgs {
   i64 sought_rows;
   i64 first_pair;  // of those to list
   i64 pairs;
+  i64 pairs_per_warp;
   const u32* first_matches;
   const u32* groups;
   const u32* rows_in_order;  // null if each group's rows lie together
@@ -61,10 +60,10 @@ ABI struct PairArgs {
 };
 
 KERNEL(list_pairs, PairArgs) {
-  i64 first = warp * PAIRS_PER_WARP, pair = args.first_pair + first;
+  i64 first = warp * args.pairs_per_warp, pair = args.first_pair + first;
   auto reaches_pair = [&](i64 row) { return load(args.offsets + row + 1) > pair; };
   i64 row = first_where(0, args.counts, reaches_pair);
-  each(share_of(args.pairs, warp, PAIRS_PER_WARP), [&](int k) {
+  each(share_of(args.pairs, warp, args.pairs_per_warp), [&](int k) {
     i64 at = first + k;
     pair = args.first_pair + at;
     // The row is usually near this lane's last one, so the search widens from there.

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...native import abi
 from ...runtime.call import Call
 from ...runtime.launch import launcher
 from ...runtime.memory.allocation import Buffer
@@ -19,7 +18,9 @@ from .grouping import KeyGrouping, check_rows
 
 _launch_count_matches, _launch_count_unmatched = launcher("count_matches"), launcher("count_unmatched")
 _launch_list_pairs = launcher("list_pairs")
-_PAIRS_PER_WARP = abi.constant("PAIRS_PER_WARP")
+
+# A warp starts with one long search, so it takes many pairs if that still leaves enough warps.
+_LEAST_PAIRS_PER_WARP, _MOST_PAIRS_PER_WARP = 32, 1024
 
 
 class Kept(NamedTuple):
@@ -117,14 +118,16 @@ class KeyGroups:
         if kept.matches is None and total:
             self._put_in_order(call)
         sought, found = call.memory.allocate(4 * total), call.memory.allocate(4 * total)
+        per_warp = min(max(total // call.device.busy_warps & -32, _LEAST_PAIRS_PER_WARP), _MOST_PAIRS_PER_WARP)
         _launch_list_pairs(
             call,
-            warps_for(total, _PAIRS_PER_WARP),
+            warps_for(total, per_warp),
             offsets=use(offsets),
             counts=offsets.size // 8 - 1,
             sought_rows=first_matches.size // 4,
             first_pair=wanted.start,
             pairs=total,
+            pairs_per_warp=per_warp,
             first_matches=use(first_matches),
             groups=use(self._grouping.groups),
             rows_in_order=use(self._rows_in_order),

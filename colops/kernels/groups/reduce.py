@@ -177,7 +177,7 @@ def _to_struct(call: Call, reduction: Reduction, number: int, result: Storage, c
     return _build_reduction(
         target=call.memory.use(result.values),
         validity=8 * call.memory.use(result.validity),
-        carried=values_address(call, carried) if carried else 0,
+        carried=values_address(call, carried) if carried and values and carried != values.view else 0,
         function=function,
         column=columns.setdefault(values, len(columns)) if values else -1,
         width=result.width,

@@ -11,22 +11,54 @@ template <class Reducer> INLINE Reducer* tails_of(const ReduceArgs& args, int nu
   return (Reducer*)(args.states + number * args.ranges * REDUCER_BYTES);
 }
 
+// Notes in each of n elements whether it starts a group, and whether the step writes a result there.
+INLINE void mark_elements(const ReduceArgs& args, i64 first, int n, Tile<Element>& tile) {
+  each_in_strip([&](Slot slot) {
+    Element& own = tile[slot];
+    auto differs = [&](int held) { return tile.held[held % STRIP].group != own.group; };
+    own.starts_group = own.has_result = false;
+    if (slot.k >= n) return;
+    bool holds_next = slot.held + 1 < STRIP && slot.k + 1 < n;
+    bool ends_group = holds_next ? differs(slot.held + 1) : starts_group(args.order, first + slot.k + 1);
+    own.starts_group = slot.held ? differs(slot.held - 1) : starts_group(args.order, first + slot.k);
+    own.has_result = args.step == FINISH_ROWS || (args.step == FINISH_GROUPS && ends_group);
+  });
+}
+
 // Scans the places from `first` up to `end`, writes the results that the step asks for, and returns the last state.
+// Each lane first reduces its strip alone, so that the lanes need only one scan for a whole tile.
 template <class Reducer> INLINE Reducer scan_places(const ReduceTask& task, Reducer before, i64 first, i64 end) {
-  const GroupOrder& order = task.args.order;
   for (; first < end; first += TILE) {
     int n = lesser(end - first, i64(TILE));
     Tile<Element> tile;
-    load_tile(task, first, n, tile);
-    each_value(tile, [&](int k, const Element& element) {
-      i64 place = first + k;
-      Reducer own = k < n ? Reducer::of(task, place, element.bits, element.is_value) : Reducer{};
-      own = scan_lanes(task, before, own, k < n && starts_group(order, place));
-      before = reducer_of_lane(own, LANES - 1);
-      bool is_for_row = task.args.step == FINISH_ROWS;
-      if (k < n && (is_for_row || (task.args.step == FINISH_GROUPS && starts_group(order, place + 1))))
-        own.finish(task, is_for_row ? row_at_place(order, place) : element.group);
-    });
+    load_tile<true>(task, first, n, tile);
+    mark_elements(task.args, first, n, tile);
+    auto add_strip = [&](Reducer state, auto visit) {
+      each_held<Reducer::IS_SHORT>(tile, [&](int held, const Element& element) {
+        int k = lane() * STRIP + held;
+        if (k >= n) return;
+        Reducer own = Reducer::of(task, first + k, element.bits, element.is_value);
+        state = element.starts_group ? own : state.with(task, own);
+        visit(state, first + k, element);
+      });
+      return state;
+    };
+    auto finish = [&](const Reducer& state, i64 place, const Element& element) {
+      if (!element.has_result) return;
+      state.finish(task, task.args.step == FINISH_ROWS ? row_at_place(task.args.order, place) : element.group);
+    };
+    if constexpr (LANES == 1) {
+      before = add_strip(before, finish);
+    } else {
+      bool starts = false, has_result = false;
+      Reducer tail = add_strip(Reducer{}, [&](const Reducer&, i64, const Element& element) {
+        starts |= element.starts_group, has_result |= element.has_result;
+      });
+      // Lane 0 gets the last lane's state, from which the next tile goes on.
+      Reducer earlier = reducer_of_lane(scan_lanes(task, before, tail, starts), (lane() - 1) & 31);
+      if (has_result) add_strip(lane() ? earlier : before, finish);
+      before = reducer_of_lane(earlier, 0);
+    }
   }
   return before;
 }

@@ -2,7 +2,7 @@
 //
 // A *reducer* is the state of some rows: `of` makes one from a value, `with` joins two, and `finish` writes the result.
 // All zeros stand for no rows. The kernels join states in an order that the data alone fixes, and never by atomics, so
-// a sum of floats has the same bits in every run.
+// a sum of floats has the same bits in every run. A reducer's `IS_SHORT` says that its code is worth unrolling.
 #pragma once
 #include "../../native/status.cuh"
 #include "../keys/key_numbers.cuh"
@@ -28,7 +28,7 @@ ABI constexpr int REDUCER_BYTES = 48;  // room for any reducer
 ABI struct Reduction {
   u8* target;
   u64 validity;       // of the target. It starts as all ones, and is 0 if no result can be null
-  const u8* carried;  // the column, by row, from which a minimum or a maximum is copied
+  const u8* carried;  // the column, by row, from which a minimum or a maximum is copied; null if that is `values`
   i32 function;
   i32 column;  // of `values`; -1 stands for one with no nulls
   i32 width;   // of a result
@@ -70,6 +70,14 @@ struct ReduceTask {
     clear_bits(reduction.validity + at, 1);
   }
 
+  // Copies the value at a place to the result.
+  INLINE void copy_from(i64 at, i64 place) const {
+    i64 width = reduction.width;
+    const u8* source = reduction.carried ? reduction.carried + row_at_place(args.order, place) * width
+                                         : column.values + place * width;
+    copy_value(reduction.target + at * width, source, width);
+  }
+
   // Returns a float from the bits that `load_tile` gave.
   INLINE double as_double(u128 bits) const {
     if (column.width == 8) return same_bits<double>(bits.low);
@@ -82,16 +90,23 @@ struct Element {
   u128 bits;  // of a value of up to 16 bytes; an integer is extended
   u32 group;
   bool is_value;  // it is not null
+  bool starts_group, has_result;  // for reduce_in_order.cu
 };
 
 // Loads n elements from `first` on. All loads come before the first use, so that they are in flight together.
-INLINE void load_tile(const ReduceTask& task, i64 first, int n, Tile<Element>& tile) {
+// With IN_STRIPS, each lane gets neighbouring places.
+template <bool IN_STRIPS> INLINE void load_tile(const ReduceTask& task, i64 first, int n, Tile<Element>& tile) {
   const KeyColumn& column = task.column;
-  each_slot([&](Slot slot) { tile[slot].group = slot.k < n ? group_at(task.args.order, first + slot.k) : 0; });
+  auto each_place = [](auto f) { IN_STRIPS ? each_in_strip(f) : each_slot(f); };
+  if (i64 ahead = first + 2 * TILE + lane() * STRIP; LANES > 1 && ahead < task.args.order.places) {
+    if (column.width) prefetch(column.values + ahead * column.width);
+    if (task.args.order.groups) prefetch(task.args.order.groups + ahead);
+  }
+  each_place([&](Slot slot) { tile[slot].group = slot.k < n ? group_at(task.args.order, first + slot.k) : 0; });
   auto load_narrow = [&](auto zero) {
     const auto* values = (const decltype(zero)*)column.values + first;
-    each_slot([&](Slot slot) { tile[slot].bits.low = slot.k < n ? load(values + slot.k) : 0; });
-    each_slot([&](Slot slot) {
+    each_place([&](Slot slot) { tile[slot].bits.low = slot.k < n ? load(values + slot.k) : 0; });
+    each_place([&](Slot slot) {
       int spare = 64 - 8 * sizeof(zero);
       u128& own = tile[slot].bits;
       if (column.kind == SIGNED_KEY) own.low = i64(own.low << spare) >> spare, own.high = i64(own.low) >> 63;
@@ -103,12 +118,13 @@ INLINE void load_tile(const ReduceTask& task, i64 first, int n, Tile<Element>& t
   else if (column.width == 4) load_narrow(u32());
   else if (column.width == 2) load_narrow(u16());
   else if (column.width == 1) load_narrow(u8());
-  else each_slot([&](Slot slot) { tile[slot].bits = slot.k < n && column.width == 16 ? load(wide + slot.k) : u128{}; });
-  each_slot([&](Slot slot) { tile[slot].is_value = slot.k < n && is_valid(column.validity, first + slot.k); });
+  else each_place([&](Slot slot) { tile[slot].bits = slot.k < n && column.width == 16 ? load(wide + slot.k) : u128{}; });
+  each_place([&](Slot slot) { tile[slot].is_value = slot.k < n && is_valid(column.validity, first + slot.k); });
 }
 
 // Counts rows and values, and finds the last value. The two places count from 1.
 struct Tally {
+  static constexpr bool IS_SHORT = true;
   i32 rows, values, last_place, last_value_place;
 
   static INLINE Tally of(const ReduceTask&, i64 place, u128, bool is_value) {
@@ -130,6 +146,7 @@ struct Tally {
 
 // Sums integers and decimals, with a limb to spare, so that only the total need fit the result's type.
 template <int LIMBS> struct ExactSum {
+  static constexpr bool IS_SHORT = LIMBS == 3;
   LongInteger<LIMBS> total;
   i64 values;
 
@@ -159,6 +176,7 @@ template <int LIMBS> struct ExactSum {
 
 // Sums floats, and beside them what each addition rounded away (Knuth's two-sum).
 struct FloatSum {
+  static constexpr bool IS_SHORT = true;
   double total, lost;
   i64 values;
 
@@ -180,6 +198,7 @@ struct FloatSum {
 // Keeps a mean and the sum of squared distances from it (Chan's method). The mean is measured from one of the values,
 // its `origin`, so that large values with a small spread lose no digits.
 struct Moments {
+  static constexpr bool IS_SHORT = false;
   double origin, mean, squares;
   i64 values;
 
@@ -215,6 +234,7 @@ NOINLINE inline int compare_places(const RowKey& values, int number, i64 a_place
 
 // Finds the first place that has the least or the greatest value. Two words of the value decide nearly all contests.
 struct Extreme {
+  static constexpr bool IS_SHORT = false;
   u64 high, low;  // inverted for a maximum
   i64 place;      // from 1
 
@@ -240,15 +260,50 @@ struct Extreme {
   }
   INLINE void finish(const ReduceTask& task, i64 at) const {
     if (!place) return task.write_null(at);
-    i64 width = task.reduction.width, row = row_at_place(task.args.order, place - 1);
-    copy_value(task.reduction.target + at * width, task.reduction.carried + row * width, width);
+    task.copy_from(at, place - 1);
+  }
+};
+
+// Does what `Extreme` does for numbers of up to 8 bytes. It seldom needs to read the value again for the result.
+struct ExtremeNumber {
+  static constexpr bool IS_SHORT = true;
+  u64 rank;  // inverted for a minimum, so that the greatest wins
+  u64 inverted_place;
+
+  static INLINE u64 flipped_bits(const ReduceTask& task) {
+    bool has_sign = task.column.kind == SIGNED_KEY || task.column.kind == FLOAT_KEY;
+    return (has_sign ? TOP_BIT : 0) ^ (task.reduction.function == MINIMUM ? ~0ull : 0);
+  }
+  static INLINE ExtremeNumber of(const ReduceTask& task, i64 place, u128 bits, bool is_value) {
+    if (!is_value) return {};
+    u64 number = task.column.kind == FLOAT_KEY ? float_rank(bits.low, task.column.width) : bits.low;
+    return {number ^ flipped_bits(task), ~u64(place)};
+  }
+  INLINE ExtremeNumber with(const ReduceTask&, const ExtremeNumber& other) const {
+    return rank > other.rank || (rank == other.rank && inverted_place > other.inverted_place) ? *this : other;
+  }
+  INLINE void finish(const ReduceTask& task, i64 at) const {
+    if (!inverted_place) return task.write_null(at);
+    int width = task.column.width;
+    i64 number = rank ^ flipped_bits(task);
+    if (task.column.kind == FLOAT_KEY) {
+      // A rank tells neither the sign of a zero nor which NaN it was.
+      if (!number || number == float_rank(~0ull, width)) return task.copy_from(at, ~inverted_place);
+      if (number < 0) number = -number | 1ull << (8 * width - 1);
+    }
+    if (width == 8) task.write<u64>(at, number);
+    else if (width == 4) task.write<u32>(at, number);
+    else if (width == 2) task.write<u16>(at, number);
+    else task.write<u8>(at, number);
   }
 };
 
 // Calls f with the task's reducer of no rows.
 template <class F> INLINE void with_reducer(const ReduceTask& task, F f) {
   int function = task.reduction.function;
+  bool is_short_number = !task.column.holds_bytes() && task.column.width <= 8 && !task.reduction.carried;
   if (function < SUM) f(Tally{});
+  else if (function >= MINIMUM && is_short_number) f(ExtremeNumber{});
   else if (function >= MINIMUM) f(Extreme{});
   else if (function >= VARIANCE) f(Moments{});
   else if (task.column.kind == FLOAT_KEY) f(FloatSum{});

@@ -115,19 +115,12 @@ INLINE bool record_survey(ColumnSurvey& survey, const ColumnSurvey& found) {
     });
     return bits;
   };
-  auto raise = [&](u64& to, u64 own) {
-    u64 most = reduce(LANES, own, [&](int) { return own; }, [](u64 a, u64 b) { return greater(a, b); });
-    once([&] {
-      if (most > atomic_read(&to)) atomic_max(&to, most);
-    });
-    return most;
-  };
   u64 any = add_bits(survey.null_word, found.null_word);
   any |= add_bits(survey.size_word, found.size_word);
 #pragma unroll
   for (int k = 0; k < SURVEYED_WORDS; k++) any |= add_bits(survey.words[k], found.words[k]);
-  raise(survey.greatest, found.greatest), raise(survey.inverted_least, found.inverted_least);
-  return any | raise(survey.inverted_later_word, found.inverted_later_word);
+  raise_to_greatest(&survey.greatest, found.greatest), raise_to_greatest(&survey.inverted_least, found.inverted_least);
+  return any | raise_to_greatest(&survey.inverted_later_word, found.inverted_later_word);
 }
 
 LARGE_KERNEL(survey_keys, DigestArgs) {

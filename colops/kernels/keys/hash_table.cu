@@ -21,15 +21,55 @@ template <class T> INLINE void index_key(const HashArgs& args, i64 row, u64 hash
   if (args.slot_numbers) args.slot_numbers[row] = slot - (T*)args.slots;
 }
 
+INLINE void index_directly(const HashArgs& args, const DirectSlots& direct, i64 row) {
+  KeyColumn column(args.indexed, 0);
+  KeyValue value = column.at(row);
+  if (value.is_null && !args.is_kept) return;
+  i64 place = direct.slot_of(value), rival = args.shape.keeps_first ? row - 1 : row + 1;
+  u32 *slot = (u32*)args.slots + place, mine = claim_of(args.shape, row), seen = cached_read(slot);
+  if (seen < mine) {
+    // In sorted keys the lanes would queue at one slot's atomic, so a row gives way to an equal neighbour.
+    bool gives_way = LANES > 1 && u64(rival) < u64(args.indexed.rows) && direct.slot_of(column.at(rival)) == place;
+    seen = gives_way ? mine : atomic_max(slot, mine);
+  }
+  if (seen && args.is_kept) args.is_kept[row_in_slot(args.shape, lesser(seen, mine))] = 0;
+  if (args.slot_numbers) args.slot_numbers[row] = place;
+}
+
 KERNEL(index_keys, HashArgs) {
+  DirectSlots direct(args.shape, args.slots);
   each(share_of(args.indexed.rows, warp, TILE), [&](int k) {
     // The rows to keep go first, so that the others find nothing to change.
     i64 row = args.shape.keeps_first ? warp * TILE + k : args.indexed.rows - 1 - (warp * TILE + k);
+    if (direct.are_used) return index_directly(args, direct, row);
     u64 hash = args.shape.seed;
     if (hash_key(args.indexed, row, hash) && !args.is_kept) return;
     if (args.shape.slot_width == 4) index_key<u32>(args, row, hash);
     else index_key<u64>(args, row, hash);
   });
+}
+
+ABI constexpr int RANGE_ROWS_PER_WARP = 1024;
+
+// Finds the `KeyRange` of one column of integers, or enough of it to show that it is too wide for direct slots.
+KERNEL(find_key_range, HashArgs) {
+  KeyRange& range = *range_after(args.shape, args.slots);
+  DirectSlots so_far(args.shape, args.slots, [](const u64* at) { return cached_read(at); });
+  // Another warp may have written only one end, and the greatest is then below the least.
+  if (ballot(!so_far.are_used && so_far.least + so_far.span > so_far.least)) return;
+  KeyColumn column(args.indexed, 0);
+  KeyRange own = {};
+  i64 first = warp * RANGE_ROWS_PER_WARP;
+  int n = share_of(args.indexed.rows, warp, RANGE_ROWS_PER_WARP);
+  with_unit(column.width, [&](auto zero) {
+    for (int done = 0; done < n; done += TILE)
+      each_slot([&](Slot slot) {
+        i64 row = first + lesser(done + slot.k, n - 1);
+        u64 word = load_integer(column.values + row * sizeof(zero), sizeof(zero), column.kind == SIGNED_KEY) ^ TOP_BIT;
+        if (is_valid(column.validity, row)) own = {greater(own.greatest, word), greater(own.inverted_least, ~word)};
+      });
+  });
+  raise_to_greatest(&range.greatest, own.greatest), raise_to_greatest(&range.inverted_least, own.inverted_least);
 }
 
 ABI constexpr int FINDS_PER_WARP = 32;

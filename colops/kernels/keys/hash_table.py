@@ -13,8 +13,12 @@ from ..primitives.masks import true_positions
 from .row_key import RowKey
 
 _launch_index_keys, _launch_find_keys = launcher("index_keys"), launcher("find_keys")
-_FINDS_PER_WARP = abi.constant("FINDS_PER_WARP")
+_launch_find_key_range = launcher("find_key_range")
+_FINDS_PER_WARP, _RANGE_ROWS_PER_WARP = abi.constant("FINDS_PER_WARP"), abi.constant("RANGE_ROWS_PER_WARP")
 _FOUND_LAYOUT = table_layout((FlatColumn(8, nullable=True, repeat=1, children=0, child_repeat=1, is_top_level=True),))
+
+# Fewer integers are always hashed, since the launch that finds their range would cost more than direct slots save.
+LEAST_ROWS_FOR_RANGE = 2**12
 
 
 class HashTable:
@@ -29,16 +33,13 @@ class HashTable:
         is_kept: Buffer | None = None,
         slot_numbers: Buffer | None = None,
     ) -> None:
-        self.slots, self.shape = allocate_slots(call, key.rows, keeps_first=keeps_first)
-        _launch_index_keys(
-            call,
-            warps_for(key.rows),
-            indexed=key.struct,
-            shape=self.shape,
-            slots=call.memory.use(self.slots),
-            is_kept=call.memory.use(is_kept),
-            slot_numbers=call.memory.use(slot_numbers),
-        )
+        has_range = key.is_one_integer and LEAST_ROWS_FOR_RANGE <= key.rows < 2**32
+        self.slots, self.shape = allocate_slots(call, key.rows, keeps_first=keeps_first, has_range=has_range)
+        use = call.memory.use
+        fields = {"indexed": key.struct, "shape": self.shape, "slots": use(self.slots)}
+        if has_range:
+            _launch_find_key_range(call, warps_for(key.rows, _RANGE_ROWS_PER_WARP), **fields)
+        _launch_index_keys(call, warps_for(key.rows), is_kept=use(is_kept), slot_numbers=use(slot_numbers), **fields)
 
     def find(self, call: Call, indexed: RowKey, sought: RowKey) -> TableData:
         """Returns an int64 column with each sought key's row, or null."""

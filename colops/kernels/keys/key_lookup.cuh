@@ -1,7 +1,6 @@
 // Hashes the keys of rows and tests them for equality, also across types, and so finds them in a hash table.
 #pragma once
-#include "../primitives/hash_slots.cuh"
-#include "row_key.cuh"
+#include "direct_slots.cuh"
 
 // Mixes a row's key into `hash`, and returns whether it has a null. Equal numbers hash alike whatever their widths.
 INLINE bool hash_key(const RowKey& key, i64 row, u64& hash) {
@@ -53,6 +52,15 @@ INLINE bool same_key(const RowKey& a_key, i64 a_row, const RowKey& b_key, i64 b_
 template <class T>
 INLINE i64 find_key(const HashShape& shape, const T* slots, const RowKey& indexed, const RowKey& sought, i64 row,
                     bool nulls_equal) {
+  if (DirectSlots direct(shape, slots); direct.are_used) {
+    KeyColumn column(sought, 0);
+    KeyValue value = column.at(row);
+    i64 place = value.is_null && !nulls_equal ? -1 : direct.slot_of(value);
+    T seen = place < 0 ? 0 : load(slots + place);
+    // The low 64 bits settle it, unless the sought number has more of them or another sign.
+    bool is_sure = column.width <= 8 && column.kind == KeyColumn(indexed, 0).kind;
+    return seen && (is_sure || same_key(sought, row, indexed, row_in_slot(shape, seen))) ? row_in_slot(shape, seen) : -1;
+  }
   u64 hash = shape.seed;
   if (hash_key(sought, row, hash) && !nulls_equal) return -1;
   T seen;

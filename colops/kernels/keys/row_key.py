@@ -17,7 +17,8 @@ from ..heaps.segments import byte_segments
 from ..primitives.indices import SIGNED, Indices
 
 _KeyKind = abi.enum("KeyKind")
-_SIGNED_KEY, _UNSIGNED_KEY, _STRING_KEY = map(int, (_KeyKind.SIGNED_KEY, _KeyKind.UNSIGNED_KEY, _KeyKind.STRING_KEY))
+_SIGNED_KEY, _UNSIGNED_KEY = int(_KeyKind.SIGNED_KEY), int(_KeyKind.UNSIGNED_KEY)
+_FLOAT_KEY, _STRING_KEY = int(_KeyKind.FLOAT_KEY), int(_KeyKind.STRING_KEY)
 _build_key, _build_info = abi.builder("RowKey"), abi.builder("KeyColumnInfo")
 _INFO_BYTES, _DESCRIPTION_BYTES = abi.packer("KeyColumnInfo").size, 8 * abi.constant("KEY_DESCRIPTION_WORDS")
 _HASH_PRIME = 2 ** abi.constant("PRIME_BITS") - 1
@@ -41,6 +42,7 @@ class RowKey(NamedTuple):
     columns: int
     bits: int  # the most in which two keys can differ
     owners: Any
+    is_one_integer: bool  # it is one column of integers, times or bools, of up to 64 bits
 
 
 def row_key(
@@ -81,7 +83,8 @@ def row_key(
     else:
         owners.append(uploaded := upload(call, np.frombuffer(description, np.uint8)))
         struct = _build_key(rows=flat.length, columns=count, uploaded=call.memory.use(uploaded))
-    return RowKey(struct, flat.length, count, bits, owners)
+    is_one_integer = count == 1 and kind < _FLOAT_KEY and column.width <= 8
+    return RowKey(struct, flat.length, count, bits, owners, is_one_integer)
 
 
 def integer_key(integers: Indices, validity: int = 0) -> RowKey:
@@ -89,7 +92,7 @@ def integer_key(integers: Indices, validity: int = 0) -> RowKey:
     address, _, rows, kind, width, owner = integers
     key_kind = _SIGNED_KEY if kind == SIGNED else _UNSIGNED_KEY
     info = _build_info(values=address, validity=validity, width=width, kind=key_kind)
-    return RowKey(_build_key(rows=rows, columns=1, description=info), rows, 1, 8 * width + bool(validity), owner)
+    return RowKey(_build_key(rows=rows, columns=1, description=info), rows, 1, 8 * width + bool(validity), owner, True)
 
 
 def _key_kind(type: pa.DataType) -> int:

@@ -13,7 +13,10 @@ ABI struct HashShape {
   i32 hash_bits;
   i32 claim_bits;
   i32 keeps_first;  // of equal rows; otherwise the last is kept
+  i32 has_range;    // the slots are followed by a `KeyRange` (see keys/direct_slots.cuh)
 };
+
+INLINE u64 claim_of(const HashShape& shape, i64 row) { return shape.keeps_first ? shape.rows - row : row + 1; }
 
 INLINE i64 row_in_slot(const HashShape& shape, u64 slot) {
   i64 claim = slot & ((1ull << shape.claim_bits) - 1);
@@ -36,10 +39,11 @@ INLINE T* probe(const HashShape& shape, T* slots, u64 hash, T& seen, Read read, 
 // Adds a row, and returns its slot. If an equal row is there, the one of the two that is not kept goes to drop(row).
 template <class T, class IsEqual, class Drop>
 INLINE T* claim_slot(const HashShape& shape, T* slots, i64 row, u64 hash, IsEqual is_equal, Drop drop) {
-  T seen, mine = hash << shape.claim_bits | (shape.keeps_first ? shape.rows - row : row + 1);
-  // Reading first keeps a run of equal rows from queueing at one slot's atomics.
+  T seen, mine = hash << shape.claim_bits | claim_of(shape, row);
+  // Reading first keeps a run of equal rows from queueing at one slot's atomics. An earlier value will do: a slot never
+  // changes its key, and its claim only rises.
   auto take_if_empty = [&](T* at) {
-    T there = atomic_read(at);
+    T there = cached_read(at);
     return there ? there : atomic_swap_if(at, T(0), mine);
   };
   T* slot = probe(shape, slots, hash, seen, take_if_empty, is_equal);

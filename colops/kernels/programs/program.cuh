@@ -58,7 +58,7 @@ ABI enum Opcode {
   COMPARE_BYTES,        // a* b* OUTCOMES -> holds?
   STARTS_WITH,          // a* pattern* -> holds?
   ENDS_WITH,            // a* pattern* -> holds?
-  CONTAINS,             // a* pattern* -> holds?
+  CONTAINS,             // a* pattern* -> holds?; the pattern is a constant
   IS_LIKE,              // a* TOKENS COUNT IS_UTF8 -> holds?
   COUNT_CHARACTERS,     // a* -> count
   SKIP_CHARACTERS,      // a* COUNT -> the bytes before that character; a negative COUNT is from the end

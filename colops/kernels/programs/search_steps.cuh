@@ -130,7 +130,11 @@ INLINE void run_search_step(const ProgramArgs& args, const Step& step) {
       return test_texts(step, [&](ValueBytes a, ValueBytes b) { return compare_bytes(a, b) & step.constant(4); });
     case STARTS_WITH: return test_texts(step, [](ValueBytes a, ValueBytes b) { return starts_with(a, b); });
     case ENDS_WITH: return test_texts(step, [](ValueBytes a, ValueBytes b) { return ends_with(a, b); });
-    case CONTAINS: return test_texts(step, [](ValueBytes a, ValueBytes b) { return contains(a, b); });
+    case CONTAINS: {
+      Texts texts(step, 0);
+      Needle needle(Texts(step, 2)[0]);
+      return step.set_mask(0, [&](int k) { return needle.is_in(texts[k]); });
+    }
     case IS_LIKE: {
       Texts texts(step, 0);
       const u16* tokens = (const u16*)step.constant(2);

@@ -14,22 +14,32 @@ INLINE bool ends_with(ValueBytes text, ValueBytes part) {
   return text.size >= part.size && has_at(text, text.size - part.size, part);
 }
 
-// Tests eight places at a time for the part's first two bytes, and compares it in full only where those are.
-INLINE bool contains(ValueBytes text, ValueBytes part) {
-  if (text.size < part.size || !part.size) return !part.size;
-  u64 first = part.bytes[0] * EACH_BYTE, second = part.bytes[part.size > 1] * EACH_BYTE, next = text.word(0);
-  for (u32 at = 0, last = text.size - part.size; at <= last; at += 8) {
-    u64 word = next;
-    next = text.word(at + 8);
-    u64 differences = (word ^ first) | (part.size > 1 ? (word >> 8 | next << 56) ^ second : 0);
-    // This marks every byte that is zero, and perhaps some after one.
-    for (u64 marks = (differences - EACH_BYTE) & ~differences & TOP_BITS; marks; marks &= marks - 1) {
-      u32 place = at + zero_low_bytes(marks);
-      if (place <= last && has_at(text, place, part)) return true;
+// A text to look for, with its first eight bytes at hand.
+struct Needle {
+  ValueBytes part;
+  u64 head, head_mask;
+
+  INLINE Needle(ValueBytes part)
+      : part(part), head(part.word(0)), head_mask(part.size < 8 ? (1ull << 8 * part.size) - 1 : ~0ull) {}
+
+  // Tests eight places at a time for the first two bytes, and compares more only where those are.
+  INLINE bool is_in(ValueBytes text) const {
+    if (text.size < part.size || !part.size) return !part.size;
+    u64 first = u8(head) * EACH_BYTE, second = u8(head >> 8) * EACH_BYTE, next = text.word(0);
+    for (u32 at = 0, last = text.size - part.size; at <= last; at += 8) {
+      u64 word = next;
+      next = text.word(at + 8);
+      u64 differences = (word ^ first) | (part.size > 1 ? (word >> 8 | next << 56) ^ second : 0);
+      // This marks every byte that is zero, and perhaps some after one.
+      for (u64 marks = (differences - EACH_BYTE) & ~differences & TOP_BITS; marks; marks &= marks - 1) {
+        u32 skipped = zero_low_bytes(marks), place = at + skipped;
+        u64 there = word >> 8 * skipped | next << (63 - 8 * skipped) << 1;
+        if (place <= last && (there & head_mask) == head && (part.size <= 8 || has_at(text, place, part))) return true;
+      }
     }
+    return false;
   }
-  return false;
-}
+};
 
 INLINE bool continues_character(u8 byte) { return (byte & 0xc0) == 0x80; }
 
