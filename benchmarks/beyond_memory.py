@@ -34,43 +34,55 @@ def _limit() -> int:
     return int(2**30 * files.scale() / 5)
 
 
-def _target(name: str) -> Path:
-    return data_folder() / f"beyond-memory-{name}.parquet"
+class Result:
+    """A job's new file, in a folder of its own. Dropping it removes the file, which is not timed."""
+
+    stats: Any
+
+    def __init__(self) -> None:
+        self._folder = tempfile.TemporaryDirectory(dir=data_folder())
+        self.path = Path(self._folder.name) / "result.parquet"
+
+    def __del__(self) -> None:
+        self._folder.cleanup()
 
 
-def _within_limit(job: str, host_limit: int | None, copies: int = 1) -> Any:
+def _within_limit(job: str, host_limit: int | None, copies: int = 1) -> Result:
+    result = Result()
     with colops.Context(memory_limit=_limit(), host_limit=host_limit) as context:
         tables = JOBS[job](external, lambda name: colops.ParquetFile([files.tpch(name)] * copies))
-        colops.write_parquet(tables, _target("found"))
-    return context.stats
+        colops.write_parquet(tables, result.path)
+    result.stats = context.stats
+    return result
 
 
-def _with_no_limit(job: str, copies: int = 1) -> None:
+def _with_no_limit(job: str, copies: int = 1) -> Result:
     columns = ["l_orderkey", "l_quantity", "l_extendedprice"] if job == "groups" else None
     table = JOBS[job](colops, lambda name: colops.read_parquet([files.tpch(name)] * copies, columns=columns))
-    colops.write_parquet(table, _target("expected"))
+    colops.write_parquet(table, (result := Result()).path)
+    return result
 
 
-def _is_right(job: str, copies: int, stats: Any) -> bool:
+def _is_right(job: str, copies: int, found: Result) -> bool:
     """Compares the hashes of whole rows with those of the job in memory: in order for a sort, and else in any."""
-    _with_no_limit(job, copies)
     hashes = []
-    for name in ("found", "expected"):
-        batches = colops.ParquetFile(_target(name)).iter_batches()
+    for result in (found, _with_no_limit(job, copies)):
+        batches = colops.ParquetFile(result.path).iter_batches()
         own = colops.concat(colops.column(colops.partition_hash(table, table.column_names)) for table in batches)
         hashes.append((own if job == "sort" else colops.sort(own)).to_numpy())
-    return stats.peak_bytes <= _limit() and np.array_equal(*hashes)
+    return found.stats.peak_bytes <= _limit() and np.array_equal(*hashes)
 
 
-def _sort_in_duckdb() -> Callable[[], Any]:
+def _sort_in_duckdb() -> Callable[[], Result]:
     import duckdb
 
-    def run() -> None:
-        duckdb.read_parquet(str(files.tpch("lineitem"))).order("l_partkey").write_parquet(str(_target("duckdb")))
+    def run() -> Result:
+        rows = duckdb.read_parquet(str(files.tpch("lineitem"))).order("l_partkey")
+        rows.write_parquet(str((result := Result()).path))
+        return result
 
-    run()
-    keys = [pq.read_table(_target(name), columns=["l_partkey"])["l_partkey"] for name in ("duckdb", "expected")]
-    if not np.array_equal(*keys):
+    results = run(), _with_no_limit("sort")
+    if not np.array_equal(*(pq.read_table(result.path, columns=["l_partkey"])[0] for result in results)):
         raise AssertionError("DuckDB gives a wrong result")
     return run
 
@@ -92,7 +104,7 @@ def _disk_alone(size: int) -> Callable[[], Any]:
 
 def beyond(job: str, host_limit: int | None) -> Case:
     run = partial(_within_limit, job, host_limit)
-    stats, peers = run(), {"no limit": lambda: partial(_with_no_limit, job)}
+    stats, peers = run().stats, {"no limit": lambda: partial(_with_no_limit, job)}
     peers |= {"duckdb": _sort_in_duckdb} if job == "sort" else {}
     peers |= {"the disk alone": partial(_disk_alone, stats.spilled_bytes)} if host_limit == 0 else {}
     remark = f"peak {stats.peak_bytes / _limit():.0%} of the limit, {stats.spilled_bytes / 1e6:,.0f} MB spilled"

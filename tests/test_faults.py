@@ -56,7 +56,8 @@ def leaving_nothing(path):
     yield
     path.write_bytes(data)
     assert_same(read(path), expected)
-    assert resources() == before
+    allocations, descriptors = resources()
+    assert allocations == before[0] and descriptors <= before[1]  # other libraries' threads may close their own
 
 
 def test_each_allocation_may_fail(context, path, monkeypatch):

@@ -96,7 +96,7 @@ def _write_each(tables: Iterator[Table], options: WriteOptions, destination: Des
     with writer.abandoning_on_error(), row_bar("write_parquet", None, progress) as advance:
         while table is not None:
             with table._call("write_parquet") as call:
-                writer.write(call, writer.fitted(table), shows_progress=False)
+                writer.write(call, writer.fitted(table), shows_progress=False, more_follow=True)
             advance(len(table))
             del table
             table = next(tables, None)

@@ -84,11 +84,16 @@ class Input:
         """Leaves all other columns unread."""
         self._names, self._schema = names, self.empty().select(names).schema
 
-    def pieces(self, allowance: Allowance, advance: Callable[[int], Any] = int) -> Iterator[Piece]:
-        """Yields the rows, in pieces that are not empty. Only one that costs more than `whole` may share its memory."""
+    def pieces(
+        self, allowance: Allowance, read_share: float = 0.5, advance: Callable[[int], Any] = int
+    ) -> Iterator[Piece]:
+        """Yields the rows, in pieces that are not empty. Only one that costs more than `whole` may share its memory.
+
+        A file is read in batches of `read_share` of a run.
+        """
         # A generator may write its next table over the memory of its last.
         must_copy = not self.is_at_hand
-        for number, given in enumerate(self._each_table(allowance)):
+        for number, given in enumerate(self._each_table(int(read_share * allowance.run) + 1)):
             piece = allowance.own(self._fitted(given, number), must_copy=must_copy)
             advance(len(given))
             del given
@@ -97,12 +102,10 @@ class Input:
                     allowance.cut(piece, allowance.run) if allowance.cost_of(piece) > allowance.whole else [piece]
                 )
 
-    def _each_table(self, allowance: Allowance) -> Iterator[Table]:
+    def _each_table(self, max_bytes: int) -> Iterator[Table]:
         given, tables, self._given, self._tables = self._given, self._tables, (), None
         if isinstance(given, ParquetFile):
-            yield from given.iter_batches(
-                max_bytes=max(allowance.run // 2, 1), split_row_groups=True, columns=self._names
-            )
+            yield from given.iter_batches(max_bytes=max_bytes, split_row_groups=True, columns=self._names)
         elif tables is None:
             yield given
         else:

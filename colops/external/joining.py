@@ -47,6 +47,7 @@ def join(
 
 class _Join(Job):
     name, row_scratch = "join", 40
+    read_share = 0.5  # one side may have much of the memory while the other is read
 
     def __init__(self, left: Input, right: Input, arguments: JoinArguments) -> None:
         super().__init__(left, right)

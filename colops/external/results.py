@@ -26,6 +26,7 @@ class Job:
 
     name: str
     row_scratch: int  # the bytes that the call in memory needs for each row beside two copies of it, halved
+    read_share = 0.9  # of a run, for each batch of a file. With its scratch, a batch is then about one run
 
     def __init__(self, *inputs: Input) -> None:
         self.inputs = inputs
@@ -69,7 +70,7 @@ class Job:
             row_bar(f"{self.name}: read", total, progress) as read,
             row_bar(f"{self.name}: given", None, progress) as given,
         ):
-            tables = self.run(allowance, *[own.pieces(allowance, read) for own in self.inputs])
+            tables = self.run(allowance, *[own.pieces(allowance, self.read_share, read) for own in self.inputs])
             with closing(tables):
                 for table in filter(len, map(_Retyper(self), tables)):
                     given(len(table))

@@ -13,24 +13,26 @@ import pyarrow as pa
 
 from ..frame.table import Table
 from ..frame.to_table import table
+from ..native.threads import for_each
 from ..runtime.current import current_context
 from ..runtime.memory.spill_file import SpillFile
 from ..runtime.read_ahead import Item, Made, in_background
 from .pieces import Allowance, Piece
 from .spilled_types import has_dictionary, spilled_schema
 
-_SMALL_RANGE_BYTES = 2**18
+_SMALL_PART_BYTES = 2**23  # a part up to this size is not worth several threads
 
 
 def in_spilled_types(pieces: Iterable[Piece], allowance: Allowance) -> Iterator[Piece]:
     """Yields the rows in spilled types, in pieces that may each become a run."""
     for piece in allowance.regroup(pieces, allowance.run):
         schema = spilled_schema(piece.table.schema)
-        yield (
-            piece
-            if schema.equals(piece.table.schema, check_metadata=True)
-            else allowance.measure(piece.table.cast(schema))
-        )
+        if schema.equals(piece.table.schema, check_metadata=True):
+            yield piece
+        elif any(map(has_dictionary, piece.table.schema.types)):
+            yield allowance.measure(piece.table.cast(schema))
+        else:
+            yield Piece(piece.table.cast(schema), piece.size)
 
 
 def on_host(rows: Table) -> pa.Table:
@@ -121,9 +123,9 @@ class Part:
 
     def load(self) -> Piece:
         arrow = pa.concat_tables([own.arrow for own in self.ranges])
-        # pyarrow joins small ranges faster than they are uploaded one by one, but loses a dictionary's order.
-        if self.size < _SMALL_RANGE_BYTES * len(self.ranges) and not any(map(has_dictionary, arrow.schema.types)):
-            arrow = arrow.combine_chunks()
+        # Joining the ranges here costs less than the Python that would upload each, but loses a dictionary's order.
+        if len(self.ranges) > 1 and not any(map(has_dictionary, arrow.schema.types)):
+            arrow = _in_one_chunk(arrow) if self.size > _SMALL_PART_BYTES else arrow.combine_chunks()
         return Piece(table(arrow), self.size)
 
     def batches(self, allowance: Allowance) -> list["Part"]:
@@ -144,6 +146,17 @@ class Part:
     def pieces_ahead(self, allowance: Allowance) -> Iterator[Piece]:
         """Does `pieces`, and loads the next while one is in use."""
         return _overlapped(Part.load, self.batches(allowance))
+
+
+def _in_one_chunk(arrow: pa.Table) -> pa.Table:
+    """Does `combine_chunks`, with a thread for each column."""
+    columns = arrow.columns
+
+    def combine(number: int) -> None:
+        columns[number] = arrow.select([number]).combine_chunks().column(0)
+
+    for_each(combine, range(len(columns)))
+    return pa.Table.from_arrays(columns, schema=arrow.schema)
 
 
 def loaded(parts: Iterable[Part], allowance: Allowance) -> Iterator[Piece | Part]:

@@ -6,15 +6,18 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from ..native import abi
 from ..native.threads import RequestThreads, Work
+
+_build_record = abi.builder("WrittenDiskFile")
 
 
 class DiskSink:
     """A file that the host library writes to. It keeps no descriptor open, so a write may have any number of files."""
 
-    def __init__(self, path: str, name: str, is_private: bool) -> None:
+    def __init__(self, path: str, name: str, is_private: bool, will_be_synced: bool) -> None:
         self.name, self._path, self._opener = name, path, partial(os.open, mode=0o600 if is_private else 0o666)
-        self._record = ctypes.create_string_buffer(os.fsencode(path))
+        self._record = ctypes.create_string_buffer(_build_record(will_be_synced=will_be_synced) + os.fsencode(path))
         self.handle = ctypes.addressof(self._record)  # as `FileWriter` in native/files.h takes it
 
     def create(self, opening: bytes) -> None:

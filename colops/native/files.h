@@ -78,6 +78,11 @@ class FileReader {
   }
 };
 
+// A file that exists, and is being written. Its path follows the struct, and ends with a zero byte.
+ABI struct WrittenDiskFile {
+  i64 will_be_synced;  // its bytes then start for the disk at once, so that the sync has little left to wait for
+};
+
 // Writes for one thread, and keeps the last file open. Each method returns 0 or -errno.
 class FileWriter {
  public:
@@ -85,7 +90,7 @@ class FileWriter {
   FileWriter(const FileWriter&) = delete;
   ~FileWriter() { close_file(); }
 
-  // Writes at offset `to` of the existing file whose path is at the address `file`, or to memory if that is IN_MEMORY.
+  // Writes at offset `to` of the `WrittenDiskFile` at the address `file`, or to memory if that is IN_MEMORY.
   i64 write(i64 file, u64 to, const u8* from, i64 size) {
     if (file == IN_MEMORY) return memcpy((void*)to, from, size), 0;
     if (i64 error = file == opened ? 0 : open_file(file)) return error;
@@ -93,6 +98,8 @@ class FileWriter {
       i64 done = pwrite(descriptor, from, size, to);
       if (done < 0 && errno == EINTR) continue;
       if (done <= 0) return done < 0 ? -errno : -ENOSPC;
+      if (((const WrittenDiskFile*)file)->will_be_synced)
+        sync_file_range(descriptor, to, done, SYNC_FILE_RANGE_WRITE);  // the sync reports any error
       to += done, from += done, size -= done;
     }
     return 0;
@@ -110,7 +117,7 @@ class FileWriter {
 
   i64 open_file(i64 file) {
     if (i64 error = close_file()) return error;
-    do descriptor = open((const char*)file, O_WRONLY | O_CLOEXEC | O_NOFOLLOW);
+    do descriptor = open((const char*)file + sizeof(WrittenDiskFile), O_WRONLY | O_CLOEXEC | O_NOFOLLOW);
     while (descriptor < 0 && errno == EINTR);
     if (descriptor < 0) return -errno;
     opened = file;

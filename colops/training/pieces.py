@@ -46,7 +46,8 @@ class Pieces:
     """Ranges of rows, in the order of the data."""
 
     def __init__(self, plan: ScanPlan, pieces: Iterable[Piece], refill_bytes: int) -> None:
-        self.plan = plan._replace(spare_bytes=max(int(_SPARE_SHARE * refill_bytes), _LEAST_SPARE_BYTES))
+        spare_bytes = max(int(_SPARE_SHARE * refill_bytes), _LEAST_SPARE_BYTES)
+        self.plan = plan._replace(spare_bytes=spare_bytes, room_bytes=_READ_SHARE * refill_bytes)
         self._pieces, self.refill_bytes = list(pieces), refill_bytes
         self.sizes = np.array([piece.size for piece in self._pieces], np.float64)
         self.task_numbers = np.array([piece.task for piece in self._pieces], np.int64)

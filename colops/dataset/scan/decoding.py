@@ -68,7 +68,7 @@ class _Decoder:
         spare_bytes = self._call.memory.fit_to_limit(min(plan.spare_bytes or SPARE_BYTES, SPARE_BYTES))
         cuts_pages = may_cut and spare_bytes < SPARE_BYTES
         chooser = PageChooser(plan.page_maps, nodes, step.groups, keeps_dictionaries, spare_bytes * cuts_pages)
-        choices = PageChoice(chooser, step.groups).divided(spare_bytes)
+        choices = PageChoice(chooser, step.groups).divided(spare_bytes, self._call.memory.fit_to_limit(plan.room_bytes))
         return [Step(step.mapping, choice.groups, choice) for choice in choices]
 
     def decode(self) -> dict[SchemaMapping, TableData]:

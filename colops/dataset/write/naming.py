@@ -71,6 +71,7 @@ class FileNamer:
 
     def __init__(self, target: Target, *, replaces_file: bool = False, is_private: bool = False) -> None:
         self.target, self._replaces_file, self._is_private = target, replaces_file, is_private
+        self.will_sync = replaces_file  # the commit syncs its files
         # Names begin with the time, so that a reader meets the rows of a later write after those of an earlier one.
         self.token = self._stem = f"{time.time_ns() // 1000:014x}{secrets.token_hex(4)}"
         self._most_deferred = _MOST_DEFERRED_UPLOADS
@@ -119,7 +120,7 @@ class FileNamer:
         hidden = posixpath.join(posixpath.dirname(path), f".{self.token}-{secrets.token_hex(8)}.unfinished")
         file = NewFile(path, name, hidden if self._needs_hidden_name(may_defer) else None)
         if store is DISK:
-            sink: Sink = DiskSink(file.hidden_path or path, name, self._is_private)
+            sink: Sink = DiskSink(file.hidden_path or path, name, self._is_private, self.will_sync)
         else:
             is_deferred, create = may_defer and not file.hidden_path, partial(store.create, file.hidden_path or path)
             sink = upload = StreamSink(name, create, partial(store.request, path), closes_stream=not is_deferred)

@@ -65,7 +65,7 @@ class OpenFiles:
         return file
 
     def add(self, call: Call, batch: EncodedBatch, partitions: Sequence[Partition]) -> None:
-        """Starts to write a batch, with one of `partitions` for each row group. Call `drain` before the call ends."""
+        """Starts to write a batch, with one of `partitions` for each row group."""
         chunks = batch.chunks
         starts, (sizes, footer_sizes) = chunks["start"][:, 0].tolist(), self._sizes_of(batch).tolist()
         files, offsets = [], []
@@ -152,9 +152,10 @@ class OpenFiles:
 
         for_each(finish, files, 1) if isinstance(files[0].sink, DiskSink) else for_each_request(finish, files)
 
-    def drain(self) -> None:
-        """Waits until every batch that was added has been written."""
-        while self._pending:
+    def drain(self, left_bytes: int = 0) -> None:
+        """Waits until the batches that were added have been written, but for the last `left_bytes` to a disk."""
+        left_bytes = 0 if self._threads else left_bytes
+        while self._pending and sum(one.size for one in self._pending) >= left_bytes:
             self._finish_oldest()
         self._finish_full_files()
         if threads := self._threads:

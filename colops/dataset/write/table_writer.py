@@ -23,7 +23,7 @@ from ..source.partition_types import covering_order, with_declared_keys, with_ra
 from .destination import Destination
 from .dictionary_fields import corrected_field, may_need_correction
 from .naming import WrittenFile
-from .open_files import OpenFiles
+from .open_files import PENDING_BYTES, OpenFiles
 from .partitions import group_rows, ranked_texts
 
 
@@ -82,8 +82,11 @@ class TableWriter:
         if not self._options.partition_columns:
             self._files.open(())
 
-    def write(self, call: Call, table: Table, shows_progress: bool) -> None:
-        """Writes a table that `fitted` has returned. Returns once its rows are in the files."""
+    def write(self, call: Call, table: Table, shows_progress: bool, *, more_follow: bool = False) -> None:
+        """Writes a table that `fitted` has returned. Returns once its rows are in the files.
+
+        If `more_follow`, its last bytes may still be on their way while the caller makes the next table.
+        """
         with row_bar("write_parquet", len(table), shows_progress) as advance:
             table._data.acquire(call)
             if not len(table):
@@ -100,7 +103,7 @@ class TableWriter:
                 for batch, result in encoded:
                     self._files.add(call, result, [grouped.partitions[number] for number in batch.partitions])
                     advance(int(batch.bounds[-1] - batch.bounds[0]) * (batch.columns.stop in (None, len(self._stored))))
-            self._files.drain()
+            self._files.drain(call.memory.fit_to_limit(PENDING_BYTES) // 3 * more_follow)
 
     def _encoded(
         self, call: Call, data: TableData, order: Buffer | None, batches: BatchPlan

@@ -31,6 +31,6 @@ struct DirectSlots {
   // Returns a value's slot, or -1 if it is outside the range.
   INLINE i64 slot_of(const KeyValue& value) const {
     u64 distance = (KeyColumn::limb(value, 0) ^ TOP_BIT) - least;
-    return value.is_null ? span + 1 : distance <= span ? distance : -1;
+    return value.is_null ? i64(span + 1) : distance <= span ? i64(distance) : -1;
   }
 };

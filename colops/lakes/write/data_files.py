@@ -52,7 +52,7 @@ class LakeNamer(FileNamer):
     def __init__(self, layout: FileLayout) -> None:
         super().__init__(layout.folder)
         self._keys = [field.name for field in layout.folder_fields]
-        self._most_deferred = 0
+        self._most_deferred, self.will_sync = 0, True
 
     def prepare(self, keys: Sequence[pa.Field], partitions: Sequence[Partition]) -> None:
         """Does nothing, since the log says which partition a file has, whatever its folder is called."""
@@ -127,7 +127,7 @@ def write_data_files(
             values = {key.name: field.values(rows) for key, field in zip(keys, layout.folder_fields, strict=True)}
             rows = rows.select(layout.stored_columns).with_columns(values | apart)
             with rows._call(operation) as call:
-                writer.write(call, Table(schema, rows._data), shows_progress=False)
+                writer.write(call, Table(schema, rows._data), shows_progress=False, more_follow=True)
             has_rows |= bool(len(rows))
             del rows, values, apart  # the next may need their memory
         written = writer.finish() if has_rows else []

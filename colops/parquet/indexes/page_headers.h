@@ -78,6 +78,16 @@ inline bool is_decompressed_on_device(const Page& page) {
 // The bytes to upload for a page that is not compressed. It may store spare ones, which its checksum covers too.
 inline i64 uploaded_size(const Page& page) { return page.checksum ? page.stored_size : page.size; }
 
+// Tells whether a chunk's values are numbers that are stored just as the output has them.
+inline bool has_plain_numbers(const Chunk& chunk) {
+  return chunk.conversion == AS_NUMBER && chunk.width == chunk.physical_width;
+}
+
+// The device decompresses a dictionary of plain numbers to an aligned place, since it then needs no decoding.
+inline i64 alignment_of(const Chunk& chunk, const Page& page) {
+  return page.kind == DICTIONARY_PAGE && is_decompressed_on_device(page) && has_plain_numbers(chunk) ? chunk.width : 1;
+}
+
 // Reads the page headers of one chunk. A method that returns a bool returns false once it has set `problem`.
 class ChunkHeaderReader {
  public:
@@ -288,7 +298,7 @@ class ChunkHeaderReader {
     bool on_device = is_decompressed_on_device(page), in_blocks = page.decompression == ON_DEVICE_IN_BLOCKS;
     i64 room = page.decompression == NOT_COMPRESSED ? page.header_size + uploaded_size(page) : page.size;
     if (goes_to_heap(*chunk, page)) chunk->heap_bytes += room;
-    else if (on_device) chunk->decompressed_bytes += room;
+    else if (on_device) chunk->decompressed_bytes += room + alignment_of(*chunk, page) - 1;
     else chunk->uploaded_bytes += room;
     if (on_device) {
       chunk->uploaded_bytes += page.header_size + page.stored_size;

@@ -60,12 +60,19 @@ class Sharing {
   }
 };
 
+// Tells whether a loaded page is a dictionary whose entries can be read where they lie.
+inline bool is_used_in_place(const Chunk& chunk, const Page& page) {
+  return page.kind == DICTIONARY_PAGE && !chunk.dictionary && has_plain_numbers(chunk) && page.encoding == PLAIN &&
+         u64(page.data) % chunk.width == 0 && i64(page.levels) * chunk.width <= page.size;
+}
+
 // The next three give the sizes of things in the workspace, each rounded up to keep the next one aligned.
 inline i64 workspace_aligned(i64 size) { return divide_up(size, i64(16)) * 16; }
 
 // A column of dictionary type keeps its entries, so outputs.py has already set `dictionary` for it.
-inline i64 dictionary_bytes(const Chunk& chunk) {
-  return chunk.dictionary ? 0 : workspace_aligned(chunk.dictionary_size * chunk.width);
+inline i64 dictionary_bytes(const Chunk& chunk, const Page* pages) {
+  if (!chunk.dictionary_size || chunk.dictionary || is_used_in_place(chunk, pages[0])) return 0;
+  return workspace_aligned(chunk.dictionary_size * chunk.width);
 }
 
 // The table of levels.cu. `pages` are the chunk's own.
@@ -89,6 +96,7 @@ void each_share(const Chunk* chunks, i64 count, const Page* pages, const Sharing
     if (chunk->max_repetition && chunk->pages) add(SCAN_PAGES, number, 1);
     for (i64 at = 0; at < chunk->pages; at++, number++) {
       const Page& page = pages[chunk->first_page + at];
+      if (is_used_in_place(*chunk, page)) continue;
       int level_sections = sharing.level_sections(*chunk, page), sections = sharing.value_sections(*chunk, page);
       if (chunk->max_repetition) add(COUNT_LEVELS, number, level_sections);
       add(PLACE_LEVELS, number, level_sections);
@@ -113,7 +121,7 @@ EXPORT i64 colops_measure_decode(const Chunk* chunks, i64 count, const Page* pag
   for (const Chunk* chunk = chunks; chunk < chunks + count; chunk++) {
     const Page* own = pages + chunk->first_page;
     sizes->pages += chunk->pages;
-    sizes->workspace_bytes += dictionary_bytes(*chunk) + level_counts_bytes(*chunk, own, sharing);
+    sizes->workspace_bytes += dictionary_bytes(*chunk, own) + level_counts_bytes(*chunk, own, sharing);
     for (i64 at = 0; at < chunk->pages; at++) sizes->workspace_bytes += page_sections_bytes(*chunk, own[at], sharing);
   }
   each_share(chunks, count, pages, sharing, [&](int stage, i32, i32 warps) { sizes->warps[stage] += warps; });
@@ -135,8 +143,9 @@ EXPORT i64 colops_plan_decode(const Chunk* batch, i64 count, const Page* all_pag
   std::copy_n(batch, count, chunks);
   Page* page = pages;
   for (Chunk* chunk = chunks; chunk < chunks + count; chunk++) {
-    if (i64 size = dictionary_bytes(*chunk)) chunk->dictionary = carve(workspace, size);
     const Page* originals = all_pages + chunk->first_page;
+    if (i64 size = dictionary_bytes(*chunk, originals)) chunk->dictionary = carve(workspace, size);
+    else if (chunk->pages && is_used_in_place(*chunk, originals[0])) chunk->dictionary = (u8*)originals[0].data;
     chunk->first_page = page - pages;
     i64* counts = (i64*)carve(workspace, level_counts_bytes(*chunk, originals, sharing));
     for (i64 at = 0; at < chunk->pages; at++, page++) {

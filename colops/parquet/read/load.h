@@ -49,6 +49,7 @@ class LoadPlan {
       page.data = add_upload(in_heap ? heap_uploads : uploads, chunk, page, uploaded_size(page), next);
       add_check(device_checks, page, page.data);
     } else {
+      carve(next, -u64(next) % alignment_of(chunk, page));
       u8* data = carve(next, page.size);
       page.data = data;
       on_device ? add_device_job(chunk, page, data) : add_host_job(chunk, page, data);

@@ -13,6 +13,13 @@ ABI struct GroupChoice {
   const PageStart* maps;  // each leaf's in turn; null to read whole chunks
 };
 
+// About the device memory that it takes to read all the chosen pages at once.
+ABI struct ChoiceBytes {
+  i64 decoded;
+  i64 pages;  // before and after decompression
+  i64 spare_strings;  // the pages that strings point into, but for the selected rows' share of those
+};
+
 // Collects ranges of rows, which are laid end to end.
 struct ShiftTable {
   std::vector<Shift> shifts;  // from a row to its place
@@ -49,18 +56,22 @@ class PageChooser {
       if (map) map = add_pages(chunk, leaf, group, map);
       else add_whole(chunk, leaf);
       i64 chosen = selected.count - chosen_before, decoded = layouts[leaf].count - decoded_before;
+      if (loaded.rows) {
+        total.decoded += bounded(decoded_bytes(chunk, loaded) * decoded / loaded.rows);
+        add_loaded_bytes(chunk, loaded.stored, double(loaded.rows - chosen) / loaded.rows);
+      }
       if (loaded.rows > chosen)
         spare += (decoded_bytes(chunk, loaded) * (decoded - chosen) +
                   page_bytes(chunk, loaded.stored) * (loaded.rows - chosen)) / loaded.rows;
     }
-    spare_bytes.push_back(std::clamp(spare, 0.0, 1e15));
+    spare_bytes.push_back(bounded(spare));
     first_row += rows;
   }
 
   // Gives Python these tables (see native/results.h): the spans; for each row group, about how many bytes are taken
-  // for rows that are not selected; each leaf's layout; tables of shifts end to end; and where each of those ends. The
-  // first table leads from ranks to rows, and the others, one for each layout, from rows to their places. Each ends
-  // with one more shift, whose `to` is its number of rows.
+  // for rows that are not selected; the `ChoiceBytes`; each leaf's layout; tables of shifts end to end; and where each
+  // of those ends. The first table leads from ranks to rows, and the others, one for each layout, from rows to their
+  // places. Each ends with one more shift, whose `to` is its number of rows.
   void give_tables() {
     std::vector<Shift> shifts;
     std::vector<i64> ends, layout_numbers;
@@ -79,6 +90,7 @@ class PageChooser {
     }
     results.add(std::move(spans));
     results.add(std::move(spare_bytes));
+    results.add(std::vector<ChoiceBytes>{{bounded(total.decoded), bounded(total.pages), bounded(total.spare_strings)}});
     results.add(std::move(layout_numbers));
     results.add(std::move(shifts));
     results.add(std::move(ends));
@@ -95,10 +107,15 @@ class PageChooser {
   double cut_bytes;                 // a span is cut to its selected rows if that saves decoding more than this
   double spare = 0;                 // the entry of `spare_bytes` for the row group at hand
   Extent loaded = {};               // the pages of the chunk at hand
+  struct {
+    double decoded = 0, pages = 0, spare_strings = 0;
+  } total;
   ShiftTable selected;
   std::vector<PageSpan> spans;
   std::vector<i64> spare_bytes;
   i64 first_row = 0;  // of the row group at hand
+
+  static i64 bounded(double bytes) { return std::clamp(bytes, 0.0, 1e15); }  // a damaged footer may give any size
 
   static double share_of_chunk(const Chunk& chunk, i64 stored) {
     return double(stored) / greater<u64>(chunk.limit - chunk.start, 1);
@@ -115,6 +132,13 @@ class PageChooser {
   // What so many stored bytes take on the device, before and after decompression.
   static double page_bytes(const Chunk& chunk, i64 stored) {
     return chunk.declared_bytes * share_of_chunk(chunk, stored) + (chunk.codec == UNCOMPRESSED ? 0 : stored);
+  }
+
+  // Counts pages of so many stored bytes, of which a share is for rows that are not selected.
+  void add_loaded_bytes(const Chunk& chunk, i64 stored, double spare_share) {
+    total.pages += bounded(page_bytes(chunk, stored));
+    if (chunk.conversion == AS_VIEW)
+      total.spare_strings += bounded(chunk.declared_bytes * share_of_chunk(chunk, stored) * spare_share);
   }
 
   void add_whole(const Chunk& chunk, i64 leaf) {
@@ -148,7 +172,9 @@ class PageChooser {
       spans.back() = {chunk.start, chunk.limit, WHOLE_CHUNK, chunk.number};
     } else if (needs_dictionary && map->offset) {
       spans.insert(spans.begin() + first_span, {chunk.start, chunk.start + map->offset, 0, chunk.number});
-      spare += 1.5 * page_bytes(chunk, map->offset);  // a dictionary is decoded whole, too
+      double decoded = has_plain_numbers(chunk) && chunk.codec != UNCOMPRESSED ? 0 : page_bytes(chunk, map->offset) / 2;
+      spare += page_bytes(chunk, map->offset) + decoded;
+      total.pages += bounded(decoded), add_loaded_bytes(chunk, map->offset, 1);
     }
     return page + 1;
   }

@@ -17,7 +17,7 @@ from ..format.schema import Node
 from ..indexes.page_maps import PageMapCache, PageMaps
 
 _GROUP_CHOICE = abi.dtype("GroupChoice")
-_TABLES = (abi.dtype("PageSpan"), np.int64, np.int64, abi.dtype("Shift"), np.int64)
+_TABLES = (abi.dtype("PageSpan"), np.int64, abi.dtype("ChoiceBytes"), np.int64, abi.dtype("Shift"), np.int64)
 _pointer, _integer = ctypes.c_void_p, ctypes.c_int64
 _choose_pages = library.function("choose_pages", _pointer, _integer, _pointer, _integer, _pointer, ctypes.c_double)
 # Cutting a page costs the host a look at its levels, which a smaller saving does not repay unless memory is short.
@@ -75,7 +75,8 @@ class PageChoice:
             chooser.needs_dictionary,
             chooser.cut_bytes,
         )
-        self.spans, self._spare_bytes, layouts, self.shifts, ends = library.tables(_choose_pages, arguments, *_TABLES)
+        tables = library.tables(_choose_pages, arguments, *_TABLES)
+        self.spans, self._spare_bytes, self._bytes, layouts, self.shifts, ends = tables
         self.layouts: list[int] = layouts.tolist()
         self.shift_starts: list[int] = [0, *ends.tolist()]
 
@@ -85,11 +86,20 @@ class PageChoice:
         bounds, maps = group.selection.bounds, self.chooser.maps.of(group)
         return bounds.ctypes.data, len(bounds), 0 if maps is None else maps.ctypes.data
 
-    def divided(self, spare_bytes: int) -> list[PageChoice]:
-        """Divides the row groups into choices that decode at most about that much for rows that are not selected."""
-        numbers = (np.cumsum(self._spare_bytes) - self._spare_bytes) // spare_bytes
+    def divided(self, spare_bytes: int, room: int) -> list[PageChoice]:
+        """Divides the row groups into choices that decode at most about `spare_bytes` for rows that are not selected.
+
+        They stay together if their read takes no more than `room` in all, and its result keeps no more spare than that.
+        """
+        decoded, pages, spare_strings = self._bytes[0].item()
+        # The selected rows are copied out once the pages are gone.
+        fits = decoded + max(pages, decoded) <= room and spare_strings <= spare_bytes
+        if fits and not any(node.has_fixed_lists() for node in self.columns):
+            return [self]
+        numbers = (before := np.cumsum(self._spare_bytes) - self._spare_bytes) // spare_bytes
         if not numbers.any():
             return [self]
+        numbers = before // (before[-1] // (numbers[-1] + 1) + 1)  # as many choices, but of even sizes
         bounds = [0, *(np.flatnonzero(np.diff(numbers)) + 1).tolist(), len(numbers)]
         return [PageChoice(self.chooser, self.groups[start:stop]) for start, stop in itertools.pairwise(bounds)]
 

@@ -218,10 +218,10 @@ class _Encoder:
             address, copies_at, checksums_at, headers_at = (t.ctypes.data for t in (owner, copies, checksums, headers))
         else:
             # These bytes outlast the batch, and in its own stream's pool they would split up the next batch's memory.
-            owner = call.memory.for_uploads().allocate_rounded(size)
-            call.stream.follow(owner.allocation.stream)
+            buffer = call.memory.for_uploads().allocate_rounded(size)
+            call.stream.follow(buffer.allocation.stream)
             tables = upload_on_own_stream(call, copies, checksums, headers)
-            address, copies_at = use(owner), use(tables)
+            address, copies_at, owner = use(buffer), use(tables), call.memory.pin(buffer)
             checksums_at = copies_at + copies.nbytes
             headers_at = checksums_at + checksums.nbytes
         _launch_assemble(call, len(copies), copies=copies_at, headers=headers_at, target=address)

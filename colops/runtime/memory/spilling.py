@@ -225,9 +225,6 @@ class Budget:
                     f"{tier.used - movable:,} are in use by this call or shared with arrays, and cannot be spilled"
                 )
             self._spill(oldest, stats)
-        if self.limit is not None and tier.used + size + self.device.cached_bytes() > self.limit:
-            stats.waits += 1  # CUDA waits for the whole device before it frees memory
-            self.device.release_cached()
         while True:
             try:
                 block = stream.allocate_or_wait(size, stats)
@@ -240,6 +237,10 @@ class Budget:
                     ) from None
             else:
                 stats.peak_bytes = max(stats.peak_bytes, tier.used + size)
+                # This comes last, since a block that the pool had cached adds nothing to it.
+                if self.limit is not None and tier.used + size + self.device.cached_bytes() > self.limit:
+                    stats.waits += 1  # CUDA waits for the whole device before it frees memory
+                    self.device.release_cached()
                 return block
 
     def _spill(self, blocks: list[SpillableAllocation], stats: Stats) -> bool:
