@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Container, Mapping
 from datetime import datetime, timedelta
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from typing import Any
 
 import pyarrow as pa
@@ -12,12 +13,13 @@ from pyarrow import types
 from ...dataset.source.partition_names import texts_of
 from ...dataset.write.naming import WrittenFile
 from ...errors import DataError
-from ...layout.types import tick_nanoseconds
+from ...layout.types import Kind, is_text, kind_of, tick_nanoseconds
 from ..delta import DIGITS_OF_A_DOUBLE, ESCAPED_BYTES
 from ..snapshot import fields_in_structs
 from .layout import FileLayout
 
 _INDEXED_COLUMNS = 32
+_LAST_MILLISECOND = datetime.max.replace(microsecond=999_000)
 
 
 def partition_value(type: pa.DataType, text: str | None) -> str | None:
@@ -57,21 +59,29 @@ def indexed_columns(layout: FileLayout, configuration: Mapping[str, str]) -> set
 
 
 def statistics_json(record: WrittenFile, indexed: Container[tuple[str, ...]]) -> str:
-    """Returns the file's statistics. A column has no bounds unless every reader takes them for no tighter than true."""
+    """Returns the file's statistics. It has no bounds unless every reader takes them for no tighter than true."""
     found: dict[str, Any] = {"numRecords": str(record.rows), "minValues": {}, "maxValues": {}, "nullCount": {}}
     for column in record.statistics:
         if column.path not in indexed:
             continue
         texts = {"nullCount": str(column.null_count)}
-        if column.min is not None and not column.nan_count:
-            low, high = _bound_json(column.min, rounds_up=False), _bound_json(column.max, rounds_up=True)
-            texts |= {"minValues": low, "maxValues": high} if low and high else {}
+        if column.null_count < column.value_count and not _is_binary(column.type):
+            has_bounds = column.min is not None and not column.nan_count
+            low, high = (_bound_json(column.min, False), _bound_json(column.max, True)) if has_bounds else (None, None)
+            if not (low and high):
+                # With pyarrow 25, deltalake hides the rows of a file that has bounds for only some of its columns.
+                return _joined({"numRecords": found["numRecords"]})
+            texts |= {"minValues": low, "maxValues": high}
         for kind, text in texts.items():
             place = found[kind]
             for name in column.path[:-1]:
                 place = place.setdefault(name, {})
             place[column.path[-1]] = text
     return _joined(found)
+
+
+def _is_binary(type: pa.DataType) -> bool:
+    return kind_of(type) is Kind.BYTES and not is_text(type)
 
 
 def _joined(tree: Any) -> str:
@@ -82,19 +92,23 @@ def _joined(tree: Any) -> str:
 
 
 def _bound_json(bound: pa.Scalar, rounds_up: bool) -> str | None:
+    """Spells a bound, rounded outward, or returns None if the log cannot hold it."""
     type = bound.type
-    if types.is_timestamp(type):  # the log has milliseconds
-        milliseconds, rest = divmod(bound.value * tick_nanoseconds(type), 10**6)
+    if types.is_timestamp(type):
         try:
-            moment = datetime(1970, 1, 1) + timedelta(milliseconds=milliseconds + bool(rest and rounds_up))
+            moment = datetime(1970, 1, 1) + timedelta(microseconds=bound.value * tick_nanoseconds(type) // 1000)
         except OverflowError:
             return None
+        if rounds_up and moment > _LAST_MILLISECOND:  # the log has milliseconds, but no year 10000
+            return json.dumps(moment.isoformat() + "Z" * bool(type.tz))
+        moment += timedelta(microseconds=999 * rounds_up)
         return json.dumps(moment.isoformat(timespec="milliseconds") + "Z" * bool(type.tz))
     if types.is_date(type):
         (text,) = texts_of(pa.array([bound]))
         return json.dumps(text) if text and text[0] not in "+-" and text >= "0001" else None
     if types.is_decimal(type):  # some readers take it through a double
-        return f"{value:f}" if len((value := bound.as_py()).as_tuple().digits) <= DIGITS_OF_A_DOUBLE else None
-    if types.is_binary(type) or (types.is_floating(type) and not math.isfinite(bound.as_py())):
+        value = Context(DIGITS_OF_A_DOUBLE, ROUND_CEILING if rounds_up else ROUND_FLOOR).plus(bound.as_py())
+        return f"{value:f}" if not value or value.adjusted() < type.precision - type.scale else None
+    if types.is_floating(type) and not math.isfinite(bound.as_py()):
         return None
     return json.dumps(bound.as_py())

@@ -20,6 +20,7 @@ class WrittenColumn(NamedTuple):
     """One leaf of a file, over all its row groups. The counts are Parquet's: an empty list is a value and a null."""
 
     path: tuple[str, ...]  # as in the file, with "list", "element" and "key_value"
+    type: pa.DataType
     stored_bytes: int  # of its pages and their headers
     value_count: int
     null_count: int
@@ -46,7 +47,7 @@ class FileStatistics:
                 middle, end = start + min_size, start + min_size + max_size
                 least, greatest = _scalar(self.bounds[start:middle], type), _scalar(self.bounds[middle:end], type)
                 start = end
-            yield WrittenColumn(path, size, values, nulls, nans, least, greatest)
+            yield WrittenColumn(path, type, size, values, nulls, nans, least, greatest)
 
 
 def _leaves(type: pa.DataType, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], pa.DataType]]:

@@ -2,6 +2,7 @@
 
 import datetime as dt
 import json
+import math
 import shutil
 from decimal import Decimal
 
@@ -279,3 +280,15 @@ def test_checkpoints_are_written(delta):
         delta.merge(rows([0, id]))
     assert list(delta.folder.glob("_delta_log/*.checkpoint.parquet"))
     delta.check(rows(range(4)))
+
+
+def test_a_file_has_bounds_for_all_columns_or_for_none(delta):
+    """deltalake with pyarrow 25 takes a missing bound to mean that no row passes."""
+    wide, last = Decimal("12345678901234567.89"), dt.datetime(9999, 12, 31, 23, 59, 59, 999999)
+    data = {"file": [0, 0, 1, 1], "x": [1.0, 2.0, 1.0, math.nan], "wide": [wide] * 4, "until": [last] * 4}
+    colops.write_delta(data | {"bytes": [b"a"] * 4, "none": pa.nulls(4, pa.int8())}, delta.folder, partition_by="file")
+    whole, with_nan = (json.loads(add["stats"], parse_float=Decimal) for add in delta_actions(delta.folder, "add"))
+    assert whole["minValues"] == {"x": 1, "wide": 12345678901234500, "until": "9999-12-31T23:59:59.999"}
+    assert whole["maxValues"] == {"x": 2, "wide": 12345678901234600, "until": "9999-12-31T23:59:59.999999"}
+    assert with_nan == {"numRecords": 2}
+    assert len(delta.table().to_pyarrow_table(filters=[("x", "=", 1.0)])) == 2

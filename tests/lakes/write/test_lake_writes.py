@@ -83,6 +83,8 @@ EXTREMES = {
     "integers": [2**53 + 1, -(2**63), 2**63 - 1],
     "doubles": [0.1, -0.0, 1e300, float("inf"), 5e-324],
     "floats": pa.array([0.1, 16777217.0, -1e-30], pa.float32()),
+    "widest decimals": [Decimal("9" * 38), Decimal("-" + "9" * 38), Decimal("1234567890123456")],
+    "bools": [True, False],
     "decimals": [Decimal("12345678901234567890.123456789"), Decimal("-0.000000001"), Decimal("0.1")],
     "times": [NOON, dt.datetime(1969, 12, 31, 23, 59, 59, 999999), dt.datetime(9999, 12, 31, 23, 59, 59, 999999)],
     "zoned times": [NOON.replace(tzinfo=dt.UTC), dt.datetime(1, 1, 1, 0, 0, 0, 1, dt.UTC)],
