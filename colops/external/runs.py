@@ -5,14 +5,17 @@ A *run* is a piece on the host or the disk, as an Arrow table, so that any range
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
+from ..frame.interop.arrow_in import offsets_of
 from ..frame.table import Table
 from ..frame.to_table import table
+from ..layout.types import Kind, kind_of
 from ..native.threads import for_each
 from ..runtime.current import current_context
 from ..runtime.memory.spill_file import SpillFile
@@ -48,10 +51,12 @@ class Run:
         arrow, budget = on_host(piece.table), current_context()._budget
         self._arrow: pa.Table | None = arrow
         self.rows, self.size, self.stored_bytes = len(arrow), piece.size, arrow.nbytes
+        # Only these columns are measured for each range, of which there are many. Offsets tell the size of strings.
         columns = enumerate(piece.table._data.columns)
-        # Only these columns are measured for each range, of which there are many.
-        self._uneven = [number for number, own in columns if any(view.storage.heap for view, _ in own.walk())]
-        self._even_bytes = self.stored_bytes - arrow.select(self._uneven).nbytes
+        uneven = [number for number, own in columns if any(view.storage.heap for view, _ in own.walk())]
+        self._strings = [n for n in uneven if kind_of(arrow[n].type) is Kind.BYTES and arrow[n].num_chunks == 1]
+        self._nested = [number for number in uneven if number not in self._strings]
+        self._even_bytes = self.stored_bytes - arrow.select(uneven).nbytes + 4 * self.rows * len(self._strings)
         # Every range has the entries of ordered dictionaries, but a part loads them once.
         self._shared_bytes = arrow.slice(0, 0).nbytes
         self._room = budget.reserve_on_host(self.stored_bytes)
@@ -60,18 +65,27 @@ class Run:
                 writer.write_table(arrow)
             self._file, self._arrow = SpillFile(budget.folder, sink), None
 
+    @property
+    def is_on_disk(self) -> bool:
+        return self._room is None
+
     def read(self) -> pa.Table:
         """Returns the rows. Those of a file are read as they are used."""
         if self._arrow is None:
             self._arrow = pa.ipc.open_stream(pa.py_buffer(self._file.mapped())).read_all()
         return self._arrow
 
+    @cached_property
+    def _string_offsets(self) -> list[NDArray[np.int32]]:
+        return [offsets_of(self.read()[number].chunk(0)) for number in self._strings]
+
     def range(self, start: int, stop: int) -> "Range":
         arrow = self.read().slice(start, stop - start)
         share = len(arrow) / self.rows
-        if self._uneven:
-            own_bytes = self._even_bytes * share + arrow.select(self._uneven).nbytes - self._shared_bytes
-            share = max(own_bytes / max(self.stored_bytes - self._shared_bytes, 1), share / 2)
+        if self._strings or self._nested:
+            size = self._even_bytes * share + sum([int(own[stop] - own[start]) for own in self._string_offsets])
+            size += arrow.select(self._nested).nbytes - self._shared_bytes if self._nested else 0
+            share = max(size / max(self.stored_bytes - self._shared_bytes, 1), share / 2)
         return Range(self, arrow, int(self.size * share))
 
 
@@ -107,6 +121,7 @@ def spill(pieces: Iterable[Piece]) -> list[Run]:
     for run in _overlapped(Run, pieces):
         current_context().stats.spilled_bytes += run.stored_bytes
         runs.append(run)
+    for_each(Run.read, [run for run in runs if run.is_on_disk])  # the first read checks a whole file
     return runs
 
 

@@ -11,7 +11,7 @@ from ..layout.types import Kind, fields_of, kind_of
 from ..runtime.call import Call
 from .column import Column
 from .interop.arrow_device_in import device_array_of
-from .interop.arrow_in import import_arrow
+from .interop.arrow_in import import_columns
 from .interop.cudf_in import columns_in, is_from_cudf
 from .interop.host_series import frame_with_nanoseconds, is_from_pandas
 from .table import Table
@@ -81,10 +81,8 @@ def make_table(call: Call, obj: Any) -> Table:
     if isinstance(obj, list) and all(isinstance(row, Mapping) for row in obj):
         names = dict.fromkeys(name for row in obj for name in row)
         return _from_columns(call, len(obj), {name: [row.get(name) for row in obj] for name in names})
-    arrow, storages = arrow_table(obj), []
-    for chunks in arrow.columns:
-        storages.append(import_arrow(call, chunks))
-        call.memory.release_holds()  # earlier columns may now spill, so the table can exceed the memory limit
+    arrow = arrow_table(obj)
+    storages = import_columns(call, arrow.columns)
     return Table(arrow.schema, TableData.from_storages(call, arrow.num_rows, storages))
 
 

@@ -95,7 +95,7 @@ INLINE u32 shift_in(u32 high, u32 low, u32 bits) { return __funnelshift_l(low, h
 INLINE u32 shift_out(u32 high, u32 low, u32 bits) { return __funnelshift_r(low, high, bits); }
 INLINE void fence() { __threadfence(); }
 template <class T> INLINE T atomic_read(const T* at) { return *(const volatile T*)at; }
-// Reads what other warps may be changing, and may give an earlier value. Many warps can read one address without a queue.
+// Reads what other warps may be changing, and may give an earlier value. So many can read one address with no queue.
 template <class T> INLINE T cached_read(const T* at) { return __ldca(at); }
 template <class T> INLINE T atomic_swap_if(T* at, T expected, T value) { return atomicCAS(at, expected, value); }
 template <class T> INLINE T atomic_max(T* at, T value) { return atomicMax(at, value); }

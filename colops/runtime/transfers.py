@@ -1,6 +1,5 @@
 """How data enters and leaves a call: uploads, downloads, and arrays over its buffers."""
 
-import itertools
 from collections.abc import Sequence
 from operator import attrgetter
 from typing import Any
@@ -30,6 +29,21 @@ def upload(call: Call, *parts: NDArray[Any]) -> Buffer:
     return buffer
 
 
+def upload_each(call: Call, buffers: Sequence[Sequence[NDArray[Any]]]) -> list[Buffer]:
+    """Does `upload` for the parts of each buffer. The large ones share one transfer, which keeps the bus busy."""
+    sizes = [sum([part.nbytes for part in parts]) for parts in buffers]
+    large = [number for number, size in enumerate(sizes) if size > MOST_PUT_BYTES]
+    if len(large) < 2:
+        return [upload(call, *parts) for parts in buffers]
+    memory = call.memory.for_uploads()
+    made = {number: memory.allocate(sizes[number]) for number in large}
+    # A transfer joins a range to the next if that follows it on the device, which two allocations must not be.
+    by_address = sorted([(memory.use(buffer), number) for number, buffer in made.items()], reverse=True)
+    _copy_ranges_in(memory.stream, [(buffers[number], address) for address, number in by_address])
+    call.stream.follow(memory.stream)
+    return [made.get(number) or upload(call, *parts) for number, parts in enumerate(buffers)]
+
+
 def put_bytes(call: Call, data: bytes, address: int) -> None:
     """Writes up to MOST_PUT_BYTES to the device, in the order of the call's stream. It counts as no launch."""
     for start in range(0, len(data), _BYTES_PER_PUT):
@@ -50,12 +64,21 @@ def upload_on_own_stream(call: Call, *parts: NDArray[Any]) -> Buffer:
 
 
 def _copy_in(memory: CallMemory, parts: Sequence[NDArray[Any]], into: Buffer | None) -> Buffer:
-    arrays = list(map(np.ascontiguousarray, parts))
-    sizes = [array.nbytes for array in arrays]
-    buffer = into or memory.allocate(sum(sizes))
-    starts = itertools.accumulate(sizes, initial=memory.use(buffer))
-    memory.stream.upload(copy_ranges(zip(map(_address_of, arrays), starts, sizes, strict=False)))
+    buffer = into or memory.allocate(sum([part.nbytes for part in parts]))
+    _copy_ranges_in(memory.stream, [(parts, memory.use(buffer))])
     return buffer
+
+
+def _copy_ranges_in(stream: Stream, targets: Sequence[tuple[Sequence[NDArray[Any]], int]]) -> None:
+    """Copies each target's arrays end to end to its address."""
+    arrays: list[NDArray[Any]] = []
+    ranges = []
+    for parts, address in targets:
+        for array in map(np.ascontiguousarray, parts):
+            arrays.append(array)  # it may be a copy, which must outlast the transfer
+            ranges.append((array.ctypes.data, address, array.nbytes))
+            address += array.nbytes
+    stream.upload(copy_ranges(ranges))
 
 
 def download(call: Call, buffers: Sequence[Buffer]) -> list[NDArray[np.uint8]]:

@@ -52,6 +52,10 @@ class OpenFiles:
         self._pending: deque[_PendingWrite] = deque()
         self._threads: RequestThreads | None = None
 
+    @property
+    def is_idle(self) -> bool:
+        return not self._pending
+
     def open(self, partition: Partition) -> _File:
         """Returns the partition's open file, which it creates if there is none."""
         if file := self._open.pop(partition, None):

@@ -109,7 +109,8 @@ class TableWriter:
         self, call: Call, data: TableData, order: Buffer | None, batches: BatchPlan
     ) -> Generator[tuple[Batch, EncodedBatch]]:
         """Yields each batch with its bytes. One with a row group too large for a file is encoded again, in parts."""
-        with closing(encoded_batches(call, data, order, batches, self._file_schema, self._options)) as encoded:
+        encoded = encoded_batches(call, data, order, batches, self._file_schema, self._options, self._files.is_idle)
+        with closing(encoded):
             for batch, result in encoded:
                 if finer := batches.refined(batch, self._files.sizes_alone(result)):
                     del result

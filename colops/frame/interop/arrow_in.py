@@ -1,5 +1,6 @@
 """Imports Arrow arrays from the host."""
 
+from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
@@ -26,26 +27,62 @@ from ...layout.types import (
 )
 from ...runtime.call import Call
 from ...runtime.memory.allocation import Buffer
-from ...runtime.transfers import upload
+from ...runtime.transfers import upload_each
 
 # One buffer of a chunked array, as a NumPy array for each chunk. The upload joins them, so the host makes no copy.
 ChunkedBuffer = list[NDArray[Any]]
+_Column = tuple[pa.DataType, Dense[ChunkedBuffer]]
+
+# Columns are uploaded together up to this size, since a transfer for each would leave the bus idle between them.
+_GROUP_BYTES = 2**28
 
 
 def import_arrow(call: Call, array: pa.Array | pa.ChunkedArray) -> Storage:
-    chunks = array.chunks if isinstance(array, pa.ChunkedArray) else [array]
-    return from_dense(call, array.type, _dense(array.type, chunks).map(lambda arrays: _upload(call, arrays)))
+    return _import_group(call, [_laid_out(array)])[0]
+
+
+def import_columns(call: Call, columns: Sequence[pa.Array | pa.ChunkedArray]) -> list[Storage]:
+    """Imports the columns. Earlier ones may spill for later ones, so together they can exceed the memory limit."""
+    storages: list[Storage] = []
+    group: list[_Column] = []
+    room = most = call.memory.fit_to_limit(_GROUP_BYTES)
+    for column in map(_laid_out, columns):
+        size = sum([part.nbytes for parts in column[1].buffers() for part in parts])
+        if group and size > room:
+            storages += _import_group(call, group)
+            call.memory.release_holds()
+            group, room = [], most
+        group.append(column)
+        room -= size
+    return storages + _import_group(call, group)
+
+
+def _laid_out(array: pa.Array | pa.ChunkedArray) -> _Column:
+    return array.type, _dense(array.type, array.chunks if isinstance(array, pa.ChunkedArray) else [array])
+
+
+def _import_group(call: Call, columns: Sequence[_Column]) -> list[Storage]:
+    parts = [
+        [offsets[1:] for offsets in arrays] if isinstance(arrays, _Offsets) else arrays
+        for _, dense in columns
+        for arrays in dense.buffers()
+    ]
+    uploaded = deque(upload_each(call, parts))
+
+    def on_device(arrays: ChunkedBuffer) -> Buffer:
+        return _joined_offsets(call, arrays, uploaded.popleft()) if isinstance(arrays, _Offsets) else uploaded.popleft()
+
+    return [from_dense(call, type, dense.map(on_device)) for type, dense in columns]
 
 
 class _Offsets(ChunkedBuffer):
     """Each chunk's offsets as Arrow has them. The device widens them, and counts them from one start."""
 
 
-def _upload(call: Call, arrays: ChunkedBuffer) -> Buffer:
-    if not isinstance(arrays, _Offsets):
-        return upload(call, *arrays)
+def _joined_offsets(call: Call, arrays: _Offsets, uploaded: Buffer) -> Buffer:
+    """Returns the offsets of the whole column. `uploaded` has each chunk's but the first."""
     ends = [offsets[1:] for offsets in arrays]
-    uploaded, joined = upload(call, *ends), call.memory.allocate(8 + 8 * sum(map(len, ends)))
+    joined = call.memory.allocate(8 + 8 * sum(map(len, ends)))
     call.stream.fill(call.memory.use(joined), 0, 8)
     source, target, total = 0, 8, 0
     for offsets, own in zip(arrays, ends, strict=True):
@@ -108,7 +145,7 @@ def _bools(array: pa.Array) -> NDArray[np.uint8]:
     return np.unpackbits(_bytes(array, 1)[skip:], count=start + len(array), bitorder="little")[start:]
 
 
-def _offsets(array: pa.Array) -> NDArray[Any]:
+def offsets_of(array: pa.Array) -> NDArray[Any]:
     if not len(array):
         return np.zeros(1, np.int64)
     dtype = np.dtype(np.int64 if has_wide_offsets(array.type) else np.int32)
@@ -116,7 +153,7 @@ def _offsets(array: pa.Array) -> NDArray[Any]:
 
 
 def _fill_strings(dense: Dense[ChunkedBuffer], chunks: Sequence[pa.Array]) -> None:
-    offsets = [_offsets(chunk) for chunk in chunks]
+    offsets = [offsets_of(chunk) for chunk in chunks]
     dense.values = _Offsets(offsets)
     dense.data = [_bytes(chunk, 2)[own[0] : own[-1]] for chunk, own in zip(chunks, offsets, strict=True)]
     # Strings that all fit in their rows need no heap, so scattering them into another column adds no segment to it.
@@ -128,7 +165,7 @@ def _offsets_and_items(array: pa.Array) -> tuple[NDArray[Any], pa.Array]:
     if is_list_view(array.type):
         sizes = array.value_lengths().fill_null(0).to_numpy()
         return np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)]), array.flatten()
-    offsets = _offsets(array)
+    offsets = offsets_of(array)
     return offsets, array.values.slice(int(offsets[0]), int(offsets[-1] - offsets[0]))
 
 

@@ -23,7 +23,7 @@ from ...layout.types import (
     with_fields,
 )
 from ...runtime.call import Call
-from ...runtime.memory.allocation import Buffer
+from ...runtime.memory.allocation import Allocation, Buffer
 from ...runtime.transfers import download
 from .enums import type_with_updated_enums
 from .nullability import type_allowing_nulls
@@ -32,8 +32,8 @@ OnHost = Dense[NDArray[np.uint8]]
 
 # The most that 32-bit offsets reach.
 NARROW_LIMIT = 2**31 - 1
-# Small columns are downloaded together up to this size, since a transfer for each would cost more than its bytes.
-_GROUP_BYTES = 2**24
+# Columns are downloaded together up to this size, since a transfer for each would leave the bus idle between them.
+_GROUP_BYTES = 2**27
 # Below this many rows, a launch to narrow offsets costs more than it saves.
 _NARROWED_ROWS = 2**14
 
@@ -55,6 +55,7 @@ def download_columns(
     while len(columns) < len(column_types):
         group: list[Dense[Buffer]] = []
         buffers: list[Buffer] = []
+        held: set[Allocation] = set()
         room = call.memory.fit_to_limit(_GROUP_BYTES)
         while room > 0 and (number := len(columns) + len(group)) < len(column_types):
             (view,) = data.select([number]).acquire_columns(call)
@@ -62,7 +63,8 @@ def download_columns(
             if narrow:
                 _narrow_offsets(call, column_types[number], group[-1])
             buffers += group[-1].buffers()
-            room -= sum(buffer.allocation.size for buffer in group[-1].buffers())
+            room -= sum(own.size for own in {buffer.allocation for buffer in group[-1].buffers()} - held)
+            held.update(buffer.allocation for buffer in group[-1].buffers())
         arrived = iter(download(call, buffers))
         columns += [dense.map(lambda _, arrived=arrived: next(arrived)) for dense in group]  # type: ignore[misc]
         call.memory.release_holds()

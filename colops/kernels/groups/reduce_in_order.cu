@@ -11,35 +11,36 @@ template <class Reducer> INLINE Reducer* tails_of(const ReduceArgs& args, int nu
   return (Reducer*)(args.states + number * args.ranges * REDUCER_BYTES);
 }
 
-// Notes in each of n elements whether it starts a group, and whether the step writes a result there.
-INLINE void mark_elements(const ReduceArgs& args, i64 first, int n, Tile<Element>& tile) {
+// Notes in each of n elements whether it starts a group, and whether the step writes a result there. The two flags say
+// whether a group starts with the tile, and after it.
+INLINE void mark_elements(int step, int n, bool starts_before, bool starts_after, Tile<Element>& tile) {
+  u32 before = shuffle(tile.held[STRIP - 1].group, (lane() - 1) & 31);
+  u32 after = shuffle(tile.held[0].group, (lane() + 1) & 31);
   each_in_strip([&](Slot slot) {
     Element& own = tile[slot];
-    auto differs = [&](int held) { return tile.held[held % STRIP].group != own.group; };
-    own.starts_group = own.has_result = false;
-    if (slot.k >= n) return;
-    bool holds_next = slot.held + 1 < STRIP && slot.k + 1 < n;
-    bool ends_group = holds_next ? differs(slot.held + 1) : starts_group(args.order, first + slot.k + 1);
-    own.starts_group = slot.held ? differs(slot.held - 1) : starts_group(args.order, first + slot.k);
-    own.has_result = args.step == FINISH_ROWS || (args.step == FINISH_GROUPS && ends_group);
+    u32 previous = slot.held ? tile.held[greater(slot.held - 1, 0)].group : before;
+    u32 next = slot.held + 1 < STRIP ? tile.held[(slot.held + 1) % STRIP].group : after;
+    bool ends_group = slot.k + 1 == n ? starts_after : next != own.group;
+    own.starts_group = slot.k ? previous != own.group : starts_before;
+    own.has_result = own.is_row & ((step == FINISH_ROWS) | ((step == FINISH_GROUPS) & ends_group));
   });
 }
 
 // Scans the places from `first` up to `end`, writes the results that the step asks for, and returns the last state.
 // Each lane first reduces its strip alone, so that the lanes need only one scan for a whole tile.
 template <class Reducer> INLINE Reducer scan_places(const ReduceTask& task, Reducer before, i64 first, i64 end) {
-  for (; first < end; first += TILE) {
+  for (bool starts_before = starts_group(task.args.order, first); first < end; first += TILE) {
     int n = lesser(end - first, i64(TILE));
     Tile<Element> tile;
-    load_tile<true>(task, first, n, tile);
-    mark_elements(task.args, first, n, tile);
+    load_tile<Reducer, true>(task, first, n, tile);
+    bool starts_after = starts_group(task.args.order, first + n);
+    mark_elements(task.args.step, n, starts_before, starts_after, tile);
+    starts_before = starts_after;
     auto add_strip = [&](Reducer state, auto visit) {
       each_held<Reducer::IS_SHORT>(tile, [&](int held, const Element& element) {
-        int k = lane() * STRIP + held;
-        if (k >= n) return;
-        Reducer own = Reducer::of(task, first + k, element.bits, element.is_value);
-        state = element.starts_group ? own : state.with(task, own);
-        visit(state, first + k, element);
+        i64 place = first + lane() * STRIP + held;
+        state = (element.starts_group ? Reducer{} : state).with(task, Reducer::of(task, place, element));
+        visit(state, place, element);
       });
       return state;
     };

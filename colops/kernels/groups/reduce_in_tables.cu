@@ -17,10 +17,9 @@ template <class Reducer> INLINE void add_rows(const ReduceTask& task, Reducer* t
   for (; first < end; first += TILE) {
     int n = lesser(end - first, i64(TILE));
     Tile<Element> tile;
-    load_tile<false>(task, first, n, tile);
+    load_tile<Reducer, false>(task, first, n, tile);
     each_held<Reducer::IS_SHORT>(tile, [&](int held, const Element& element) {
-      int k = held * LANES + lane();
-      Reducer own = k < n ? Reducer::of(task, first + k, element.bits, element.is_value) : Reducer{};
+      Reducer own = Reducer::of(task, first + held * LANES + lane(), element);
       u32 entry = element.group * copies + (lane() & (copies - 1));
       if (copies == LANES) return void(table[entry] = table[entry].with(task, own));
       // Lanes that want the same state take turns, in their order.

@@ -51,6 +51,15 @@ ABI struct ReduceArgs {
   Reduction reductions[REDUCTIONS_PER_LAUNCH];
 };
 
+// These two are rare, and would make the loops that write results long.
+NOINLINE inline void copy_result(const Reduction& reduction, i64 at, const u8* source) {
+  copy_value(reduction.target + at * reduction.width, source, reduction.width);
+}
+NOINLINE inline void write_null_result(const Reduction& reduction, i64 at) {
+  copy_result(reduction, at, nullptr);
+  clear_bits(reduction.validity + at, 1);
+}
+
 // One reduction, with the column that it reads.
 struct ReduceTask {
   const ReduceArgs& args;
@@ -64,62 +73,78 @@ struct ReduceTask {
   }
 
   template <class T> INLINE void write(i64 at, T value) const { store((T*)reduction.target + at, value); }
-
-  INLINE void write_null(i64 at) const {
-    copy_value(reduction.target + at * reduction.width, nullptr, reduction.width);
-    clear_bits(reduction.validity + at, 1);
-  }
+  INLINE void write_null(i64 at) const { write_null_result(reduction, at); }
 
   // Copies the value at a place to the result.
   INLINE void copy_from(i64 at, i64 place) const {
     i64 width = reduction.width;
-    const u8* source = reduction.carried ? reduction.carried + row_at_place(args.order, place) * width
-                                         : column.values + place * width;
-    copy_value(reduction.target + at * width, source, width);
-  }
-
-  // Returns a float from the bits that `load_tile` gave.
-  INLINE double as_double(u128 bits) const {
-    if (column.width == 8) return same_bits<double>(bits.low);
-    return column.width == 4 ? widen(same_bits<float>(u32(bits.low))) : half_to_double(bits.low);
+    if (reduction.carried) copy_result(reduction, at, reduction.carried + row_at_place(args.order, place) * width);
+    else copy_result(reduction, at, column.values + place * width);
   }
 };
 
 // What a reducer reads at one place.
 struct Element {
-  u128 bits;  // of a value of up to 16 bytes; an integer is extended
+  u128 bits;  // of a value of up to 16 bytes; an integer is extended, and a float is a double
   u32 group;
-  bool is_value;  // it is not null
+  bool is_row;    // false past the last place, where the other fields repeat that one's
+  bool is_value;  // it is a row, and not null
   bool starts_group, has_result;  // for reduce_in_order.cu
+
+  INLINE double as_double() const { return same_bits<double>(bits.low); }
 };
 
-// Loads n elements from `first` on. All loads come before the first use, so that they are in flight together.
-// With IN_STRIPS, each lane gets neighbouring places.
-template <bool IN_STRIPS> INLINE void load_tile(const ReduceTask& task, i64 first, int n, Tile<Element>& tile) {
+// Loads n elements from `first` on. With IN_STRIPS, each lane gets neighbouring places.
+// Every test is outside the loops, so that a lane's loads are in flight together and few instructions lie between them.
+template <bool IN_STRIPS> INLINE void load_elements(const ReduceTask& task, i64 first, int n, Tile<Element>& tile) {
   const KeyColumn& column = task.column;
-  auto each_place = [](auto f) { IN_STRIPS ? each_in_strip(f) : each_slot(f); };
-  if (i64 ahead = first + 2 * TILE + lane() * STRIP; LANES > 1 && ahead < task.args.order.places) {
-    if (column.width) prefetch(column.values + ahead * column.width);
-    if (task.args.order.groups) prefetch(task.args.order.groups + ahead);
-  }
-  each_place([&](Slot slot) { tile[slot].group = slot.k < n ? group_at(task.args.order, first + slot.k) : 0; });
+  const u32* groups = task.args.order.groups;
+  auto each_element = [&](auto f) {
+    auto visit = [&](Slot slot) {
+      bool is_row = n == TILE || slot.k < n;
+      f(tile[slot], is_row ? slot.k : n - 1, is_row);
+    };
+    IN_STRIPS ? each_in_strip(visit) : each_slot(visit);
+  };
+  each_element([](Element& own, int, bool is_row) { own = {{}, 0, is_row, is_row}; });
+  if (groups) each_element([&](Element& own, int k, bool) { own.group = load(groups + first + k); });
+  bool is_signed = column.kind == SIGNED_KEY;
   auto load_narrow = [&](auto zero) {
     const auto* values = (const decltype(zero)*)column.values + first;
-    each_place([&](Slot slot) { tile[slot].bits.low = slot.k < n ? load(values + slot.k) : 0; });
-    each_place([&](Slot slot) {
-      int spare = 64 - 8 * sizeof(zero);
-      u128& own = tile[slot].bits;
-      if (column.kind == SIGNED_KEY) own.low = i64(own.low << spare) >> spare, own.high = i64(own.low) >> 63;
-      else own = {column.kind == BOOL_KEY ? own.low != 0 : own.low, 0};
+    each_element([&](Element& own, int k, bool) {
+      own.bits.low = load_integer((const u8*)(values + k), sizeof(zero), is_signed);
+      own.bits.high = is_signed ? i64(own.bits.low) >> 63 : 0;
     });
   };
-  const u128* wide = (const u128*)column.values + first;
-  if (column.width == 8) load_narrow(u64());
-  else if (column.width == 4) load_narrow(u32());
-  else if (column.width == 2) load_narrow(u16());
-  else if (column.width == 1) load_narrow(u8());
-  else each_place([&](Slot slot) { tile[slot].bits = slot.k < n && column.width == 16 ? load(wide + slot.k) : u128{}; });
-  each_place([&](Slot slot) { tile[slot].is_value = slot.k < n && is_valid(column.validity, first + slot.k); });
+  if (column.width == 8) {
+    load_narrow(u64());
+  } else if (column.width == 16) {
+    each_element([&](Element& own, int k, bool) { own.bits = load((const u128*)column.values + first + k); });
+  } else if (column.width == 4) {
+    load_narrow(u32());
+    if (column.kind == FLOAT_KEY)
+      each_element([](Element& own, int, bool) { own.bits.low = same_bits<u64>(float_to_double(own.bits.low, 4)); });
+  } else if (column.width == 2) {
+    load_narrow(u16());
+    if (column.kind == FLOAT_KEY)
+      each_element([](Element& own, int, bool) { own.bits.low = same_bits<u64>(half_to_double(own.bits.low)); });
+  } else if (column.width == 1) {
+    load_narrow(u8());
+    if (column.kind == BOOL_KEY) each_element([](Element& own, int, bool) { own.bits.low = own.bits.low != 0; });
+  }
+  if (column.validity)
+    each_element([&](Element& own, int k, bool) { own.is_value &= test_bit(column.validity + first + k); });
+  if (i64 ahead = first + 2 * TILE + lane() * STRIP; LANES > 1 && ahead < task.args.order.places) {
+    if (column.width) prefetch(column.values + ahead * column.width);
+    if (groups) prefetch(groups + ahead);
+  }
+}
+
+// Does `load_elements`. A whole tile has a copy of its own, whose addresses need no arithmetic.
+template <class Reducer, bool IN_STRIPS>
+INLINE void load_tile(const ReduceTask& task, i64 first, int n, Tile<Element>& tile) {
+  if (Reducer::IS_SHORT && n == TILE) load_elements<IN_STRIPS>(task, first, TILE, tile);
+  else load_elements<IN_STRIPS>(task, first, n, tile);
 }
 
 // Counts rows and values, and finds the last value. The two places count from 1.
@@ -127,8 +152,9 @@ struct Tally {
   static constexpr bool IS_SHORT = true;
   i32 rows, values, last_place, last_value_place;
 
-  static INLINE Tally of(const ReduceTask&, i64 place, u128, bool is_value) {
-    return {1, is_value, i32(place + 1), is_value ? i32(place + 1) : 0};
+  static INLINE Tally of(const ReduceTask&, i64 place, const Element& element) {
+    i32 counted = place + 1;
+    return {element.is_row, element.is_value, element.is_row ? counted : 0, element.is_value ? counted : 0};
   }
   INLINE Tally with(const ReduceTask&, const Tally& other) const {
     return {rows + other.rows, values + other.values, greater(last_place, other.last_place),
@@ -150,8 +176,9 @@ template <int LIMBS> struct ExactSum {
   LongInteger<LIMBS> total;
   i64 values;
 
-  static INLINE ExactSum of(const ReduceTask& task, i64 place, u128 bits, bool is_value) {
-    if (!is_value) return {};
+  static INLINE ExactSum of(const ReduceTask& task, i64 place, const Element& element) {
+    if (!element.is_value) return {};
+    u128 bits = element.bits;
     if constexpr (LIMBS == 3) return {{{bits.low, bits.high, u64(i64(bits.high) >> 63)}}, 1};
     else return {integer_in<LIMBS>(task.column, task.column.at(place)), 1};
   }
@@ -180,8 +207,8 @@ struct FloatSum {
   double total, lost;
   i64 values;
 
-  static INLINE FloatSum of(const ReduceTask& task, i64, u128 bits, bool is_value) {
-    return {is_value ? task.as_double(bits) : 0, 0, is_value};
+  static INLINE FloatSum of(const ReduceTask&, i64, const Element& element) {
+    return {element.is_value ? element.as_double() : 0, 0, element.is_value};
   }
   INLINE FloatSum with(const ReduceTask&, const FloatSum& other) const {
     double both = total + other.total, added = both - total;
@@ -202,10 +229,10 @@ struct Moments {
   double origin, mean, squares;
   i64 values;
 
-  static INLINE Moments of(const ReduceTask& task, i64 place, u128 bits, bool is_value) {
-    if (!is_value) return {};
+  static INLINE Moments of(const ReduceTask& task, i64 place, const Element& element) {
+    if (!element.is_value) return {};
     if (task.column.kind == FLOAT_KEY) {
-      double value = task.as_double(bits);
+      double value = element.as_double();
       return {value, 0, value - value, 1};  // an infinity makes the variance NaN
     }
     constexpr u64 BEYOND_A_DOUBLE = 2047;  // without these bits, a double holds any integer of 64
@@ -238,11 +265,12 @@ struct Extreme {
   u64 high, low;  // inverted for a maximum
   i64 place;      // from 1
 
-  static INLINE Extreme of(const ReduceTask& task, i64 place, u128 bits, bool is_value) {
-    if (!is_value) return {};
+  static INLINE Extreme of(const ReduceTask& task, i64 place, const Element& element) {
+    if (!element.is_value) return {};
+    u128 bits = element.bits;
     const KeyColumn& column = task.column;
     u64 inversion = task.reduction.function == MAXIMUM ? ~0ull : 0;
-    if (column.kind == FLOAT_KEY) return {float_rank(bits.low, column.width) ^ TOP_BIT ^ inversion, 0, place + 1};
+    if (column.kind == FLOAT_KEY) return {float_rank(bits.low, 8) ^ TOP_BIT ^ inversion, 0, place + 1};
     if (is_whole(column)) return {bits.high ^ TOP_BIT ^ inversion, bits.low ^ inversion, place + 1};
     KeyValue value = column.at(place);
     return {column.word(value, 0) ^ inversion, column.word(value, 1) ^ inversion, place + 1};
@@ -265,34 +293,38 @@ struct Extreme {
 };
 
 // Does what `Extreme` does for numbers of up to 8 bytes. It seldom needs to read the value again for the result.
-struct ExtremeNumber {
+template <bool IS_FLOAT> struct ExtremeNumber {
   static constexpr bool IS_SHORT = true;
-  u64 rank;  // inverted for a minimum, so that the greatest wins
-  u64 inverted_place;
+  u32 low, high;  // of its rank, which is inverted for a minimum so that the greatest wins
+  u32 inverted_place;
+
+  INLINE u64 rank() const { return u64(high) << 32 | low; }
 
   static INLINE u64 flipped_bits(const ReduceTask& task) {
-    bool has_sign = task.column.kind == SIGNED_KEY || task.column.kind == FLOAT_KEY;
+    bool has_sign = IS_FLOAT || task.column.kind == SIGNED_KEY;
     return (has_sign ? TOP_BIT : 0) ^ (task.reduction.function == MINIMUM ? ~0ull : 0);
   }
-  static INLINE ExtremeNumber of(const ReduceTask& task, i64 place, u128 bits, bool is_value) {
-    if (!is_value) return {};
-    u64 number = task.column.kind == FLOAT_KEY ? float_rank(bits.low, task.column.width) : bits.low;
-    return {number ^ flipped_bits(task), ~u64(place)};
+  static INLINE ExtremeNumber of(const ReduceTask& task, i64 place, const Element& element) {
+    u64 rank = (IS_FLOAT ? float_rank(element.bits.low, 8) : element.bits.low) ^ flipped_bits(task);
+    u32 kept = element.is_value ? ~0u : 0;
+    return {u32(rank) & kept, u32(rank >> 32) & kept, ~u32(place) & kept};
   }
   INLINE ExtremeNumber with(const ReduceTask&, const ExtremeNumber& other) const {
-    return rank > other.rank || (rank == other.rank && inverted_place > other.inverted_place) ? *this : other;
+    bool wins = (rank() > other.rank()) | ((rank() == other.rank()) & (inverted_place > other.inverted_place));
+    return {wins ? low : other.low, wins ? high : other.high, wins ? inverted_place : other.inverted_place};
   }
   INLINE void finish(const ReduceTask& task, i64 at) const {
     if (!inverted_place) return task.write_null(at);
     int width = task.column.width;
-    i64 number = rank ^ flipped_bits(task);
-    if (task.column.kind == FLOAT_KEY) {
+    i64 number = rank() ^ flipped_bits(task);
+    if (IS_FLOAT) {
       // A rank tells neither the sign of a zero nor which NaN it was.
-      if (!number || number == float_rank(~0ull, width)) return task.copy_from(at, ~inverted_place);
-      if (number < 0) number = -number | 1ull << (8 * width - 1);
+      if (!number || number == float_rank(~0ull, 8) || width == 2) return task.copy_from(at, ~inverted_place);
+      if (number < 0) number = -number | TOP_BIT;
+      if (width == 4) number = double_to_float(same_bits<double>(number), 4);
     }
     if (width == 8) task.write<u64>(at, number);
-    else if (width == 4) task.write<u32>(at, number);
+    else if (IS_FLOAT || width == 4) task.write<u32>(at, number);
     else if (width == 2) task.write<u16>(at, number);
     else task.write<u8>(at, number);
   }
@@ -301,12 +333,14 @@ struct ExtremeNumber {
 // Calls f with the task's reducer of no rows.
 template <class F> INLINE void with_reducer(const ReduceTask& task, F f) {
   int function = task.reduction.function;
+  bool is_float = task.column.kind == FLOAT_KEY;
   bool is_short_number = !task.column.holds_bytes() && task.column.width <= 8 && !task.reduction.carried;
   if (function < SUM) f(Tally{});
-  else if (function >= MINIMUM && is_short_number) f(ExtremeNumber{});
+  else if (function >= MINIMUM && is_short_number && is_float) f(ExtremeNumber<true>{});
+  else if (function >= MINIMUM && is_short_number) f(ExtremeNumber<false>{});
   else if (function >= MINIMUM) f(Extreme{});
   else if (function >= VARIANCE) f(Moments{});
-  else if (task.column.kind == FLOAT_KEY) f(FloatSum{});
+  else if (is_float) f(FloatSum{});
   else if (task.column.width <= 16) f(ExactSum<3>{});
   else f(ExactSum<5>{});
 }

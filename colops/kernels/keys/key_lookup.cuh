@@ -59,7 +59,8 @@ INLINE i64 find_key(const HashShape& shape, const T* slots, const RowKey& indexe
     T seen = place < 0 ? 0 : load(slots + place);
     // The low 64 bits settle it, unless the sought number has more of them or another sign.
     bool is_sure = column.width <= 8 && column.kind == KeyColumn(indexed, 0).kind;
-    return seen && (is_sure || same_key(sought, row, indexed, row_in_slot(shape, seen))) ? row_in_slot(shape, seen) : -1;
+    i64 found = row_in_slot(shape, seen);
+    return seen && (is_sure || same_key(sought, row, indexed, found)) ? found : -1;
   }
   u64 hash = shape.seed;
   if (hash_key(sought, row, hash) && !nulls_equal) return -1;

@@ -55,3 +55,10 @@ inline u32 extend_crc_alone(u32 crc, const u8* bytes, u32 size) {
 #endif
   return extend_crc_by_tables(crc, bytes, size);
 }
+
+// For the checksums of spill files. It is several times as fast as zlib's.
+EXPORT i64 colops_extend_crc(u32 crc, const u8* bytes, i64 size) {
+  constexpr i64 STEP = 1 << 30;
+  for (i64 done = 0; done < size; done += STEP) crc = extend_crc_alone(crc, bytes + done, lesser(size - done, STEP));
+  return crc;
+}

@@ -35,6 +35,7 @@ def encoded_batches(
     batches: BatchPlan,
     schema: FileSchema,
     options: WriteOptions,
+    is_file_idle: bool,
 ) -> Generator[tuple[Batch, EncodedBatch]]:
     """Yields each batch with its bytes, in order. The call must have waited for `data`, and for any `order`."""
     calls = [call.on(call.device.private_stream(1 + number), call.phase.status) for number in range(STREAMS)]
@@ -55,7 +56,10 @@ def encoded_batches(
             )
             yield from take_turn()
             # A single file is the slowest step unless its pages are tiny, so its first bytes wait for no other batch.
-            is_urgent, overlaps_nothing = number < 2 and not options.needs_folder, call.device.lanes == 1
+            is_urgent, overlaps_nothing = (
+                number < 2 and is_file_idle and not options.needs_folder,
+                call.device.lanes == 1,
+            )
             while (
                 under_way
                 and not options.host_codec

@@ -27,7 +27,6 @@ from .options import WriteOptions
 ROW_GROUP_ROWS, ROW_GROUP_BYTES, COLUMN_BYTES = 2**20, 2**29, 2**27
 # A batch needs about three times its size as scratch. On `cpu`, scratch that is not reused costs page faults.
 BATCH_BYTES, HOST_BATCH_BYTES = 160 * 2**20, 2**24
-BATCHES_IN_SCRATCH = 4
 _LEVEL_BYTES, _CHUNK_BYTES = 4, 2**12  # for the scratch that a level or a chunk needs, however small it is
 _NULL_BYTES = 2  # a null in a column of numbers needs only some of that
 # Sizes are summed between up to this many sampled rows. With many columns there are fewer samples, so that the sums are
@@ -238,7 +237,7 @@ class BatchPlan:
 
     def _limit(self, factor: int = 1) -> int:
         usual = BATCH_BYTES if self._call.device.lanes > 1 else HOST_BATCH_BYTES
-        return self._call.memory.fit_to_limit(BATCHES_IN_SCRATCH * factor * usual) // BATCHES_IN_SCRATCH + 1
+        return self._call.memory.fit_to_limit(4 * factor * usual) // 4 + 1
 
     def __iter__(self) -> Iterator[Batch]:
         stop, before, limit = 0, self._bytes_before, self._limit()

@@ -14,7 +14,6 @@ import os
 import sys
 import tempfile
 import weakref
-import zlib
 from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import IO, Any
@@ -23,8 +22,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...errors import DataError
+from ...native import library
 
 PORTION_BYTES = 2**26
+_CHECKED_BYTES = 2**20  # at a time, so that they stay in the cache between the read and the checksum
 # Linux allows a process 65,530 mappings by default, and one that has used them all cannot allocate memory.
 MOST_MAPPINGS = 60_000
 
@@ -33,6 +34,8 @@ _libc = ctypes.CDLL(None, use_errno=True)
 _libc.mmap.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.c_int64)
 _libc.mmap.restype = ctypes.c_ssize_t
 _libc.munmap.argtypes = (ctypes.c_void_p, ctypes.c_size_t)
+_extend_crc = library.function("extend_crc", ctypes.c_uint32, ctypes.c_void_p, ctypes.c_int64)
+_FIRST_CRC = 2**32 - 1
 
 _FIRST_PROCESS = os.getpid()
 _named_files: weakref.WeakSet[SpillFile] = weakref.WeakSet()  # those that this process made
@@ -84,7 +87,7 @@ class SpillFile:
     """A file that only the user who runs the process can read. It is removed when this is dropped, or at exit."""
 
     def __init__(self, folder: str | None, portions: Iterable[NDArray[Any]]) -> None:
-        self._size = self._checksum = 0
+        self._size, self._checksum = 0, _FIRST_CRC
         self.path: str | None = None  # a forked process's own files have no name
         self._mapped: NDArray[np.uint8] | None = None
         try:
@@ -117,13 +120,13 @@ class SpillFile:
         for portion in portions:
             file.write(portion.data)
             self._size += portion.size
-            self._checksum = zlib.crc32(portion.data, self._checksum)
+            self._checksum = _extend_crc(self._checksum, portion.ctypes.data, portion.size)
 
-    def portions(self) -> Iterator[NDArray[np.uint8]]:
+    def portions(self, most_bytes: int = PORTION_BYTES) -> Iterator[NDArray[np.uint8]]:
         """Reads the file back in portions, each of which may overwrite the one before. Damage is raised at the end."""
-        size = checksum = 0
-        for portion in self._read_by_name() if self._mapped is None else self._read_mapped(self._mapped):
-            size, checksum = size + portion.size, zlib.crc32(portion.data, checksum)
+        size, checksum = 0, _FIRST_CRC
+        for portion in self._read_by_name(most_bytes) if self._mapped is None else self._read_mapped(self._mapped):
+            size, checksum = size + portion.size, _extend_crc(checksum, portion.ctypes.data, portion.size)
             yield portion
         if (size, checksum) != (self._size, self._checksum):
             name = f"the spill file {self.path}" if self.path else "a spill file"
@@ -131,16 +134,16 @@ class SpillFile:
 
     def mapped(self) -> NDArray[np.uint8]:
         """Checks the whole file, and returns its bytes, which are read again as they are used."""
-        deque(self.portions(), maxlen=0)
+        deque(self.portions(_CHECKED_BYTES), maxlen=0)
         if self._mapped is not None:
             return self._mapped
         assert self.path
         with open(self.path, "rb", buffering=0) as file:
             return _map(file.fileno(), self._size)
 
-    def _read_by_name(self) -> Iterator[NDArray[np.uint8]]:
+    def _read_by_name(self, most_bytes: int) -> Iterator[NDArray[np.uint8]]:
         assert self.path
-        portion, left = np.empty(min(self._size, PORTION_BYTES), np.uint8), self._size
+        portion, left = np.empty(min(self._size, most_bytes), np.uint8), self._size
         with contextlib.suppress(FileNotFoundError), open(self.path, "rb") as file:
             while left and (got := file.readinto(portion[:left].data)):
                 left -= got

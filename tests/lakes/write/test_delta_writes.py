@@ -7,6 +7,7 @@ import shutil
 from decimal import Decimal
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 from lake_tables import delta_actions, delta_commit, delta_delete, delta_protocol
@@ -291,4 +292,4 @@ def test_a_file_has_bounds_for_all_columns_or_for_none(delta):
     assert whole["minValues"] == {"x": 1, "wide": 12345678901234500, "until": "9999-12-31T23:59:59.999"}
     assert whole["maxValues"] == {"x": 2, "wide": 12345678901234600, "until": "9999-12-31T23:59:59.999999"}
     assert with_nan == {"numRecords": 2}
-    assert len(delta.table().to_pyarrow_table(filters=[("x", "=", 1.0)])) == 2
+    assert len(delta.table().to_pyarrow_dataset().to_table(filter=pc.field("x") == 1)) == 2

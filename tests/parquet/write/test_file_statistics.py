@@ -72,4 +72,4 @@ def test_one_row_group_without_bounds_leaves_the_file_without(recorded):
 
 
 def test_a_file_of_no_rows(recorded):
-    assert recorded({"a": np.arange(0)})[1] == [(("a",), 0, 0, 0, 0, None, None)]
+    assert recorded({"a": np.arange(0)})[1] == [(("a",), pa.int64(), 0, 0, 0, 0, None, None)]

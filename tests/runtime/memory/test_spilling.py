@@ -129,7 +129,7 @@ def test_a_full_disk_loses_nothing(limited, tmp_path, monkeypatch):
 
     with limited(150 * KIB, 0):
         column = numbers(1)
-        monkeypatch.setattr(spill_file.zlib, "crc32", full)
+        monkeypatch.setattr(spill_file, "_extend_crc", full)
         with pytest.raises(OSError, match=r"cannot spill to .* \(No space left on device\); no data is lost"):
             numbers(2)
         assert is_all(column, 1) and not os.listdir(tmp_path)
