@@ -9,6 +9,7 @@ import pytest
 from helpers import to_parquet
 
 import colops
+from colops.dataset.scan import decoding
 
 pytestmark = pytest.mark.large
 ROWS, BUFFER = 300_000, 2**22
@@ -59,3 +60,16 @@ def test_rows_have_other_neighbours_in_each_epoch():
         loader.set_epoch(epoch)
         refills.append([set(batch["n"].to_numpy().tolist()) for batch in loader])
     assert max(len(one & other) for one, other in itertools.product(*refills)) < 3000
+
+
+@pytest.mark.parametrize("entries, is_one_step", [(1500, True), (8000, False)])
+def test_a_refill_is_read_in_one_step_if_its_dictionaries_fit(entries, is_one_step, context, monkeypatch):
+    numbers = np.random.default_rng(0).integers(0, entries, ROWS) * 2**20
+    file = to_parquet(pa.table({"n": TABLE["n"], "x": numbers}), row_group_size=9000, **ENCODED)
+    steps, copy = [], decoding.trimmed_copy
+    monkeypatch.setattr(decoding, "trimmed_copy", lambda call, step: steps.append(step.length) or copy(call, step))
+    with colops.Context(context.device, memory_limit=2**32) as limited:
+        total = sum(
+            batch["x"].to_numpy().sum() for batch in colops.Loader(file, 500, shuffle=True, buffer_bytes=BUFFER)
+        )
+    assert total == numbers.sum() and limited.stats.peak_bytes <= BUFFER and bool(steps) != is_one_step

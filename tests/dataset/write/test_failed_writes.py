@@ -60,7 +60,8 @@ def test_a_signal_handler_cannot_close_a_writer_in_the_middle_of_a_write(old, sm
 
 @pytest.mark.parametrize("limit", [2, 100_000, 240_100])
 @pytest.mark.parametrize("compression", ["none", "gzip"])
-def test_a_full_disk(old, small_batches, limit, compression):
+@pytest.mark.parametrize("in_parts", [False, True])
+def test_a_full_disk(old, small_batches, limit, compression, in_parts):
     """A limit on the size of files stands for it. These fall in the magic bytes, in the pages and in the footer."""
     table, limits = colops.table({"n": NUMBERS}), resource.getrlimit(resource.RLIMIT_FSIZE)
     options = {"row_group_size": 3000, "compression": compression}
@@ -68,7 +69,8 @@ def test_a_full_disk(old, small_batches, limit, compression):
     resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limits[1]))
     try:
         with pytest.raises(OSError) as caught:
-            colops.write_parquet(table, old, **options)
+            parts = (table[start : start + 3000] for start in range(0, len(table), 3000))
+            colops.write_parquet(parts if in_parts else table, old, **options)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert (caught.value.errno, caught.value.filename) == (errno.EFBIG, str(old))

@@ -70,3 +70,14 @@ def test_floats_that_arrow_lacks_are_refused_by_name(context, name):
     for use in (colops.column, lambda given: colops.table({"x": given})):
         with pytest.raises(TypeError, match=rf"no {name}; convert .*float\(\)"):
             use(tensor)
+
+
+@pytest.mark.ordering
+@pytest.mark.parametrize("limit", [None, 2**20])
+def test_columns_that_share_a_transfer(context, limit):
+    """Their sizes are round, so that a pool may put them end to end."""
+    numbers = [np.arange(2**13) * (number + 1) for number in range(20)]
+    columns = [pa.chunked_array(np.split(own, [5, 4096])) for own in numbers]
+    table = pa.table([*columns, columns[3].cast(pa.string())], [f"c{number}" for number in range(21)])
+    with colops.Context(context.device, memory_limit=limit):
+        assert colops.table(table).to_arrow() == table

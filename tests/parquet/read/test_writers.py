@@ -186,3 +186,14 @@ def test_giant_pages(dictionary):
     lists = pa.ListArray.from_arrays(np.sort(random.integers(0, rows, rows + 1)).astype("int32"), numbers)
     table = pa.table({"n": numbers, "full": np.arange(rows) % 77, "s": numbers.cast(pa.string()), "l": lists})
     check(to_parquet(table, use_dictionary=dictionary, data_page_size=2**28, max_rows_per_page=rows))
+
+
+@pytest.mark.parametrize("compression", ["snappy", "zstd", "none"])
+def test_dictionaries_of_numbers_after_pages_of_any_length(compression):
+    """The device uses most of these where it has decompressed them, which needs an aligned place."""
+    values = np.random.default_rng(0).integers(0, 101, 1001)
+    types = ["i8", "i1", "f8", "u4", "i2", "f4", "u8"]
+    table = pa.table({f"c{n}": pa.array(values.astype(own), mask=values % 7 == n) for n, own in enumerate(types)})
+    file = to_parquet(table, compression=compression, row_group_size=333)
+    assert_same(colops.read_parquet(file, decompress="device"), table)
+    assert_same(colops.decode_pages(colops.ParquetFile(file).load_pages()), table)
