@@ -51,8 +51,9 @@ def aggregate(by: list[str], measures: list[tuple[str, str]], rows: int | None =
     columns = {f"{name}_{function}": (name, function) for name, function in measures}
 
     def is_right(result: colops.Table) -> bool:
-        expected = arrow.group_by(by, use_threads=False).aggregate(measures).select(result.column_names)
-        ours, theirs = (one.sort_by([(name, "ascending") for name in by]) for one in (result.to_arrow(), expected))
+        numbered = arrow.append_column("row", pa.array(np.arange(len(arrow))))
+        expected = numbered.group_by(by, use_threads=False).aggregate([*measures, ("row", "min")]).sort_by("row_min")
+        ours, theirs = result.to_arrow(), expected.select(result.column_names)
         return len(ours) == len(theirs) and all(map(_are_close, ours.columns, theirs.columns))
 
     def for_cudf() -> Any:

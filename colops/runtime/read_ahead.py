@@ -24,9 +24,10 @@ AHEAD = 2
 
 def read_ahead(
     make: Callable[[Item], Made], finish: Callable[[Item, Made], Result], items: Sequence[Item]
-) -> Generator[Result]:
+) -> Generator[tuple[Result, Callable[[], None]]]:
     """Yields `finish(item, make(item))` for each item. Closing it ends the threads, on which only `make` runs.
 
+    With each result comes a function that begins another item. Call it once the result before has been dropped.
     An error of `make` is raised in its turn, even one that a kernel found. Its results count towards the current
     context's `memory_limit`.
     """
@@ -37,13 +38,11 @@ def read_ahead(
             maker.start()  # after `stops` has it, so that Ctrl-C during the start still ends the thread
             maker.begin(item)
         for number, item in enumerate(items):
-            require_same_process(process)
             maker = makers[number % AHEAD]
-            result = [finish(item, maker.take())]  # in a list, so that this frame does not keep it
-            if number + AHEAD < len(items):
-                maker.follow_user()
-                maker.begin(items[number + AHEAD])
-            yield result.pop()
+            go_on = Work(partial(maker.begin_after_user, items[number + AHEAD : number + AHEAD + 1])).finish
+            yield finish(item, maker.take()), go_on
+            require_same_process(process)
+            go_on()
 
 
 def in_background(make: Callable[[Item], Made], items: Iterable[Item]) -> Generator[Made]:
@@ -92,10 +91,12 @@ class _Maker:
         for work in iter(self._queue.get, None):
             work.run()
 
-    def follow_user(self) -> None:
-        """Follows the user's stream. The host may be far ahead, and a result is freed only once its work has ended."""
-        if (user := current_context()._stream).device is self._context._stream.device:
-            self._context._stream.follow(user)
+    def begin_after_user(self, items: Sequence[Any]) -> None:
+        """Begins any item, after the user's queued work: a result is freed only once that has ended."""
+        for item in items:
+            if (user := current_context()._stream).device is self._context._stream.device:
+                self._context._stream.follow(user)
+            self.begin(item)
 
     def begin(self, item: Any) -> None:
         self._work = Work(partial(self._run, item))
@@ -103,7 +104,7 @@ class _Maker:
 
     def _run(self, item: Any) -> None:
         with self._context as context:
-            context.synchronize()  # for `follow_user`
+            context.synchronize()  # for `begin_after_user`
             self._made.append(self._make(item))
 
     def take(self) -> Any:

@@ -3,7 +3,7 @@
 // A cut page is still uploaded and decompressed whole. The host reads its levels, to tell the kernels how many levels
 // and values come before the wanted rows.
 #pragma once
-#include "../codecs/job.cuh"
+#include "../codecs/zstd/whole_page.h"
 #include "list_rows.h"
 
 EXPORT void colops_decompress_gzip(const DecompressArgs*, i64, i64);
@@ -26,6 +26,19 @@ inline std::vector<u8> decompressed_body(HeaderWindow& window, const Chunk& chun
   return body;
 }
 
+// At least the first `wanted` bytes of a version 1 page of Zstd, from its first blocks, or else fewer.
+inline std::vector<u8> zstd_prefix(HeaderWindow& window, const Chunk& chunk, const Page& page, i64 wanted) {
+  constexpr i64 HEADER_BYTES = 256;  // enough for the frame and the blocks of any usual writer
+  i64 capacity = lesser<i64>(wanted + ZSTD_BLOCK_BYTES, page.size);
+  i64 size = lesser<i64>(capacity + HEADER_BYTES, page.stored_size);
+  const u8* stored = window.view(&chunk, page.source, size).bytes;
+  if (!stored) return {};
+  std::vector<u8> source(size + PAGE_PADDING), body(capacity + PAGE_PADDING);
+  std::copy_n(stored, size, source.data());
+  body.resize(greater(decompress_zstd_prefix(source.data(), size, body.data(), capacity, wanted), i64(0)));
+  return body;
+}
+
 // The two kinds of levels of one page, on the host.
 class HostLevels {
  public:
@@ -36,7 +49,9 @@ class HostLevels {
     auto reach = [&](u64 size) {
       ok &= size <= u64(page.size);
       if (ok && bytes.size() < size) bytes = page_prefix(window, chunk, page, size);
-      if (ok && bytes.size() < size && page.kind == DATA_V1) bytes = decompressed_body(window, chunk, page);
+      auto is_short = [&] { return ok && bytes.size() < size && page.kind == DATA_V1; };
+      if (is_short() && chunk.codec == ZSTD) bytes = zstd_prefix(window, chunk, page, size);
+      if (is_short()) bytes = decompressed_body(window, chunk, page);
       return ok &= bytes.size() >= size;
     };
     u64 end = 0;
