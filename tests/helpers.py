@@ -155,9 +155,10 @@ def assert_same(found, expected):
             assert rows_of(ours) == rows_of(theirs)
 
 
-def to_parquet(table, **options):
+def to_parquet(table, data_page_version="1.0", **options):
+    """Most files have pages of version 1, though newer releases of pyarrow write version 2 by default."""
     sink = io.BytesIO()
-    pq.write_table(table, sink, **options)
+    pq.write_table(table, sink, data_page_version=data_page_version, **options)
     return sink.getvalue()
 
 

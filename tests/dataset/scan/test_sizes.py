@@ -47,7 +47,7 @@ def check_cut_pages(encoding, layout, ranges):
     table = random_table(Random(1), ENCODINGS[encoding], ranges[-1][1])
     if encoding != "dictionary":
         layout = layout | {"use_dictionary": False, "column_encoding": dict.fromkeys(leaf_paths(table), encoding)}
-    file = colops.ParquetFile(to_parquet(table, **{"data_page_version": "1.0"} | layout))
+    file = colops.ParquetFile(to_parquet(table, **layout))
     plan = plan_scan(file._dataset, ScanOptions())
     tasks = [plan.tasks[0].select(RowSelection.between(*ends)) for ends in ranges]
     with Call("test") as call:
@@ -78,7 +78,7 @@ def test_a_cut_page_of_many_zstd_blocks(rows):
     """The host decompresses only the blocks that have levels. Those of the longer page take several."""
     random = np.random.default_rng(0)
     table = pa.table({"a": pa.array(random.integers(0, 99, rows), mask=random.random(rows) < 0.5)})
-    options = {"max_rows_per_page": rows, "row_group_size": rows, "data_page_size": 2**30, "data_page_version": "1.0"}
+    options = {"max_rows_per_page": rows, "row_group_size": rows, "data_page_size": 2**30}
     file = colops.ParquetFile(to_parquet(table, compression="zstd", use_dictionary=False, **options))
     assert_same(colops.concat(file.iter_batches(max_bytes=2 * rows, split_row_groups=True)), table)
 
