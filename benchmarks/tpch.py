@@ -8,7 +8,9 @@ from pathlib import Path
 
 
 def data_folder() -> Path:
-    return Path(os.environ.get("COLOPS_DATA", Path(__file__).parents[1] / "data"))
+    folder = Path(os.environ.get("COLOPS_DATA", Path(__file__).parents[1] / "data"))
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
 
 
 def tpch(table: str, scale: float) -> Path:
