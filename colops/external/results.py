@@ -26,7 +26,7 @@ class Job:
 
     name: str
     row_scratch: int  # the bytes that the call in memory needs for each row beside two copies of it, halved
-    read_share = 0.9  # of a run, for each batch of a file. With its scratch, a batch is then about one run
+    read_share = 0.9  # the size of a batch read from a file, in runs. With its scratch, it then fills about one
 
     def __init__(self, *inputs: Input) -> None:
         self.inputs = inputs

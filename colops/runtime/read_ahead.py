@@ -32,17 +32,22 @@ def read_ahead(
     context's `memory_limit`.
     """
     process = os.getpid()
+
+    def begin(number: int) -> None:
+        if number < len(items):
+            makers[number % AHEAD].follow_user()
+            makers[number % AHEAD].begin(items[number])
+
     with ExitStack() as stops:
         makers = [stops.enter_context(closing(_Maker(make))) for _ in items[:AHEAD]]
         for maker, item in zip(makers, items, strict=False):
             maker.start()  # after `stops` has it, so that Ctrl-C during the start still ends the thread
             maker.begin(item)
         for number, item in enumerate(items):
-            maker = makers[number % AHEAD]
-            go_on = Work(partial(maker.begin_after_user, items[number + AHEAD : number + AHEAD + 1])).finish
-            yield finish(item, maker.take()), go_on
+            begin_next = Work(partial(begin, number + AHEAD)).finish  # only its first call does the work
+            yield finish(item, makers[number % AHEAD].take()), begin_next
             require_same_process(process)
-            go_on()
+            begin_next()
 
 
 def in_background(make: Callable[[Item], Made], items: Iterable[Item]) -> Generator[Made]:
@@ -91,12 +96,10 @@ class _Maker:
         for work in iter(self._queue.get, None):
             work.run()
 
-    def begin_after_user(self, items: Sequence[Any]) -> None:
-        """Begins any item, after the user's queued work: a result is freed only once that has ended."""
-        for item in items:
-            if (user := current_context()._stream).device is self._context._stream.device:
-                self._context._stream.follow(user)
-            self.begin(item)
+    def follow_user(self) -> None:
+        """Follows the user's stream. The host may be far ahead, and a result is freed only once its work has ended."""
+        if (user := current_context()._stream).device is self._context._stream.device:
+            self._context._stream.follow(user)
 
     def begin(self, item: Any) -> None:
         self._work = Work(partial(self._run, item))
@@ -104,7 +107,7 @@ class _Maker:
 
     def _run(self, item: Any) -> None:
         with self._context as context:
-            context.synchronize()  # for `begin_after_user`
+            context.synchronize()  # for `follow_user`
             self._made.append(self._make(item))
 
     def take(self) -> Any:

@@ -37,7 +37,8 @@ def upload_each(call: Call, buffers: Sequence[Sequence[NDArray[Any]]]) -> list[B
         return [upload(call, *parts) for parts in buffers]
     memory = call.memory.for_uploads()
     made = {number: memory.allocate(sizes[number]) for number in large}
-    # A transfer joins a range to the next if that follows it on the device, which two allocations must not be.
+    # A transfer merges a range with the next if that follows it on the device, and one copy must not span two
+    # allocations. In falling order of address, none follows the one before.
     by_address = sorted([(memory.use(buffer), number) for number, buffer in made.items()], reverse=True)
     _copy_ranges_in(memory.stream, [(buffers[number], address) for address, number in by_address])
     call.stream.follow(memory.stream)

@@ -190,7 +190,7 @@ class Loader:
         own = progress.refills(planner, epoch, self._shard, self._drop_last)
         rest: list[Table] = []  # rows of earlier refills that are too few for a batch
         with closing(read_ahead(partial(refills.read, planner.pieces), refills.shuffled, own)) as tables:
-            for number, (table, go_on) in enumerate(tables):
+            for number, (table, read_next_refill) in enumerate(tables):
                 start, rows, timeline = 0, len(table), current_context()._timeline
                 check_earlier_arrays()
                 for stop in range(size - sum(map(len, rest)), rows + 1, size):
@@ -203,7 +203,7 @@ class Loader:
                     progress.refill, progress.row = (number, stop) if stop < rows else (number + 1, 0)
                     yield batch
                     if start <= size:  # the loop has now let go of the last batch of the refill before
-                        go_on()
+                        read_next_refill()
                 if start < rows:
                     rest.append(table[start:])
         check_earlier_arrays()

@@ -40,7 +40,7 @@ class ScanPlan(NamedTuple):
     labels: RowLabels | None  # for a pandas `RangeIndex`
     page_maps: PageMapCache
     spare_bytes: int | None = None  # about the most to decode at a time for rows that are not selected
-    room_bytes: int = 0  # a read that takes no more than this in all may decode more of those
+    room_bytes: int = 0  # a read whose whole memory fits in this may decode more than `spare_bytes`
 
     def with_tasks(self, tasks: list[Task]) -> ScanPlan:
         """Returns the plan for some of its tasks, or for tasks that were selected from them."""

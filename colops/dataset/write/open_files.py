@@ -157,7 +157,7 @@ class OpenFiles:
         for_each(finish, files, 1) if isinstance(files[0].sink, DiskSink) else for_each_request(finish, files)
 
     def drain(self, left_bytes: int = 0) -> None:
-        """Waits until the batches that were added have been written, but for the last `left_bytes` to a disk."""
+        """Waits until the added batches are written. On a disk, fewer than `left_bytes` may stay pending."""
         left_bytes = 0 if self._threads else left_bytes
         while self._pending and sum(one.size for one in self._pending) >= left_bytes:
             self._finish_oldest()

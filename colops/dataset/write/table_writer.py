@@ -103,7 +103,7 @@ class TableWriter:
                 for batch, result in encoded:
                     self._files.add(call, result, [grouped.partitions[number] for number in batch.partitions])
                     advance(int(batch.bounds[-1] - batch.bounds[0]) * (batch.columns.stop in (None, len(self._stored))))
-            self._files.drain(call.memory.fit_to_limit(PENDING_BYTES) // 3 * more_follow)
+            self._files.drain(call.memory.fit_to_limit(PENDING_BYTES) // 3 if more_follow else 0)
 
     def _encoded(
         self, call: Call, data: TableData, order: Buffer | None, batches: BatchPlan

@@ -46,13 +46,13 @@ def import_columns(call: Call, columns: Sequence[pa.Array | pa.ChunkedArray]) ->
     storages: list[Storage] = []
     group: list[_Column] = []
     room = most = call.memory.fit_to_limit(_GROUP_BYTES)
-    for column in map(_laid_out, columns):
-        size = sum([part.nbytes for parts in column[1].buffers() for part in parts])
+    for type, dense in map(_laid_out, columns):
+        size = sum([part.nbytes for parts in dense.buffers() for part in parts])
         if group and size > room:
             storages += _import_group(call, group)
             call.memory.release_holds()
             group, room = [], most
-        group.append(column)
+        group.append((type, dense))
         room -= size
     return storages + _import_group(call, group)
 
@@ -63,9 +63,7 @@ def _laid_out(array: pa.Array | pa.ChunkedArray) -> _Column:
 
 def _import_group(call: Call, columns: Sequence[_Column]) -> list[Storage]:
     parts = [
-        [offsets[1:] for offsets in arrays] if isinstance(arrays, _Offsets) else arrays
-        for _, dense in columns
-        for arrays in dense.buffers()
+        arrays.ends() if isinstance(arrays, _Offsets) else arrays for _, dense in columns for arrays in dense.buffers()
     ]
     uploaded = deque(upload_each(call, parts))
 
@@ -78,10 +76,14 @@ def _import_group(call: Call, columns: Sequence[_Column]) -> list[Storage]:
 class _Offsets(ChunkedBuffer):
     """Each chunk's offsets as Arrow has them. The device widens them, and counts them from one start."""
 
+    def ends(self) -> ChunkedBuffer:
+        """Returns each chunk's offsets without its first, which leaves the end of each row."""
+        return [offsets[1:] for offsets in self]
+
 
 def _joined_offsets(call: Call, arrays: _Offsets, uploaded: Buffer) -> Buffer:
-    """Returns the offsets of the whole column. `uploaded` has each chunk's but the first."""
-    ends = [offsets[1:] for offsets in arrays]
+    """Returns the offsets of the whole column. `uploaded` has the chunks' `ends`."""
+    ends = arrays.ends()
     joined = call.memory.allocate(8 + 8 * sum(map(len, ends)))
     call.stream.fill(call.memory.use(joined), 0, 8)
     source, target, total = 0, 8, 0

@@ -63,8 +63,9 @@ def download_columns(
             if narrow:
                 _narrow_offsets(call, column_types[number], group[-1])
             buffers += group[-1].buffers()
-            room -= sum(own.size for own in {buffer.allocation for buffer in group[-1].buffers()} - held)
-            held.update(buffer.allocation for buffer in group[-1].buffers())
+            newly_held = {buffer.allocation for buffer in group[-1].buffers()} - held
+            room -= sum(allocation.size for allocation in newly_held)
+            held |= newly_held
         arrived = iter(download(call, buffers))
         columns += [dense.map(lambda _, arrived=arrived: next(arrived)) for dense in group]  # type: ignore[misc]
         call.memory.release_holds()

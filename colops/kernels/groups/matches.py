@@ -118,7 +118,8 @@ class KeyGroups:
         if kept.matches is None and total:
             self._put_in_order(call)
         sought, found = call.memory.allocate(4 * total), call.memory.allocate(4 * total)
-        per_warp = min(max(total // call.device.busy_warps & -32, _LEAST_PAIRS_PER_WARP), _MOST_PAIRS_PER_WARP)
+        even_share = total // call.device.busy_warps // 32 * 32  # the same number for each lane
+        per_warp = min(max(even_share, _LEAST_PAIRS_PER_WARP), _MOST_PAIRS_PER_WARP)
         _launch_list_pairs(
             call,
             warps_for(total, per_warp),

@@ -66,8 +66,9 @@ def statistics_json(record: WrittenFile, indexed: Container[tuple[str, ...]]) ->
             continue
         texts = {"nullCount": str(column.null_count)}
         if column.null_count < column.value_count and not _is_binary(column.type):
-            has_bounds = column.min is not None and not column.nan_count
-            low, high = (_bound_json(column.min, False), _bound_json(column.max, True)) if has_bounds else (None, None)
+            low = high = None
+            if column.min is not None and not column.nan_count:
+                low, high = _bound_json(column.min, rounds_up=False), _bound_json(column.max, rounds_up=True)
             if not (low and high):
                 # With pyarrow 25, deltalake hides the rows of a file that has bounds for only some of its columns.
                 return _joined({"numRecords": found["numRecords"]})

@@ -89,14 +89,16 @@ class PageChoice:
     def divided(self, spare_bytes: int, room: int) -> list[PageChoice]:
         """Divides the row groups into choices that decode at most about `spare_bytes` for rows that are not selected.
 
-        They stay together if their read takes no more than `room` in all, and its result keeps no more spare than that.
+        They stay together if reading them at once takes at most `room` bytes, and the result keeps at most
+        `spare_bytes` of strings from rows that are not selected.
         """
         decoded, pages, spare_strings = self._bytes[0].item()
         # The selected rows are copied out once the pages are gone.
         fits = decoded + max(pages, decoded) <= room and spare_strings <= spare_bytes
         if fits and not any(node.has_fixed_lists() for node in self.columns):
             return [self]
-        numbers = (before := np.cumsum(self._spare_bytes) - self._spare_bytes) // spare_bytes
+        before = np.cumsum(self._spare_bytes) - self._spare_bytes
+        numbers = before // spare_bytes
         if not numbers.any():
             return [self]
         numbers = before // (before[-1] // (numbers[-1] + 1) + 1)  # as many choices, but of even sizes

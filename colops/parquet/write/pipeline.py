@@ -56,10 +56,8 @@ def encoded_batches(
             )
             yield from take_turn()
             # A single file is the slowest step unless its pages are tiny, so its first bytes wait for no other batch.
-            is_urgent, overlaps_nothing = (
-                number < 2 and is_file_idle and not options.needs_folder,
-                call.device.lanes == 1,
-            )
+            is_urgent = number < 2 and is_file_idle and not options.needs_folder
+            overlaps_nothing = call.device.lanes == 1
             while (
                 under_way
                 and not options.host_codec

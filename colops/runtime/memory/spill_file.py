@@ -25,7 +25,7 @@ from ...errors import DataError
 from ...native import library
 
 PORTION_BYTES = 2**26
-_CHECKED_BYTES = 2**20  # at a time, so that they stay in the cache between the read and the checksum
+_CHECKED_BYTES = 2**20  # a check reads this much at a time, which stays in the cache for the checksum
 # Linux allows a process 65,530 mappings by default, and one that has used them all cannot allocate memory.
 MOST_MAPPINGS = 60_000
 
