@@ -11,6 +11,7 @@ import seaweed
 
 import colops
 from colops.kernels.moves import concat
+from colops.kernels.primitives import ranges as range_copies
 from colops.kernels.primitives.ranges import Ranges
 from colops.native import sources
 from colops.runtime import read_ahead
@@ -55,7 +56,8 @@ def fill_shared_words_first():
             fill_ends(call, target, size, filled)
         copy_bytes_and_bits(call, sources, targets, sizes)
 
-    Ranges.copy_bits, concat.copy_bytes_and_bits = fill_and_copy, fill_and_copy_all
+    Ranges.copy_bits = fill_and_copy
+    concat.copy_bytes_and_bits = range_copies.copy_bytes_and_bits = fill_and_copy_all
 
 
 def read_in_turn():
@@ -64,7 +66,7 @@ def read_in_turn():
 
     def begin_and_wait(maker, item):
         begin(maker, item)
-        maker._task.run()
+        maker._work.run()
 
     read_ahead._Maker.begin = begin_and_wait
 

@@ -119,13 +119,19 @@ def _drop_repeated_entries(call: Call, type: pa.DataType, dense: Dense[Buffer]) 
     return replace(codes, children=[entries])
 
 
+def dense_columns(call: Call, table: Table, *, waits_anyway: bool) -> list[Dense[Buffer]]:
+    """Makes each column dense. A call that waits also drops the repeats from joined dictionaries."""
+    pairs = zip(table.schema.types, table._data.acquire_columns(call), strict=True)
+    columns = [to_dense(call, type, view, len(table)) for type, view in pairs]
+    if waits_anyway or call.has_waited:
+        return [_drop_repeated_entries(call, *pair) for pair in zip(table.schema.types, columns, strict=True)]
+    return columns
+
+
 def _pack(table: Table, *, waits_anyway: bool) -> Packed:
     version, schema = write_schema(table.schema)
     with table._call("pack") as call:
-        pairs = zip(table.schema.types, table._data.acquire_columns(call), strict=True)
-        columns = [to_dense(call, type, view, len(table)) for type, view in pairs]
-        if waits_anyway or call.has_waited:
-            columns = [_drop_repeated_entries(call, *pair) for pair in zip(table.schema.types, columns, strict=True)]
+        columns = dense_columns(call, table, waits_anyway=waits_anyway)
         buffers = [buffer for column in columns for buffer in column.buffers()]
         *starts, size = _starts([buffer.size for buffer in buffers])
         whole = call.memory.allocate(size, fill=0)

@@ -19,11 +19,12 @@ from ..keys.inputs import Names
 from ..keys.unique import unique
 from .hashing import heavy_key, parts_by_hash, rows_with_key
 from .inputs import Input
+from .parts import Part, Range, loaded
 from .pieces import Allowance, Piece
 from .ranges import SortOrder
 from .reducing import reduced_tables
 from .results import Job, Tables
-from .runs import Part, in_spilled_types, loaded, spill
+from .runs import in_spilled_types, spill
 from .sorting import sorted_tables
 from .states import WHOLE_GROUP_FUNCTIONS, Aggregation, source_column
 
@@ -67,7 +68,7 @@ class _Aggregate(Job):
         elif given and self._aggregation.by:
             yield from _by_groups(given, self._aggregation, allowance)
         elif given:
-            rows = Part(run.range(0, run.rows) for run in spill(in_spilled_types(given, allowance)))
+            rows = Part(map(Range.all_of, spill(in_spilled_types(given, allowance))))
             yield _of_large_group(partial(rows.pieces, allowance), self._aggregation, allowance)
 
 

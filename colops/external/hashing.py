@@ -9,47 +9,37 @@ from collections.abc import Iterable, Iterator
 from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..frame.table import Table
 from ..keys.join import join
 from ..keys.partition import grouped_by_partition
 from ..keys.sort import sort
 from ..keys.window import window
+from .parts import Part, Sections
 from .pieces import Allowance, Piece
-from .runs import Part, in_spilled_types, spill
+from .runs import in_spilled_types, spill
 
 # The buckets of each level. They are primes, so that each level divides anew, and one pass of a radix sort suffices.
 BUCKETS = (251, 241, 239, 233, 229, 227, 223, 211)
 
 
-class Buckets:
-    """Spilled rows, by bucket."""
+def buckets_of(pieces: Iterable[Piece], by: list[str] | None, allowance: Allowance, level: int) -> Sections:
+    """Spills the rows, with a section for each bucket. Those of each key keep their order."""
+    count, bounds = BUCKETS[level % len(BUCKETS)], []
 
-    def __init__(self, pieces: Iterable[Piece], by: list[str] | None, allowance: Allowance, level: int) -> None:
-        count = BUCKETS[level % len(BUCKETS)]
-        self._starts: list[list[int]] = []
-        self.costs: NDArray[np.float64] = np.zeros(count)
+    def grouped(piece: Piece) -> Piece:
+        table, starts = grouped_by_partition(piece.table, by, count)
+        bounds.append(starts)
+        return Piece(table, piece.size)
 
-        def grouped(piece: Piece) -> Piece:
-            table, starts = grouped_by_partition(piece.table, by, count)
-            self._starts.append(starts)
-            self.costs += np.diff(starts) * (allowance.cost_of(piece) / max(len(table), 1))
-            return Piece(table, piece.size)
-
-        self._runs = spill(map(grouped, in_spilled_types(pieces, allowance)))
-
-    def part(self, first: int, stop: int) -> Part:
-        """Returns the rows of the buckets from `first` up to `stop`. Those of each key keep their order."""
-        return Part(
-            run.range(starts[first], starts[stop]) for run, starts in zip(self._runs, self._starts, strict=True)
-        )
+    runs = spill(map(grouped, in_spilled_types(pieces, allowance)))
+    return Sections(runs, np.array(bounds, np.int64).reshape(-1, count + 1))
 
 
-def bucket_ranges(costs: NDArray[np.float64], room: float) -> Iterator[tuple[int, int]]:
+def bucket_ranges(costs: list[float], room: float) -> Iterator[tuple[int, int]]:
     """Yields ranges of buckets that each cost at most `room`, or are one bucket."""
     bounds, total = [0], 0.0
-    for number, cost in enumerate(costs.tolist()):
+    for number, cost in enumerate(costs):
         if (total := total + cost) > room and number > bounds[-1]:
             bounds.append(number)
             total = cost
@@ -57,8 +47,8 @@ def bucket_ranges(costs: NDArray[np.float64], room: float) -> Iterator[tuple[int
 
 
 def parts_by_hash(pieces: Iterable[Piece], by: list[str] | None, allowance: Allowance, level: int) -> Iterator[Part]:
-    buckets = Buckets(pieces, by, allowance, level)
-    return itertools.starmap(buckets.part, bucket_ranges(buckets.costs, allowance.run))
+    buckets = buckets_of(pieces, by, allowance, level)
+    return itertools.starmap(buckets.part, bucket_ranges(buckets.costs(allowance), allowance.run))
 
 
 def heavy_key(part: Part, by: list[str], allowance: Allowance, level: int) -> Table | None:

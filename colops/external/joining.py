@@ -10,12 +10,12 @@ from ..keys.join import How, JoinArguments
 from ..keys.join import join as join_in_memory
 from ..keys.unique import unique
 from .built_side import BuiltSide
-from .hashing import Buckets, bucket_ranges, heavy_key, rows_with_key
+from .hashing import bucket_ranges, buckets_of, heavy_key, rows_with_key
 from .inputs import Input
+from .parts import Part
 from .pieces import Allowance, Piece, joined
 from .reducing import reduced_tables
 from .results import Job, Tables
-from .runs import Part
 
 _LEFT, _RIGHT = 0, 1
 
@@ -72,9 +72,10 @@ class _Join(Job):
         elif not isinstance(ours := allowance.peek(left), Iterator):
             yield from self._look_up(ours, _LEFT, theirs)
         else:
-            sides = [Buckets(own, keys, allowance, level) for own, keys in zip((ours, theirs), self._keys, strict=True)]
-            built = min((_RIGHT, _LEFT), key=lambda side: sides[side].costs.sum())
-            for first, stop in bucket_ranges(sides[built].costs, allowance.run):
+            pairs = zip((ours, theirs), self._keys, strict=True)
+            sides = [buckets_of(own, keys, allowance, level) for own, keys in pairs]
+            built_costs = min([sides[side].costs(allowance) for side in (_RIGHT, _LEFT)], key=sum)
+            for first, stop in bucket_ranges(built_costs, allowance.run):
                 yield from self._join_parts([own.part(first, stop) for own in sides], level)
 
     def _join_parts(self, parts: list[Part], level: int) -> Tables:

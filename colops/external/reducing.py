@@ -10,9 +10,10 @@ from ..keys.inputs import Names, names_in
 from ..keys.unique import unique as unique_in_memory
 from .hashing import BUCKETS, parts_by_hash
 from .inputs import Input
+from .parts import loaded
 from .pieces import Allowance, Piece, drained, joined
 from .results import Job, Tables
-from .runs import in_spilled_types, loaded
+from .runs import in_spilled_types
 
 Reduce = Callable[[Table], Table]
 

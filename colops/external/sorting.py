@@ -12,11 +12,13 @@ from ..frame.table import Table
 from ..frame.to_table import table as make_table
 from ..keys.inputs import Names
 from ..keys.sort import Descending, Nulls
+from .host_columns import Numbers
 from .inputs import Input
+from .parts import Part, Range, Sections, loaded
 from .pieces import Allowance, Piece
 from .ranges import SortOrder
 from .results import Job, Tables
-from .runs import Part, in_spilled_types, loaded, on_host, spill
+from .runs import Run, in_spilled_types, spill
 
 SAMPLES_PER_RUN = 256
 # Each part takes a range from every run. With more parts than this, dividing twice is cheaper than so many ranges.
@@ -65,21 +67,18 @@ def sorted_tables(
     elif given:
         samples = _Samples(order, allowance)
         runs = spill(samples.take(Piece(sort_whole(own.table), own.size)) for own in in_spilled_types(given, allowance))
-        splitters, bounds = samples.splitters(), []
-        for number, run in enumerate(runs):
-            numbers = order.key_numbers(run.read().column_names)
-            keys = make_table(run.read().select(numbers).rename_columns(splitters.column_names[:-2]))
-            bounds.append(order.bounds(keys, number, splitters).tolist())
-            del keys
-        parts = (
-            Part(run.range(*own[n : n + 2]) for run, own in zip(runs, bounds, strict=True))
-            for n in range(len(splitters) + 1)
-        )
-        for part in loaded(parts, allowance):
+        splitters = samples.splitters()
+        sections = Sections(runs, np.array([_bounds(run, n, order, splitters) for n, run in enumerate(runs)]))
+        for part in loaded((sections.part(n, n + 1) for n in range(len(splitters) + 1)), allowance):
             if isinstance(part, Piece):
                 yield order.sort_part(part.table, splitters)
             else:
                 yield from sorted_tables(part.pieces(allowance), order, allowance, splitters)
+
+
+def _bounds(run: Run, number: int, order: SortOrder, splitters: Table) -> Numbers:
+    keys = Part([Range.all_of(run)]).load_columns(order.key_numbers(run.schema.names))
+    return order.bounds(order.keys(keys), number, splitters)
 
 
 class _Samples:
@@ -105,7 +104,8 @@ class _Samples:
         return run
 
     def _add(self, samples: Table) -> None:
-        self._taken.append(on_host(samples))
+        arrow = samples.to_arrow()  # an ordered dictionary whose lists disagree leaves as one with no order
+        self._taken.append(arrow if arrow.schema.equals(samples.schema) else arrow.cast(samples.schema))
         self._taken_cost += self._allowance.cost_of(self._allowance.measure(samples))
 
     def splitters(self) -> Table:

@@ -1,7 +1,8 @@
 """How data enters and leaves a call: uploads, downloads, and arrays over its buffers."""
 
+import itertools
 from collections.abc import Sequence
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 
 from ..native import abi, library
 from .call import Call
-from .devices.device import Stream, copy_ranges
+from .devices.device import COPY_RANGE, IN_MEMORY, Stream, copy_ranges
 from .memory.allocation import Buffer
 from .memory.call_memory import CallMemory
 
@@ -43,6 +44,23 @@ def upload_each(call: Call, buffers: Sequence[Sequence[NDArray[Any]]]) -> list[B
     _copy_ranges_in(memory.stream, [(buffers[number], address) for address, number in by_address])
     call.stream.follow(memory.stream)
     return [made.get(number) or upload(call, *parts) for number, parts in enumerate(buffers)]
+
+
+def upload_ranges(call: Call, sources: Sequence[tuple[NDArray[np.int64], NDArray[np.int64]]]) -> list[Buffer]:
+    """Does `upload_each` for many ranges of host memory. Each source has their addresses and their sizes."""
+    if not sources:
+        return []
+    memory = call.memory.for_uploads()
+    buffers = [memory.allocate(int(sizes.sum())) for _, sizes in sources]
+    by_address = sorted(zip(memory.use_each(buffers), sources, strict=True), key=itemgetter(0), reverse=True)
+    ranges = np.empty(sum([len(sizes) for _, sizes in sources]), COPY_RANGE)
+    ranges["file"] = IN_MEMORY
+    ranges["host"] = np.concatenate([addresses for _, (addresses, _) in by_address])
+    ranges["size"] = np.concatenate([sizes for _, (_, sizes) in by_address])
+    ranges["device"] = np.concatenate([address + sizes.cumsum() - sizes for address, (_, sizes) in by_address])
+    memory.stream.upload(ranges)
+    call.stream.follow(memory.stream)
+    return buffers
 
 
 def put_bytes(call: Call, data: bytes, address: int) -> None:
@@ -89,6 +107,16 @@ def download(call: Call, buffers: Sequence[Buffer]) -> list[NDArray[np.uint8]]:
     ranges = zip(map(_address_of, arrays), call.memory.use_each(buffers), map(len, arrays), strict=True)
     call.stream.download(copy_ranges(ranges))
     return arrays
+
+
+def download_together(call: Call, buffers: Sequence[Buffer]) -> NDArray[np.uint8]:
+    """Does `download` into one array. A large one gets huge pages, and so far fewer page faults than many would."""
+    call.wait()
+    sizes = [buffer.size for buffer in buffers]
+    array = np.empty(sum(sizes), np.uint8)
+    addresses = itertools.accumulate(sizes, initial=array.ctypes.data)
+    call.stream.download(copy_ranges(zip(addresses, call.memory.use_each(buffers), sizes, strict=False)))
+    return array
 
 
 def download_unchecked(call: Call, buffer: Buffer) -> NDArray[np.uint8]:

@@ -74,8 +74,8 @@ def test_transfers_wait_for_memory_that_other_work_has_taken(limited, call, monk
 
         return run
 
-    monkeypatch.setattr(external.runs, "on_host", in_turn_only(external.runs.on_host))
-    monkeypatch.setattr(external.runs, "table", in_turn_only(external.runs.table))
+    monkeypatch.setattr(external.runs, "download_together", in_turn_only(external.runs.download_together))
+    monkeypatch.setattr(external.parts, "load_ranges", in_turn_only(external.parts.load_ranges))
     with limited():
         found = collected(call(external, ARROW))
     assert_same_rows(found, call(colops, colops.table(ARROW)).to_arrow())

@@ -61,7 +61,7 @@ def download_columns(
             (view,) = data.select([number]).acquire_columns(call)
             group.append(to_dense(call, column_types[number], view, data.length, shares_validity=True))
             if narrow:
-                _narrow_offsets(call, column_types[number], group[-1])
+                narrow_offsets(call, column_types[number], group[-1])
             buffers += group[-1].buffers()
             newly_held = {buffer.allocation for buffer in group[-1].buffers()} - held
             room -= sum(allocation.size for allocation in newly_held)
@@ -72,14 +72,14 @@ def download_columns(
     return columns
 
 
-def _narrow_offsets(call: Call, type: pa.DataType, dense: Dense[Buffer]) -> None:
+def narrow_offsets(call: Call, type: pa.DataType, dense: Dense[Buffer]) -> None:
     """Narrows offsets on the device where Arrow wants 32 bits and those suffice, to halve their download."""
     if kind_of(type) in (Kind.BYTES, Kind.LIST) and not has_wide_offsets(type) and dense.values:
         total = dense.data.size if dense.data else dense.children[0].length
         if total <= NARROW_LIMIT and dense.length >= _NARROWED_ROWS:
             dense.values = narrow_integers(call, dense.values, 4)
     for field, child in zip(fields_of(type), dense.children, strict=True):
-        _narrow_offsets(call, field.type, child)
+        narrow_offsets(call, field.type, child)
 
 
 def export_arrow(call: Call, column_types: Sequence[pa.DataType], data: TableData) -> list[pa.ChunkedArray]:

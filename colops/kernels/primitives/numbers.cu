@@ -1,5 +1,6 @@
 // Changes the width of numbers. A warp owns NUMBERS_PER_WARP of them.
 #include "../../native/status.cuh"
+#include "range_of_warp.cuh"
 
 ABI constexpr int NUMBERS_PER_WARP = 512;
 
@@ -58,5 +59,33 @@ KERNEL(resize_integers, IntegersArgs) {
     if (args.target_width == 2) *(u16*)to = value;
     if (args.target_width == 4) *(u32*)to = value;
     for (int word = 0; word < args.target_width / 8; word++) ((i64*)to)[word] = word ? value >> 63 : value;
+  });
+}
+
+ABI constexpr int INTEGER_RANGES_PER_LAUNCH = 96;
+
+// Offsets or codes of 4 or 8 bytes. Ranges of both widths lie end to end, so each is aligned to just 4.
+ABI struct IntegerRange {
+  const i32* source;
+  i64* target;
+  i64 count;
+  i64 added;       // to each value but the code -1
+  i32 first_warp;  // the warps of all earlier ranges
+  i32 width;
+};
+
+ABI struct JoinIntegersArgs {
+  i32 count;
+  IntegerRange ranges[INTEGER_RANGES_PER_LAUNCH];
+};
+
+KERNEL(join_integers, JoinIntegersArgs) {
+  const IntegerRange& range = range_of_warp(args.ranges, args.count, warp);
+  i64 own = warp - range.first_warp;
+  each(share_of(range.count, own, NUMBERS_PER_WARP), [&](int k) {
+    i64 row = own * NUMBERS_PER_WARP + k;
+    const i32* from = range.source + row * (range.width / 4);
+    i64 value = range.width == 4 ? i64(load(from)) : i64(u64(u32(load(from + 1))) << 32 | u32(load(from)));
+    range.target[row] = value < 0 ? value : value + range.added;
   });
 }

@@ -1,13 +1,19 @@
 """Changes the width of numbers (see numbers.cu)."""
 
+import numpy as np
+from numpy.typing import NDArray
+
 from ...native import abi
 from ...runtime.call import Call
 from ...runtime.launch import launcher
 from ...runtime.memory.allocation import Buffer
 from .indices import warps_for
+from .ranges import launch_ranges
 
 _launch_convert_floats, _launch_resize_integers = launcher("convert_floats"), launcher("resize_integers")
-_NUMBERS_PER_WARP = abi.constant("NUMBERS_PER_WARP")
+_launch_join_integers = launcher("join_integers")
+_NUMBERS_PER_WARP, _RANGES_PER_LAUNCH = abi.constant("NUMBERS_PER_WARP"), abi.constant("INTEGER_RANGES_PER_LAUNCH")
+_INTEGER_RANGE = abi.dtype("IntegerRange")
 
 
 def convert_floats(call: Call, source: Buffer, target: Buffer) -> Buffer:
@@ -54,4 +60,20 @@ def resize_integers(
             target_width=target.size // count,
             is_unsigned=unsigned,
         )
+    return target
+
+
+def join_integers(
+    call: Call, source: Buffer, counts: NDArray[np.int64], widths: NDArray[np.int64], added: NDArray[np.int64]
+) -> Buffer:
+    """Widens ranges of offsets or codes that lie end to end to 64 bits, and adds a number to those of each range."""
+    target, ranges, sizes = (
+        call.memory.allocate(8 * int(counts.sum())),
+        np.empty(len(counts), _INTEGER_RANGE),
+        counts * widths,
+    )
+    ranges["source"] = call.memory.use(source) + sizes.cumsum() - sizes
+    ranges["target"] = call.memory.use(target) + 8 * (counts.cumsum() - counts)
+    ranges["count"], ranges["added"], ranges["width"] = counts, added, widths
+    launch_ranges(call, _launch_join_integers, ranges, -(-counts // _NUMBERS_PER_WARP), _RANGES_PER_LAUNCH)
     return target

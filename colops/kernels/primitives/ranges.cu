@@ -1,7 +1,7 @@
 // Copies ranges of bytes or bits, many in one launch. A warp owns RANGE_BYTES_PER_WARP bytes of one range.
 // The words at the ends of a bit range may be shared with another, so they are changed by atomics.
 #pragma once
-#include "../../native/memory.cuh"
+#include "range_of_warp.cuh"
 
 ABI constexpr int RANGES_PER_LAUNCH = 96;
 ABI constexpr int RANGE_BYTES_PER_WARP = 4096;
@@ -32,10 +32,7 @@ INLINE void copy_bit_range(u64 to, u64 from, i64 size) {
 }
 
 KERNEL(copy_ranges, RangeArgs) {
-  int low = 0;  // a binary search finds this warp's range
-  for (int step = 64; step; step /= 2)
-    if (low + step < args.count && args.ranges[low + step].first_warp <= warp) low += step;
-  const Range& range = args.ranges[low];
+  const Range& range = range_of_warp(args.ranges, args.count, warp);
   i64 per_warp = range.is_bits ? 8 * RANGE_BYTES_PER_WARP : RANGE_BYTES_PER_WARP,
       done = (warp - range.first_warp) * per_warp;
   i64 size = lesser(range.size - done, per_warp);

@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ...layout.storage import bitmap_bytes
 from ...native import abi
 from ...runtime.call import Call
-from ...runtime.launch import launcher
+from ...runtime.launch import Launcher, launcher
+from ...runtime.memory.allocation import Buffer
 from .indices import warps_for
 
 _launch_copy_ranges = launcher("copy_ranges")
@@ -24,10 +26,27 @@ def copy_bytes_and_bits(call: Call, sources: NDArray[Any], targets: NDArray[Any]
     ranges = np.zeros(len(places), _RANGE)
     ranges["source"], ranges["target"], ranges["size"] = sources.take(places), targets.take(places), sizes.take(places)
     ranges["is_bits"], all_warps = places & 1, ((sizes + (_UNITS_PER_WARP - 1)) // _UNITS_PER_WARP).take(places)
-    for start in range(0, len(ranges), _PER_LAUNCH):
-        own, warps = ranges[start : start + _PER_LAUNCH], all_warps[start : start + _PER_LAUNCH]
+    launch_ranges(call, _launch_copy_ranges, ranges, all_warps, _PER_LAUNCH)
+
+
+def launch_ranges(call: Call, launch: Launcher, ranges: NDArray[Any], all_warps: NDArray[Any], per_launch: int) -> None:
+    """Launches a kernel that uses range_of_warp.cuh. `all_warps` has the number of warps for each range."""
+    for start in range(0, len(ranges), per_launch):
+        own, warps = ranges[start : start + per_launch], all_warps[start : start + per_launch]
         own["first_warp"] = (ends := warps.cumsum()) - warps
-        _launch_copy_ranges(call, int(ends[-1]), count=len(own), ranges=own.tobytes())
+        launch(call, int(ends[-1]), count=len(own), ranges=own.tobytes())
+
+
+def join_bitmaps(call: Call, source: Buffer, starts: NDArray[np.int64], counts: NDArray[np.int64]) -> Buffer:
+    """Makes one bitmap of ranges of the bits in `source`. A range that starts at -1 is all ones."""
+    total = int(counts.sum())
+    target = call.memory.allocate(bitmap_bytes(total))
+    sources, targets, sizes = np.zeros((3, len(counts) + 1, 2), np.int64)
+    sources[:-1, 1] = np.where(starts < 0, 0, 8 * call.memory.use(source) + starts)
+    sizes[:-1, 1], sizes[-1, 1] = counts, -total % 32  # the extra range sets the rest of the last word
+    targets[:, 1] = 8 * call.memory.use(target) + sizes[:, 1].cumsum() - sizes[:, 1]
+    copy_bytes_and_bits(call, sources, targets, sizes)
+    return target
 
 
 class Ranges:
