@@ -5,7 +5,7 @@ import itertools
 import os
 import threading
 from collections.abc import Callable, Generator, Iterable, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from functools import partial
 from queue import SimpleQueue
 from typing import Any, TypeVar
@@ -23,29 +23,44 @@ AHEAD = 2
 
 
 def read_ahead(
-    make: Callable[[Item], Made], finish: Callable[[Item, Made], Result], items: Sequence[Item]
+    prepare: Callable[[Item], Callable[[], Made]], finish: Callable[[Item, Made], Result], items: Sequence[Item]
 ) -> Generator[tuple[Result, Callable[[], None]]]:
-    """Yields `finish(item, make(item))` for each item. Closing it ends the threads, on which only `make` runs.
+    """Yields `finish(item, prepare(item)())` for each item. Closing it ends the threads.
+
+    What `prepare` returns runs on those threads. `prepare` itself must take no device memory, since the caller's thread
+    runs it for a later item if it would otherwise just wait.
 
     With each result comes a function that begins another item. Call it once the result before has been dropped.
-    An error of `make` is raised in its turn, even one that a kernel found. Its results count towards the current
-    context's `memory_limit`.
+    An error is raised in its item's turn, even one that a kernel found. Results count towards the current context's
+    `memory_limit`.
     """
     process = os.getpid()
+    prepared: dict[int, Callable[[], Made]] = {}
+
+    def prepare_early(number: int) -> None:
+        if number < len(items):
+            with suppress(Exception):  # the item's thread meets the error again
+                prepared[number] = prepare(items[number])
+
+    def make(number: int) -> Made:
+        return (prepared.pop(number, None) or prepare(items[number]))()
 
     def begin(number: int) -> None:
         if number < len(items):
             makers[number % AHEAD].follow_user()
-            makers[number % AHEAD].begin(items[number])
+            makers[number % AHEAD].begin(number)
 
     with ExitStack() as stops:
         makers = [stops.enter_context(closing(_Maker(make))) for _ in items[:AHEAD]]
-        for maker, item in zip(makers, items, strict=False):
+        for number, maker in enumerate(makers):
             maker.start()  # after `stops` has it, so that Ctrl-C during the start still ends the thread
-            maker.begin(item)
+            prepare_early(number)  # the threads then start in turn, and one has the bus while the other decodes
+            maker.begin(number)
         for number, item in enumerate(items):
+            if not (maker := makers[number % AHEAD]).has_result:
+                prepare_early(number + AHEAD)
             begin_next = Work(partial(begin, number + AHEAD)).finish  # only its first call does the work
-            yield finish(item, makers[number % AHEAD].take()), begin_next
+            yield finish(item, maker.take()), begin_next
             require_same_process(process)
             begin_next()
 
@@ -87,6 +102,10 @@ class _Maker:
     @property
     def peak_bytes(self) -> int:
         return self._context.stats.peak_bytes
+
+    @property
+    def has_result(self) -> bool:
+        return bool(self._made)
 
     def start(self) -> None:
         atexit.register(self.close)

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..dataset.scan.execute import execute
+from ..dataset.scan.execute import PreparedScan
 from ..frame.table import Table
 from ..kernels.moves.gather import gather_rows
 from ..kernels.primitives.permutation import random_permutation
 from ..parquet.format.row_selection import RowSelection
 from ..runtime.call import Call
+from ..runtime.current import current_context
 from .pieces import Pieces
 
 
@@ -32,16 +34,21 @@ class Refill(NamedTuple):
         return self.stop - self.start
 
 
-def read(pieces: Pieces, refill: Refill) -> Table:
-    """Returns the refill's rows, trimmed but not yet shuffled."""
+def prepare(pieces: Pieces, refill: Refill) -> Callable[[], Table]:
+    """Returns a function that reads the refill's rows, trimmed but not yet shuffled."""
     tasks, (head, tail) = pieces.tasks(refill.pieces.tolist()), refill.trimmed
     if not pieces.plan.evaluator:  # with a filter, only the read tells which rows to leave out
         if head:
             tasks[0], head = tasks[0].select_live(RowSelection.between(head, tasks[0].live_rows)), 0
         if tail:
             tasks[-1], tail = tasks[-1].select_live(RowSelection.between(0, tasks[-1].live_rows - tail)), 0
+    plan = pieces.plan.with_tasks([task for task in tasks if task.rows])
+    return partial(read, PreparedScan(plan, current_context()._budget), slice(head, -tail or None))
+
+
+def read(scan: PreparedScan, kept: slice) -> Table:
     with Call("Loader") as call:
-        return execute(call, pieces.plan.with_tasks([task for task in tasks if task.rows]))[head : -tail or None]
+        return scan.execute(call)[kept]
 
 
 def shuffled(refill: Refill, table: Table) -> Table:

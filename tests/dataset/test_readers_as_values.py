@@ -185,11 +185,11 @@ def is_refused(batches):
 def test_a_child_never_waits_for_a_read_that_was_under_way(go_on, monkeypatch):
     is_held, may_go, read = threading.Event(), threading.Event(), refills.read
 
-    def stalling(pieces, refill):
-        if refill.pieces[0] == 2:
+    def stalling(scan, kept):
+        if scan._plan.tasks[0].number == 2:
             is_held.set()
             may_go.wait(60)
-        return read(pieces, refill)
+        return read(scan, kept)
 
     monkeypatch.setattr(refills, "read", stalling)
     batches = iter(colops.Loader(FILES[0], 10, columns=["id"], buffer_bytes=600))

@@ -5,6 +5,7 @@ each window, and assembly.py puts the results together.
 """
 
 from collections import defaultdict
+from contextlib import suppress
 from operator import attrgetter
 
 from ...kernels.heaps.compact import trimmed_copy
@@ -18,6 +19,7 @@ from ...parquet.read.picking import RowPicker
 from ...parquet.read.pipeline import PageRead, Progress, ResidentPages
 from ...parquet.read.plain_columns import JoinedColumns
 from ...runtime.call import Call
+from ...runtime.memory.spilling import Budget
 from .assembly import assemble
 from .fetching import Fetcher, Step
 from .plan import ScanPlan
@@ -30,12 +32,12 @@ SPARE_BYTES = 2**32
 
 def read_columns(call: Call, plan: ScanPlan, progress: Progress) -> TableData:
     """Returns the projection's columns for all the rows that the tasks decode, whether or not those pass."""
-    return assemble(call, plan, _Decoder(call, plan, progress).decode())
+    return Decoder(plan, call.memory.budget).read_columns(call, progress)
 
 
 def load_pages(call: Call, plan: ScanPlan) -> dict[SchemaMapping, list[ResidentPages]]:
     """Puts the pages of a plan without row selections on the device, for `decode_loaded`."""
-    decoder, loaded = _Decoder(call, plan, None), defaultdict(list)
+    decoder, loaded = Decoder(plan, call.memory.budget), defaultdict(list)
     with Fetcher(decoder.steps, plan.options.just_listed) as fetcher:
         for window in fetcher.windows:
             loaded[window.mapping].append(ResidentPages(call, decoder.read_headers(fetcher, window).page_table))
@@ -52,9 +54,13 @@ def _end_to_end(call: Call, windows: list[TableData]) -> TableData:
     return windows[0] if len(windows) == 1 else concat_rows(call, windows)
 
 
-class _Decoder:
-    def __init__(self, call: Call, plan: ScanPlan, progress: Progress) -> None:
-        self._call, self._plan, self._progress = call, plan, progress
+class Decoder:
+    """Reads one plan, once. Making it chooses the pages, which uses only the host."""
+
+    def __init__(self, plan: ScanPlan, budget: Budget) -> None:
+        self._plan, self._device = plan, budget.device
+        self._spare_bytes = budget.fit_to_limit(min(plan.spare_bytes or SPARE_BYTES, SPARE_BYTES))
+        self._room_bytes = budget.fit_to_limit(plan.room_bytes)
         self._by_mapping = plan.tasks_by_mapping()
         self.steps = [Step(mapping, row_groups_of(tasks)) for mapping, tasks in self._by_mapping.items()]
         self._has_selections = any(map(attrgetter("selection"), plan.tasks))
@@ -62,42 +68,49 @@ class _Decoder:
             self.steps = [own for step in self.steps for own in self._choose_pages(step, keeps_dictionaries=False)]
         self._decoded: dict[SchemaMapping, list[TableData]] = defaultdict(list)
         self._joined: dict[SchemaMapping, JoinedColumns] = {}
+        self._read_early: list[PageRead] = []
 
     def _choose_pages(self, step: Step, keeps_dictionaries: bool, may_cut: bool = True) -> list[Step]:
-        plan, nodes = self._plan, step.mapping.stored_nodes
-        spare_bytes = self._call.memory.fit_to_limit(min(plan.spare_bytes or SPARE_BYTES, SPARE_BYTES))
+        nodes, spare_bytes = step.mapping.stored_nodes, self._spare_bytes
         cuts_pages = may_cut and spare_bytes < SPARE_BYTES
-        chooser = PageChooser(plan.page_maps, nodes, step.groups, keeps_dictionaries, spare_bytes * cuts_pages)
-        choices = PageChoice(chooser, step.groups).divided(spare_bytes, self._call.memory.fit_to_limit(plan.room_bytes))
+        chooser = PageChooser(self._plan.page_maps, nodes, step.groups, keeps_dictionaries, spare_bytes * cuts_pages)
+        choices = PageChoice(chooser, step.groups).divided(spare_bytes, self._room_bytes)
         return [Step(step.mapping, choice.groups, choice) for choice in choices]
 
-    def decode(self) -> dict[SchemaMapping, TableData]:
-        """Returns the stored columns for the tasks of each mapping."""
-        self._run(self.steps)
-        return {
-            mapping: self._joined[mapping].join(self._call, windows)
+    def read_first_headers(self) -> None:
+        """Reads the first step's page headers now, if its files are local. That too uses only the host."""
+        if (fetcher := Fetcher(self.steps, self._plan.options.just_listed)).is_local:
+            with suppress(MissingDictionary, CannotCutPage):  # `read_columns` meets these again, and mends them
+                self._read_early = [self.read_headers(fetcher, step) for step in self.steps[:1]]
+
+    def read_columns(self, call: Call, progress: Progress) -> TableData:
+        self._run(call, self.steps, progress)
+        stored = {
+            mapping: self._joined[mapping].join(call, windows)
             if mapping in self._joined
-            else _end_to_end(self._call, windows)
+            else _end_to_end(call, windows)
             for mapping, windows in self._decoded.items()
         }
+        self._decoded.clear()
+        return assemble(call, self._plan, stored)
 
-    def _run(self, steps: list[Step]) -> None:
+    def _run(self, call: Call, steps: list[Step], progress: Progress) -> None:
         with Fetcher(steps, self._plan.options.just_listed) as fetcher:
             # A window may begin while the one before is decoded, unless it would hold fetched bytes or spare pages.
             overlaps = fetcher.is_local and not self._has_selections
             for windows in [fetcher.windows] if overlaps else [[window] for window in fetcher.windows]:
                 try:
-                    self._decode_windows(fetcher, windows)
+                    self._decode_windows(call, fetcher, windows, progress)
                 except MissingDictionary:  # the footer does not say which pages use one, so that was a guess
                     if not (choice := windows[0].choice) or choice.chooser.keeps_dictionaries:
                         raise
-                    self._run(self._choose_pages(windows[0], keeps_dictionaries=True))
+                    self._run(call, self._choose_pages(windows[0], keeps_dictionaries=True), progress)
                 except CannotCutPage:
-                    self._run(self._choose_pages(windows[0], keeps_dictionaries=True, may_cut=False))
+                    self._run(call, self._choose_pages(windows[0], keeps_dictionaries=True, may_cut=False), progress)
 
-    def _decode_windows(self, fetcher: Fetcher, windows: list[Step]) -> None:
-        call, reads = self._call, (self.read_headers(fetcher, window) for window in windows)
-        for window, decoded in zip(windows, pipeline.read(call, reads, self._progress), strict=True):
+    def _decode_windows(self, call: Call, fetcher: Fetcher, windows: list[Step], progress: Progress) -> None:
+        reads = (self._read_early.pop() if self._read_early else self.read_headers(fetcher, own) for own in windows)
+        for window, decoded in zip(windows, pipeline.read(call, reads, progress), strict=True):
             if len(self.steps) > len(self._by_mapping):  # strings and lists would keep the pages of every step alive
                 decoded = trimmed_copy(call, decoded)
             self._decoded[window.mapping].append(decoded)
@@ -112,7 +125,5 @@ class _Decoder:
         elif len(groups) < len(tasks := self._by_mapping[mapping]) and mapping not in self._joined:
             self._joined[mapping] = JoinedColumns(nodes, decoded_rows(tasks))
         spans, verifies = choice.spans if choice else None, options.verify_checksums
-        pages = PageTable(
-            self._call.device, nodes, groups, options.decompress, fetched, spans, verify_checksums=verifies
-        )
+        pages = PageTable(self._device, nodes, groups, options.decompress, fetched, spans, verify_checksums=verifies)
         return PageRead(pages, self._joined.get(mapping), picker)

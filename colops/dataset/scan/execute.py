@@ -7,8 +7,9 @@ from ...frame.table import Table
 from ...layout.table_data import TableData
 from ...parquet.read.pipeline import Progress
 from ...runtime.call import Call
+from ...runtime.memory.spilling import Budget
 from ..source.source_file import open_files
-from .decoding import read_columns
+from .decoding import Decoder
 from .page_pruning import prune_pages
 from .passing_rows import keep_passing
 from .plan import ScanPlan
@@ -18,11 +19,23 @@ from .two_steps import pays_to_test_first, read_in_two_steps
 
 def execute(call: Call, plan: ScanPlan, progress: Progress = None) -> Table:
     """Reads the plan's rows. Waits if it has a predicate that partition values do not decide."""
-    open_files(files_of(plan.tasks))  # they are closed if the plan was sent here
-    pruned = prune_pages(plan)
-    if pays_to_test_first(pruned):
-        return table_of(plan, read_in_two_steps(call, pruned, progress))
-    return table_of(plan, keep_passing(call, pruned, read_columns(call, pruned, progress)))
+    return PreparedScan(plan, call.memory.budget).execute(call, progress)
+
+
+class PreparedScan:
+    """`execute` in two halves. Making it does work that needs no device memory, and so may run far ahead."""
+
+    def __init__(self, plan: ScanPlan, budget: Budget) -> None:
+        open_files(files_of(plan.tasks))  # they are closed if the plan was sent here
+        self._plan, self._pruned = plan, prune_pages(plan)
+        self._decoder = None if pays_to_test_first(self._pruned) else Decoder(self._pruned, budget)
+        if self._decoder:
+            self._decoder.read_first_headers()
+
+    def execute(self, call: Call, progress: Progress = None) -> Table:
+        if not self._decoder:
+            return table_of(self._plan, read_in_two_steps(call, self._pruned, progress))
+        return table_of(self._plan, keep_passing(call, self._pruned, self._decoder.read_columns(call, progress)))
 
 
 def table_of(plan: ScanPlan, rows: TableData) -> Table:

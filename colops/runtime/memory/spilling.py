@@ -169,6 +169,10 @@ class Budget:
         """Sets another limit, down to which the next allocation spills."""
         self.limit, self.on_device.limit = limit, float("inf") if limit is None else limit
 
+    def fit_to_limit(self, size: int) -> int:
+        """Cuts a size for scratch to an eighth of the limit, if there is one."""
+        return size if self.limit is None else min(size, self.limit // 8 + 1)
+
     def reserve_on_host(self, size: int) -> HostRoom | None:
         """Counts bytes towards the host's limit for as long as the result lives. Returns None if they do not fit."""
         with _lock:
