@@ -55,7 +55,13 @@ class EpochPlanner:
             ends = trimmed[0] * (run.start == 0), trimmed[1] * (run.stop == len(numbers))
             key = None if self._seed is None else hash_of(self._seed, epoch, (rank, self._ranks), number)
             stop = None if rows is None else int(rows[numbers[run]].sum()) - sum(ends)
-            yield Refill(numbers[run], ends, key, 0, stop)
+            yield Refill(self._in_read_order(numbers[run], ends), ends, key, 0, stop)
+
+    def _in_read_order(self, numbers: NDArray[Any], trimmed: tuple[int, int]) -> NDArray[Any]:
+        """Sorts a refill's pieces, so that those of a row group are read together. One that is trimmed stays put."""
+        ordered = numbers.copy()
+        ordered[int(trimmed[0] > 0) : len(numbers) - (trimmed[1] > 0)].sort()
+        return ordered
 
     def _shard_bounds(self, total: int) -> list[tuple[int, int]]:
         return even_bounds(total, self._ranks)

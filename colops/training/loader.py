@@ -21,7 +21,7 @@ from .loader_source import LoaderSource
 from .old_states import old_progress, with_first_file_columns
 from .progress import Progress, Stage
 
-_STATE_VERSION = 3
+_STATE_VERSION = 4
 
 
 def _checked(name: str, value: Any, least: int) -> int:

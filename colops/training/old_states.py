@@ -69,6 +69,9 @@ class OldPlanner(EpochPlanner):
     def _shuffled_order(self, epoch: int) -> NDArray[np.int64]:
         return np.array(sorted(range(len(self.pieces.sizes)), key=lambda number: hash_of(self._seed, epoch, number)))
 
+    def _in_read_order(self, numbers: NDArray[Any], trimmed: tuple[int, int]) -> NDArray[Any]:
+        return numbers
+
     def _runs(self, numbers: NDArray[Any], trimmed: tuple[int, int]) -> Iterable[slice]:
         sizes = list(map(int, self.pieces.sizes[numbers]))
         if sizes and any(trimmed) and not self.pieces.plan.evaluator:

@@ -52,6 +52,7 @@ class Pieces:
         self.sizes = np.array([piece.size for piece in self._pieces], np.float64)
         self.task_numbers = np.array([piece.task for piece in self._pieces], np.int64)
         self.passing_rows: list[int] | None = None  # for each piece, once shards have needed them
+        self.may_join = True  # until a read of joined tasks is found to have no room, since it cannot be divided
 
     @cached_property
     def as_text(self) -> str:
@@ -59,9 +60,20 @@ class Pieces:
         numbers = np.array([[piece.stop - piece.start for piece in self._pieces], self.sizes], "<i8")
         return base64.b64encode(zlib.compress(numbers.tobytes())).decode()
 
-    def tasks(self, numbers: Iterable[int]) -> list[Task]:
-        """Returns a task for each of these pieces. One whose rows are all deleted must not be run."""
-        return [self._task(*self._pieces[number][:3]) for number in numbers]
+    def tasks(self, numbers: Iterable[int], *, joined: bool = False) -> list[Task]:
+        """Returns tasks for these pieces' rows, in order. One whose rows are all deleted must not be run.
+
+        If `joined`, rising pieces of one row group share a task, and so its dictionaries are read once.
+        """
+        selected: list[tuple[int, list[int]]] = []
+        for task, start, stop, _ in map(self._pieces.__getitem__, numbers):
+            if not (joined and selected and selected[-1][0] == task and start >= selected[-1][1][-1]):
+                selected.append((task, [start, stop]))
+            elif start == (bounds := selected[-1][1])[-1]:
+                bounds[-1] = stop
+            else:
+                bounds += start, stop
+        return [self.plan.tasks[task].select(RowSelection(bounds)) for task, bounds in selected]
 
     def _task(self, task: int, start: int, stop: int) -> Task:
         return self.plan.tasks[task].select(RowSelection.between(start, stop))

@@ -36,14 +36,17 @@ class Refill(NamedTuple):
 
 def prepare(pieces: Pieces, refill: Refill) -> Callable[[], Table]:
     """Returns a function that reads the refill's rows, trimmed but not yet shuffled."""
-    tasks, (head, tail) = pieces.tasks(refill.pieces.tolist()), refill.trimmed
+    tasks, (head, tail) = pieces.tasks(refill.pieces.tolist(), joined=pieces.may_join), refill.trimmed
     if not pieces.plan.evaluator:  # with a filter, only the read tells which rows to leave out
         if head:
             tasks[0], head = tasks[0].select_live(RowSelection.between(head, tasks[0].live_rows)), 0
         if tail:
             tasks[-1], tail = tasks[-1].select_live(RowSelection.between(0, tasks[-1].live_rows - tail)), 0
-    plan = pieces.plan.with_tasks([task for task in tasks if task.rows])
-    return partial(read, PreparedScan(plan, current_context()._budget), slice(head, -tail or None))
+    scan = PreparedScan(pieces.plan.with_tasks([task for task in tasks if task.rows]), current_context()._budget)
+    if len(tasks) < len(refill.pieces) and not scan.has_room():
+        pieces.may_join = False
+        return prepare(pieces, refill)
+    return partial(read, scan, slice(head, -tail or None))
 
 
 def read(scan: PreparedScan, kept: slice) -> Table:

@@ -183,15 +183,15 @@ def is_refused(batches):
 @forks
 @pytest.mark.parametrize("go_on", [is_refused, lambda batches: batches.close()], ids=["goes on", "drops it"])
 def test_a_child_never_waits_for_a_read_that_was_under_way(go_on, monkeypatch):
-    is_held, may_go, read = threading.Event(), threading.Event(), refills.read
+    is_held, may_go, prepare = threading.Event(), threading.Event(), refills.prepare
 
-    def stalling(scan, kept):
-        if scan._plan.tasks[0].number == 2:
+    def stalling(pieces, refill):
+        if refill.pieces[0] == 2:
             is_held.set()
             may_go.wait(60)
-        return read(scan, kept)
+        return prepare(pieces, refill)()
 
-    monkeypatch.setattr(refills, "read", stalling)
+    monkeypatch.setattr(refills, "prepare", lambda *given: lambda: stalling(*given))
     batches = iter(colops.Loader(FILES[0], 10, columns=["id"], buffer_bytes=600))
     next(batches)
     assert is_held.wait(20)

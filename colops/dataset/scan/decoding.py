@@ -77,6 +77,10 @@ class Decoder:
         choices = PageChoice(chooser, step.groups).divided(spare_bytes, self._room_bytes)
         return [Step(step.mapping, choice.groups, choice) for choice in choices]
 
+    def has_room(self) -> bool:
+        """Tells whether each step keeps to the plan's bounds on memory. One row group is never divided."""
+        return all(step.choice.fits(self._spare_bytes, self._room_bytes) for step in self.steps if step.choice)
+
     def read_first_headers(self) -> None:
         """Reads the first step's page headers now, if its files are local. That too uses only the host."""
         if (fetcher := Fetcher(self.steps, self._plan.options.just_listed)).is_local:

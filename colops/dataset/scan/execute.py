@@ -32,6 +32,10 @@ class PreparedScan:
         if self._decoder:
             self._decoder.read_first_headers()
 
+    def has_room(self) -> bool:
+        """Tells whether the read is known to keep to the plan's `spare_bytes` or `room_bytes`."""
+        return bool(self._decoder and self._decoder.has_room())
+
     def execute(self, call: Call, progress: Progress = None) -> Table:
         if not self._decoder:
             return table_of(self._plan, read_in_two_steps(call, self._pruned, progress))

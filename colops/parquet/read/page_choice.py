@@ -86,16 +86,22 @@ class PageChoice:
         bounds, maps = group.selection.bounds, self.chooser.maps.of(group)
         return bounds.ctypes.data, len(bounds), 0 if maps is None else maps.ctypes.data
 
-    def divided(self, spare_bytes: int, room: int) -> list[PageChoice]:
-        """Divides the row groups into choices that decode at most about `spare_bytes` for rows that are not selected.
+    def fits(self, spare_bytes: int, room: int) -> bool:
+        """Tells whether the pages can be read at once.
 
-        They stay together if reading them at once takes at most `room` bytes, and the result keeps at most
-        `spare_bytes` of strings from rows that are not selected.
+        They can if that decodes at most `spare_bytes` for rows that are not selected. They also can if it takes at most
+        `room` bytes in all, and the result keeps at most `spare_bytes` of strings from such rows.
         """
         decoded, pages, spare_strings = self._bytes[0].item()
         # The selected rows are copied out once the pages are gone.
-        fits = decoded + max(pages, decoded) <= room and spare_strings <= spare_bytes
-        if fits and not any(node.has_fixed_lists() for node in self.columns):
+        has_room = decoded + max(pages, decoded) <= room and spare_strings <= spare_bytes
+        if has_room and not any(node.has_fixed_lists() for node in self.columns):
+            return True
+        return bool(self._spare_bytes.sum() <= spare_bytes)
+
+    def divided(self, spare_bytes: int, room: int) -> list[PageChoice]:
+        """Divides row groups that do not fit into choices that decode about `spare_bytes` for rows not selected."""
+        if self.fits(spare_bytes, room):
             return [self]
         before = np.cumsum(self._spare_bytes) - self._spare_bytes
         numbers = before // spare_bytes
