@@ -14,7 +14,7 @@ from ...native import abi
 from ...native.threads import RequestThreads, for_each, for_each_request
 from ...parquet.write.encode import EncodedBatch
 from ...parquet.write.file_schema import FileSchema
-from ...parquet.write.pipeline import STREAMS
+from ...parquet.write.row_groups import STREAMS
 from ...runtime.call import Call
 from ...runtime.devices.cpu import CPU
 from ...runtime.devices.device import COPY_RANGE, Stream, copy_ranges

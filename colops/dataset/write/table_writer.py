@@ -98,7 +98,7 @@ class TableWriter:
             self._correct_dictionaries(call, data)
             self._declare_ranks(call, table)
             sizes = RowSizes(call, schema.columns, data, grouped.order, self._options)
-            batches = BatchPlan(call, sizes, grouped.bounds, schema, self._options)
+            batches = BatchPlan(call, sizes, grouped.bounds, schema, self._options, self._files.is_idle)
             with closing(self._encoded(call, data, grouped.order, batches)) as encoded:
                 for batch, result in encoded:
                     self._files.add(call, result, [grouped.partitions[number] for number in batch.partitions])
@@ -109,7 +109,7 @@ class TableWriter:
         self, call: Call, data: TableData, order: Buffer | None, batches: BatchPlan
     ) -> Generator[tuple[Batch, EncodedBatch]]:
         """Yields each batch with its bytes. One with a row group too large for a file is encoded again, in parts."""
-        encoded = encoded_batches(call, data, order, batches, self._file_schema, self._options, self._files.is_idle)
+        encoded = encoded_batches(call, data, order, batches, self._file_schema, self._options)
         with closing(encoded):
             for batch, result in encoded:
                 if finer := batches.refined(batch, self._files.sizes_alone(result)):

@@ -23,9 +23,7 @@ from .encode import EncodedBatch, encode_batch
 from .file_schema import FileSchema
 from .flattening import FlatLeaf, Levels, describe_leaf, flatten
 from .options import WriteOptions
-from .row_groups import Batch, BatchPlan
-
-STREAMS = 3  # one for each step in which a batch has work on the device
+from .row_groups import STREAMS, Batch, BatchPlan
 
 
 def encoded_batches(
@@ -35,10 +33,10 @@ def encoded_batches(
     batches: BatchPlan,
     schema: FileSchema,
     options: WriteOptions,
-    is_file_idle: bool,
 ) -> Generator[tuple[Batch, EncodedBatch]]:
     """Yields each batch with its bytes, in order. The call must have waited for `data`, and for any `order`."""
-    calls = [call.on(call.device.private_stream(1 + number), call.phase.status) for number in range(STREAMS)]
+    streams = [call.device.private_stream(1 + number) for number in range(min(STREAMS, batches.most_at_once))]
+    calls = [call.on(stream, call.phase.status) for stream in streams]
     source = _LeafSource(call, data, order, schema)
     under_way: deque[tuple[Batch, Generator[EncodedBatch | None]]] = deque()  # the newest is first
 
@@ -56,12 +54,12 @@ def encoded_batches(
             )
             yield from take_turn()
             # A single file is the slowest step unless its pages are tiny, so its first bytes wait for no other batch.
-            is_urgent = number < 2 and is_file_idle and not options.needs_folder
-            overlaps_nothing = call.device.lanes == 1
-            while (
-                under_way
-                and not options.host_codec
-                and (overlaps_nothing or (is_urgent and not batches.has_tiny_pages))
+            is_urgent = number < 2 and batches.is_file_idle and not options.needs_folder
+            overlaps_nothing = call.device.lanes == 1 and not options.host_codec
+            while under_way and (
+                len(under_way) >= batches.most_at_once
+                or overlaps_nothing
+                or (is_urgent and not options.host_codec and not batches.has_tiny_pages)
             ):
                 yield from take_turn()
         while under_way:

@@ -27,6 +27,7 @@ from .options import WriteOptions
 ROW_GROUP_ROWS, ROW_GROUP_BYTES, COLUMN_BYTES = 2**20, 2**29, 2**27
 # A batch needs about three times its size as scratch. On `cpu`, scratch that is not reused costs page faults.
 BATCH_BYTES, HOST_BATCH_BYTES = 160 * 2**20, 2**24
+STREAMS = 3  # one for each step in which a batch has work on the device
 _LEVEL_BYTES, _CHUNK_BYTES = 4, 2**12  # for the scratch that a level or a chunk needs, however small it is
 _NULL_BYTES = 2  # a null in a column of numbers needs only some of that
 # Sizes are summed between up to this many sampled rows. With many columns there are fewer samples, so that the sums are
@@ -194,8 +195,14 @@ class BatchPlan:
         partition_bounds: Sequence[int],
         schema: FileSchema,
         options: WriteOptions,
+        is_file_idle: bool,
     ) -> None:
-        self._call, self._row_sizes, self._options, self.has_tiny_pages = call, row_sizes, options, False
+        self._row_sizes, self._options, self.is_file_idle, self.has_tiny_pages = row_sizes, options, is_file_idle, False
+        # Each batch costs the same Python. So a `memory_limit` lets fewer go at once before it makes them smaller.
+        room = call.memory.fit_to_limit(2**62) * 2 // 3 + 1
+        self._batch_bytes = min(BATCH_BYTES if call.device.lanes > 1 else HOST_BATCH_BYTES, room)
+        self.most_at_once = room // self._batch_bytes
+        self._tiny_batch_bytes = min(_TINY_FACTOR * self._batch_bytes, room // min(self.most_at_once, STREAMS))
         cumulative = row_sizes.cumulative_sizes(*_size_limits(call, schema, options))
         most_rows = options.row_group_rows or ROW_GROUP_ROWS
         cuts = [list(row_sizes.cuts(*ends, most_rows, cumulative)) for ends in itertools.pairwise(partition_bounds)]
@@ -235,20 +242,16 @@ class BatchPlan:
     def note_pages(self, batch: Batch, page_bytes: int) -> None:
         self.has_tiny_pages = page_bytes < _TINY_SHARE * sum(batch.column_bytes)
 
-    def _limit(self, factor: int = 1) -> int:
-        usual = BATCH_BYTES if self._call.device.lanes > 1 else HOST_BATCH_BYTES
-        return self._call.memory.fit_to_limit(4 * factor * usual) // 4 + 1
-
     def __iter__(self) -> Iterator[Batch]:
-        stop, before, limit = 0, self._bytes_before, self._limit()
+        stop, before, limit = 0, self._bytes_before, self._batch_bytes
         while (start := stop) < len(self._partitions):
-            most = self._limit(_TINY_FACTOR) if self.has_tiny_pages else limit
+            most = self._tiny_batch_bytes if self.has_tiny_pages else limit
             stop = max(bisect.bisect_right(before, before[start] + most) - 1, start + 1)
             bounds = self._bounds[start : stop + 1]
             sizes = self._row_sizes.by_column(int(bounds[0]), int(bounds[-1]))
             # With `max_file_bytes`, the size of a whole row group decides which file it goes to.
             is_whole = stop - start > 1 or self._options.max_file_bytes
-            head_start = limit * (1 - _FIRST_BATCH_SHARE) * (start == 0 and sum(sizes) > limit)
+            head_start = limit * (1 - _FIRST_BATCH_SHARE) * (start == 0 and self.is_file_idle and sum(sizes) > limit)
             for columns in [slice(None)] if is_whole else runs_within([head_start + sizes[0], *sizes[1:]], limit):
                 yield Batch(bounds, self._partitions[start:stop], columns, sizes[columns])
 
