@@ -77,7 +77,7 @@ class _Aggregate:
         if not aggregation.has_states:
             return [part.select(source.schema.names)]
         allowance = Allowance(aggregation.row_scratch)
-        pieces = in_spilled_types(source.pieces(allowance), allowance)
+        pieces = in_spilled_types(source.pieces(allowance, read_share=0.5), allowance)
         return list(combined_states(states_of_pieces(pieces, aggregation, allowance), aggregation, allowance))
 
     def aggregate(self, lists: list[list[Table]], schema: pa.Schema) -> Table:

@@ -19,7 +19,7 @@ from ..keys.inputs import Names
 from ..keys.unique import unique
 from .hashing import heavy_key, parts_by_hash, rows_with_key
 from .inputs import Input
-from .parts import Part, Range, loaded
+from .parts import Part, Range, results_of_parts
 from .pieces import Allowance, Piece
 from .ranges import SortOrder
 from .reducing import reduced_tables
@@ -97,15 +97,18 @@ def combined_states(states: Iterable[Piece], aggregation: Aggregation, allowance
 def _by_groups(pieces: Iterable[Piece], aggregation: Aggregation, allowance: Allowance, level: int = 0) -> Tables:
     """Brings the rows of each group together."""
     by = aggregation.by
-    for part in loaded(parts_by_hash(pieces, by, allowance, level), allowance):
-        if isinstance(part, Piece):
-            yield aggregation.of_rows(part.table)
-        elif (key := heavy_key(part, by, allowance, level)) is None:
+
+    def of_large_part(part: Part) -> Tables:
+        if (key := heavy_key(part, by, allowance, level)) is None:
             yield from _by_groups(part.pieces(allowance), aggregation, allowance, level + 1)
         else:
             rows = partial(rows_with_key, part, by, key, by, allowance)
             yield _of_large_group(partial(rows, is_wanted=True), aggregation, allowance)
             yield from _by_groups(rows(is_wanted=False), aggregation, allowance, level + 1)
+
+    yield from results_of_parts(
+        parts_by_hash(pieces, by, allowance, level), allowance, aggregation.of_rows, of_large_part
+    )
 
 
 def _of_large_group(group: _Group, aggregation: Aggregation, allowance: Allowance) -> Table:

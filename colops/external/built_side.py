@@ -56,3 +56,4 @@ class BuiltSide:
                 else:
                     table = joined_rows(call, plan, left, right, added, sought_rows, built_rows)
             yield table
+            del table

@@ -1,5 +1,6 @@
 """Reads the input of a call, once, as pieces."""
 
+import itertools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -13,6 +14,7 @@ from ..frame.table import Table
 from ..frame.to_table import arrow_table, each_table, is_one_table, is_table_like, table
 from ..kernels.heaps.nulls import null_rows
 from ..layout.table_data import TableData
+from ..layout.types import width_of
 from ..runtime.call import Call
 from .pieces import Allowance, Piece
 
@@ -84,23 +86,26 @@ class Input:
         """Leaves all other columns unread."""
         self._names, self._schema = names, self.empty().select(names).schema
 
-    def pieces(
-        self, allowance: Allowance, read_share: float = 0.5, advance: Callable[[int], Any] = int
-    ) -> Iterator[Piece]:
+    def cannot_fit(self, allowance: Allowance) -> bool:
+        """Tells whether the number of rows alone shows that no call could take them at once."""
+        row_bytes = sum(map(width_of, self.schema.types)) if self.rows else 0
+        return allowance.cost(row_bytes, 1) * (self.rows or 0) > allowance.whole
+
+    def pieces(self, allowance: Allowance, read_share: float, advance: Callable[[int], Any] = int) -> Iterator[Piece]:
         """Yields the rows, in pieces that are not empty. Only one that costs more than `whole` may share its memory.
 
         A file is read in batches of `read_share` of a run.
         """
         # A generator may write its next table over the memory of its last.
-        must_copy = not self.is_at_hand
-        for number, given in enumerate(self._each_table(int(read_share * allowance.run) + 1)):
-            piece = allowance.own(self._fitted(given, number), must_copy=must_copy)
+        must_copy, numbers = not self.is_at_hand, itertools.count()
+        for given in self._each_table(int(read_share * allowance.run) + 1):
+            piece = allowance.own(self._fitted(given, next(numbers)), must_copy=must_copy)
             advance(len(given))
             del given
             if len(piece.table):
-                yield from (
-                    allowance.cut(piece, allowance.run) if allowance.cost_of(piece) > allowance.whole else [piece]
-                )
+                is_large = allowance.cost_of(piece) > allowance.whole
+                yield from allowance.cut(piece, allowance.run) if is_large else [piece]
+            del piece  # the next read may need its memory
 
     def _each_table(self, max_bytes: int) -> Iterator[Table]:
         given, tables, self._given, self._tables = self._given, self._tables, (), None

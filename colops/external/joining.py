@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from functools import partial
+from itertools import chain
 from typing import Any
 
 from ..frame.table import Table
@@ -18,6 +19,7 @@ from .reducing import reduced_tables
 from .results import Job, Tables
 
 _LEFT, _RIGHT = 0, 1
+_BUILT_SHARE = 0.6  # of a run, for a part of the side that is built. The other's pieces and the results need the rest
 
 
 def join(
@@ -47,7 +49,6 @@ def join(
 
 class _Join(Job):
     name, row_scratch = "join", 40
-    read_share = 0.5  # one side may have much of the memory while the other is read
 
     def __init__(self, left: Input, right: Input, arguments: JoinArguments) -> None:
         super().__init__(left, right)
@@ -60,10 +61,13 @@ class _Join(Job):
     def prepare(self) -> None:
         if self._only_filters:
             self.inputs[_RIGHT].keep_only(list(dict.fromkeys(self._keys[_RIGHT])))
+        self._are_both_large = all(own.cannot_fit(Allowance(self.row_scratch)) for own in self.inputs)
+        if not self._are_both_large:  # one side may have much of the memory while the other is read
+            self.runs_in_limit, self.read_share = 6, 0.5
 
     def run(self, allowance: Allowance, *pieces: Iterator[Piece]) -> Tables:
         self._allowance = allowance
-        return self._join(pieces[_LEFT], pieces[_RIGHT], 0)
+        return (self._join_by_hash if self._are_both_large else self._join)(pieces[_LEFT], pieces[_RIGHT], 0)
 
     def _join(self, left: Iterable[Piece], right: Iterable[Piece], level: int) -> Tables:
         allowance = self._allowance
@@ -72,11 +76,14 @@ class _Join(Job):
         elif not isinstance(ours := allowance.peek(left), Iterator):
             yield from self._look_up(ours, _LEFT, theirs)
         else:
-            pairs = zip((ours, theirs), self._keys, strict=True)
-            sides = [buckets_of(own, keys, allowance, level) for own, keys in pairs]
-            built_costs = min([sides[side].costs(allowance) for side in (_RIGHT, _LEFT)], key=sum)
-            for first, stop in bucket_ranges(built_costs, allowance.run):
-                yield from self._join_parts([own.part(first, stop) for own in sides], level)
+            yield from self._join_by_hash(ours, theirs, level)
+
+    def _join_by_hash(self, left: Iterable[Piece], right: Iterable[Piece], level: int) -> Tables:
+        allowance = self._allowance
+        sides = [buckets_of(own, keys, allowance, level) for own, keys in zip((left, right), self._keys, strict=True)]
+        built_costs = min([sides[side].costs(allowance) for side in (_RIGHT, _LEFT)], key=sum)
+        for first, stop in bucket_ranges(built_costs, _BUILT_SHARE * allowance.run):
+            yield from self._join_parts([own.part(first, stop) for own in sides], level)
 
     def _join_parts(self, parts: list[Part], level: int) -> Tables:
         allowance = self._allowance
@@ -116,8 +123,8 @@ class _Join(Job):
             return
         lookup = BuiltSide(self._arguments, built, allowance, is_left=side == _LEFT)
         for piece in pieces:
-            for own in allowance.cut(piece, allowance.run):
-                yield from lookup.matches(own)
+            yield from chain.from_iterable(map(lookup.matches, allowance.cut(piece, allowance.run)))
+            del piece  # the next may need its memory
         yield from lookup.unmatched(self.inputs[1 - side].empty())
 
     def _matched_keys(self, left: Piece, right: Iterable[Piece]) -> Piece | None:

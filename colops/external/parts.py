@@ -1,6 +1,6 @@
 """Cuts runs into parts, and loads those. A *part* is rows that belong together: a range of each of many runs."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -96,6 +96,16 @@ def _sizes_before(run: Run, bounds: Numbers) -> Numbers:
     return np.asarray(before * (run.size / max(before[-1], 1)), np.int64)
 
 
-def loaded(parts: Iterable[Part], allowance: Allowance) -> Iterator[Piece | Part]:
-    """Yields each part that has rows: as a piece if it fits, and else as it is. The next is loaded meanwhile."""
-    return overlapped(lambda part: part.load() if part.fits(allowance) else part, (one for one in parts if one.rows))
+def results_of_parts(
+    parts: Iterable[Part],
+    allowance: Allowance,
+    of_rows: Callable[[Table], Table],
+    of_large_part: Callable[[Part], Iterable[Table]],
+) -> Iterator[Table]:
+    """Yields the result for each part that has rows: from its table if that fits. The next is loaded meanwhile."""
+    filled = (part for part in parts if part.rows)
+    for part in overlapped(lambda part: part.load() if part.fits(allowance) else part, filled):
+        results = [of_rows(part.table)] if isinstance(part, Piece) else of_large_part(part)
+        del part
+        yield from results
+        del results

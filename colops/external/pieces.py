@@ -6,6 +6,7 @@ A *piece* is such a table. Its *cost* adds the scratch that a call needs for its
 import itertools
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 from ..copying.concat import concat
@@ -36,7 +37,7 @@ class Allowance:
     room for a second piece in transfer and a third with the user.
     """
 
-    def __init__(self, row_scratch: int) -> None:
+    def __init__(self, row_scratch: int, runs_in_limit: float = 6) -> None:
         context = current_context()
         device = context._stream.device
         # A device seems full if another pool has its memory, or tables that can spill.
@@ -44,7 +45,7 @@ class Allowance:
             context._budget.limit or context._planned_bytes or max(device.free_bytes(), device.capacity() // 64)
         )
         self.whole = min(int(0.42 * self.limit), MOST_ROWS * row_scratch)  # the most that is done in one call
-        self.run = min(self.limit // 6, _LARGEST_RUN)  # the most that is spilled or loaded at once
+        self.run = min(int(self.limit / runs_in_limit), _LARGEST_RUN)  # the most that is spilled or loaded at once
         self._row_scratch = row_scratch
 
     def cost(self, size: float, rows: int) -> float:
@@ -89,12 +90,17 @@ class Allowance:
     def regroup(self, pieces: Iterable[Piece], room: float) -> Iterator[Piece]:
         """Yields the same rows in few pieces that each cost at most `room`, or have one row."""
         held, cost = deque[Piece](), 0.0
-        for piece in (own for given in pieces for own in self.cut(given, room)):
-            if held and cost + self.cost_of(piece) > room:
+        for piece in itertools.chain.from_iterable(map(partial(self.cut, room=room), pieces)):
+            own_cost = self.cost_of(piece)
+            if held and cost + own_cost > room:
                 yield joined(list(drained(held)))
                 cost = 0
             held.append(piece)
-            cost += self.cost_of(piece)
+            del piece
+            cost += own_cost
+            if cost + own_cost > room:  # another like it would not fit, so these need not wait while that is made
+                yield joined(list(drained(held)))
+                cost = 0
         if held:
             yield joined(list(drained(held)))
 

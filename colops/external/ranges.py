@@ -11,12 +11,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from ..copying.compact import compact
 from ..copying.concat import concat
 from ..copying.gather import gather
 from ..frame.column import Column
 from ..frame.table import Table
-from ..frame.to_table import table as make_table
 from ..kernels.groups.search import sorted_places
 from ..keys.inputs import key_columns, names_in
 from ..keys.matching import in_one_order
@@ -47,14 +45,13 @@ class SortOrder(NamedTuple):
     def keys(self, table: Table) -> Table:
         """Returns the key columns, named by their numbers."""
         numbers = self.key_numbers(table.column_names)
-        return make_table(
-            {str(n): table._with_only([own])[table.schema.field(own).name] for n, own in enumerate(numbers)}
-        )
+        fields = [table.schema.field(own).with_name(str(n)) for n, own in enumerate(numbers)]
+        return Table(pa.schema(fields), table._data.select(numbers))
 
     def sample(self, run: Table, number: int, count: int) -> Table:
         """Returns the keys of some rows of a sorted run, with the run's number and their places in it."""
         rows = np.sort(np.random.default_rng(number).choice(len(run), min(count, len(run)), replace=False))
-        return compact(gather(self.keys(run), rows)).with_columns({"run": np.full(len(rows), number), "row": rows})
+        return gather(self.keys(run), rows).with_columns({"run": np.full(len(rows), number), "row": rows})
 
     def splitters(self, samples: Table, parts: int) -> Table:
         """Returns the `parts - 1` samples at which the later parts start. The samples are in their runs' order."""

@@ -10,7 +10,7 @@ from ..keys.inputs import Names, names_in
 from ..keys.unique import unique as unique_in_memory
 from .hashing import BUCKETS, parts_by_hash
 from .inputs import Input
-from .parts import loaded
+from .parts import results_of_parts
 from .pieces import Allowance, Piece, drained, joined
 from .results import Job, Tables
 from .runs import in_spilled_types
@@ -62,11 +62,12 @@ def reduced_tables(
     if isinstance(given, Piece):
         yield reduce(given.table)
     elif given:
-        for part in loaded(parts_by_hash(given, by, allowance, level), allowance):
-            if isinstance(part, Piece):
-                yield reduce(part.table)
-            else:
-                yield from reduced_tables(part.pieces(allowance), by, reduce, allowance, level + 1)
+        yield from results_of_parts(
+            parts_by_hash(given, by, allowance, level),
+            allowance,
+            reduce,
+            lambda part: reduced_tables(part.pieces(allowance), by, reduce, allowance, level + 1),
+        )
 
 
 def _shrunk(pieces: Iterable[Piece], reduce: Reduce, allowance: Allowance) -> Iterator[Piece]:

@@ -26,6 +26,7 @@ class Job:
 
     name: str
     row_scratch: int  # the bytes that the call in memory needs for each row beside two copies of it, halved
+    runs_in_limit = 4.5  # each run costs the same Python, so they are as large as they can be
     read_share = 0.9  # the size of a batch read from a file, in runs. With its scratch, it then fills about one
 
     def __init__(self, *inputs: Input) -> None:
@@ -64,7 +65,11 @@ class Job:
     def _results(self, progress: bool) -> Tables:
         self.empty_result()
         self.prepare()
-        allowance, counts, has_given = Allowance(self.row_scratch), [own.rows for own in self.inputs], False
+        allowance, counts, has_given = (
+            Allowance(self.row_scratch, self.runs_in_limit),
+            [own.rows for own in self.inputs],
+            False,
+        )
         total = None if None in counts else sum(filter(None, counts))
         with (
             row_bar(f"{self.name}: read", total, progress) as read,
@@ -76,6 +81,7 @@ class Job:
                     given(len(table))
                     has_given = True
                     yield table
+                    del table
         if not has_given:
             yield self.empty_result()
 

@@ -19,6 +19,7 @@ from ..kernels.heaps.dense import Dense
 from ..native.threads import for_each
 from ..runtime.current import current_context
 from ..runtime.memory.spill_file import SpillFile
+from ..runtime.memory.spilling import passing_holds
 from ..runtime.read_ahead import Item, Made, in_background
 from ..runtime.transfers import download_together
 from .host_columns import HostBuffer, HostColumn
@@ -28,14 +29,14 @@ from .spilled_types import has_dictionary, spilled_schema
 
 def in_spilled_types(pieces: Iterable[Piece], allowance: Allowance) -> Iterator[Piece]:
     """Yields the rows in spilled types, in pieces that may each become a run."""
-    for piece in allowance.regroup(pieces, allowance.run):
+
+    def converted(piece: Piece) -> Piece:
         schema = spilled_schema(piece.table.schema)
-        if schema.equals(piece.table.schema, check_metadata=True):
-            yield piece
-        elif any(map(has_dictionary, piece.table.schema.types)):
-            yield allowance.measure(piece.table.cast(schema))
-        else:
-            yield Piece(piece.table.cast(schema), piece.size)
+        if any(map(has_dictionary, piece.table.schema.types)) and not schema.equals(piece.table.schema):
+            return allowance.measure(piece.table.cast(schema))
+        return Piece(Table(schema, piece.table._data), piece.size)  # only a dictionary's rows would change
+
+    return map(converted, allowance.regroup(pieces, allowance.run))  # unlike a generator, it keeps no piece alive
 
 
 class Run:
@@ -75,7 +76,7 @@ def overlapped(make: Callable[[Item], Made], items: Iterable[Item]) -> Iterator[
     """Does `in_background`. If the work beside it, such as a read, had taken the memory, it tries again after that."""
 
     def attempt(item: Item) -> list[Made] | partial[Made]:
-        with suppress(MemoryError):
+        with suppress(MemoryError), passing_holds():
             return [make(item)]
         return partial(make, item)
 

@@ -14,7 +14,7 @@ from ..keys.inputs import Names
 from ..keys.sort import Descending, Nulls
 from .host_columns import Numbers
 from .inputs import Input
-from .parts import Part, Range, Sections, loaded
+from .parts import Part, Range, Sections, results_of_parts
 from .pieces import Allowance, Piece
 from .ranges import SortOrder
 from .results import Job, Tables
@@ -66,14 +66,19 @@ def sorted_tables(
         yield sort_whole(given.table)
     elif given:
         samples = _Samples(order, allowance)
-        runs = spill(samples.take(Piece(sort_whole(own.table), own.size)) for own in in_spilled_types(given, allowance))
+
+        def sampled_run(piece: Piece) -> Piece:
+            return samples.take(Piece(sort_whole(piece.table), piece.size))
+
+        runs = spill(map(sampled_run, in_spilled_types(given, allowance)))
         splitters = samples.splitters()
         sections = Sections(runs, np.array([_bounds(run, n, order, splitters) for n, run in enumerate(runs)]))
-        for part in loaded((sections.part(n, n + 1) for n in range(len(splitters) + 1)), allowance):
-            if isinstance(part, Piece):
-                yield order.sort_part(part.table, splitters)
-            else:
-                yield from sorted_tables(part.pieces(allowance), order, allowance, splitters)
+        yield from results_of_parts(
+            (sections.part(n, n + 1) for n in range(len(splitters) + 1)),
+            allowance,
+            lambda rows: order.sort_part(rows, splitters),
+            lambda part: sorted_tables(part.pieces(allowance), order, allowance, splitters),
+        )
 
 
 def _bounds(run: Run, number: int, order: SortOrder, splitters: Table) -> Numbers:

@@ -51,7 +51,7 @@ class Aggregation:
     @property
     def row_scratch(self) -> int:
         functions = self.functions()
-        return 48 + 32 * len(functions) + 96 * sum(map(functions.count, _SPREADS))
+        return 32 + 16 * len(functions) + 56 * sum(map(functions.count, _SPREADS))
 
     def names_read(self, table: Table) -> list[str]:
         """Returns the names of the table's columns that the keys and the measures use."""
@@ -78,7 +78,7 @@ class Aggregation:
                 inputs[f"count{n}"] = _count_of_each(values)
             elif function in ("sum", "mean"):
                 inputs[f"sum{n}"] = _widened(values)
-                measures |= {f"sum{n}": (f"sum{n}", "sum"), f"count{n}": (f"sum{n}", "count")}
+                measures |= {f"{own}{n}": (f"sum{n}", own) for own in _state_names(function)}
             else:
                 inputs[f"{function}{n}"] = values
                 measures[f"{function}{n}"] = (f"{function}{n}", function)
@@ -89,7 +89,7 @@ class Aggregation:
         measures: dict[str, Any] = {}
         for n, function in enumerate(self.functions()):
             if function not in _SPREADS:
-                names = ["sum", "count"] if function in ("sum", "mean") else [function]
+                names = _state_names(function)
                 measures |= {f"{own}{n}": (f"{own}{n}", "sum" if own == "count" else own) for own in names}
         return self._reduce(states, measures)
 
@@ -134,6 +134,10 @@ class Aggregation:
             else:
                 columns[name] = states[f"{function}{n}"]
         return states.with_columns(columns).select(columns).cast(schema)
+
+
+def _state_names(function: str) -> list[str]:
+    return ["sum", "count"] if function == "mean" else [function]
 
 
 def source_column(rows: Table, source: Any) -> Column:

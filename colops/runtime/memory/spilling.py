@@ -7,19 +7,25 @@ it in place until the call ends. A `Pin` keeps it in place for longer.
 
 from __future__ import annotations
 
+import os
+import threading
 import weakref
 from collections import OrderedDict, deque
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ...native.locks import fork_safe_lock
+from ...native.locks import Lock, fork_safe_lock
 from ..devices.cpu import CPU
 from ..devices.device import Device, Stream, copy_ranges
 from ..devices.stats import Stats
 from .allocation import Allocation
 from .spill_file import PORTION_BYTES, SpillFile
+
+Result = TypeVar("Result")
 
 # Without a memory limit, smaller blocks never spill: moving them would free too little to repay the bookkeeping.
 SMALLEST_UNLIMITED = 2**22
@@ -29,6 +35,39 @@ _lock = fork_safe_lock()
 _budgets: weakref.WeakSet[Budget] = weakref.WeakSet()
 # Each running call that holds a block has a number in this set. Removing it releases all of that call's holds.
 active_holders: set[int] = set()
+
+
+# For each thread that is in a block of `passing_holds`, a lock that it has until that ends.
+_passing: dict[int, Lock] = {}
+os.register_at_fork(after_in_child=_passing.clear)
+
+
+@contextmanager
+def passing_holds() -> Iterator[None]:
+    """Marks short work, such as a transfer. Another thread that finds no room waits for its end, and tries again."""
+    with (lock := Lock()):
+        try:
+            _passing[threading.get_ident()] = lock
+            yield
+        finally:
+            _passing.pop(threading.get_ident(), None)
+
+
+def _with_room(take_room: Callable[..., Result], *arguments: Any) -> Result:
+    """Calls a function under the lock. If it finds no room beside `passing_holds`, it tries again after them."""
+    with _lock:
+        # Such work does not wait for its like, since each might then wait for the other.
+        locks = list(_passing.values()) if _passing and threading.get_ident() not in _passing else ()
+        try:
+            return take_room(*arguments)
+        except MemoryError:
+            if not locks:
+                raise
+    for lock in locks:
+        with lock:
+            pass
+    with _lock:
+        return take_room(*arguments)
 
 
 def _with_holder(holders: list[int], holder: int) -> list[int]:
@@ -72,13 +111,14 @@ class SpillableAllocation(Allocation):
 
     def hold(self, holder: int, stats: Stats) -> None:
         """Brings the block back if it has spilled, and keeps it in place while `holder` is active."""
-        if self.holders[-1] == holder and self.spilled is None:
-            return
-        with _lock:
-            self.holders = _with_holder(self.holders, holder)
-            if self.spilled is not None:
-                self.budget.restore(self, stats)
-            self.budget.on_device.blocks.move_to_end(id(self))
+        if self.holders[-1] != holder or self.spilled is not None:
+            _with_room(self._hold, holder, stats)
+
+    def _hold(self, holder: int, stats: Stats) -> None:
+        self.holders = _with_holder(self.holders, holder)
+        if self.spilled is not None:
+            self.budget.restore(self, stats)
+        self.budget.on_device.blocks.move_to_end(id(self))
 
     def pin(self) -> Pin:
         """Keeps the block in place for as long as the result lives. The block must be held when this is called."""
@@ -111,14 +151,17 @@ class BlockSet:
 
     def hold(self, holder: int, stats: Stats) -> int:
         """Holds all the blocks. Returns a version, which changes whenever a block may have moved."""
-        with _lock:
-            self.holders = _with_holder(self.holders, holder)
-            if self.has_spilled or len(self.blocks) <= self.FEW_BLOCKS:
-                for block in self.blocks:
-                    block.hold(holder, stats)
-            self._version += self.has_spilled
-            self.has_spilled = False
-            return self._version
+        return _with_room(self._hold, holder, stats)
+
+    def _hold(self, holder: int, stats: Stats) -> int:
+        self.holders = _with_holder(self.holders, holder)
+        if self.has_spilled or len(self.blocks) <= self.FEW_BLOCKS:
+            for block in self.blocks:
+                if block.holders[-1] != holder or block.spilled is not None:
+                    block._hold(holder, stats)
+        self._version += self.has_spilled
+        self.has_spilled = False
+        return self._version
 
 
 class _Tier:
@@ -183,16 +226,21 @@ class Budget:
 
     def allocate(self, stream: Stream, size: int, holder: int, stats: Stats, *, may_spill: bool = True) -> Allocation:
         """Allocates a block, which `holder` then holds."""
+        if may_spill:
+            return _with_room(self._allocate, stream, size, holder, stats, True)
         with _lock:
-            owner, address = self._find_room(stream, size, stats, may_spill)
-            if size < self.smallest:
-                return Allocation(owner, address, size, stream)
-            block = SpillableAllocation(owner, address, size, stream, self)
-            self._forget_dropped()  # a dropped block may have had the same id
-            self.on_device.add(block)
-            active_holders.add(holder)
-            block.holders = [holder]
-            return block
+            return self._allocate(stream, size, holder, stats, False)
+
+    def _allocate(self, stream: Stream, size: int, holder: int, stats: Stats, may_spill: bool) -> Allocation:
+        owner, address = self._find_room(stream, size, stats, may_spill)
+        if size < self.smallest:
+            return Allocation(owner, address, size, stream)
+        block = SpillableAllocation(owner, address, size, stream, self)
+        self._forget_dropped()  # a dropped block may have had the same id
+        self.on_device.add(block)
+        active_holders.add(holder)
+        block.holders = [holder]
+        return block
 
     def restore(self, block: SpillableAllocation, stats: Stats) -> None:
         """Copies a spilled block back to the device."""
