@@ -16,13 +16,16 @@ from ..kernels.heaps.dense import Dense, from_dense
 from ..kernels.primitives.numbers import join_integers
 from ..kernels.primitives.ranges import join_bitmaps
 from ..layout.heap import rankings_of
-from ..layout.storage import Storage, bitmap_bytes
+from ..layout.storage import Storage
 from ..layout.types import Kind, fields_of, kind_of, storage_type, width_of
 from ..runtime.call import Call
 from ..runtime.memory.allocation import Buffer
-from ..runtime.transfers import upload_ranges
+from ..runtime.transfers import HostRanges, upload_ranges
 
 Numbers = NDArray[np.int64]
+
+# A load has three blocks, by how long they live: a sorted copy of the rows still needs their heaps.
+_ROWS, _HEAPS, _SCRATCH = range(3)
 
 
 class HostBuffer:
@@ -64,33 +67,37 @@ def bytes_before(type: pa.DataType, column: HostColumn, rows: Numbers) -> Number
 
 
 class _Source(NamedTuple):
-    """The ranges of host memory for one buffer. They are uploaded end to end, and `join` then makes that buffer."""
+    """The ranges of host memory for one buffer. If it has a `join`, that makes the buffer from their upload."""
 
-    addresses: Numbers
-    sizes: Numbers
-    join: Callable[[Call, Buffer], Buffer] = lambda call, uploaded: uploaded
+    ranges: HostRanges
+    block: int = _SCRATCH
+    join: Callable[[Call, Buffer], Buffer] | None = None
 
 
 def load_ranges(
     call: Call, types: Sequence[pa.DataType], tables: Sequence[Sequence[HostColumn]], starts: Numbers, stops: Numbers
 ) -> list[Storage]:
     """Uploads the rows from `starts[n]` to `stops[n]` of each table n, end to end. There must be a table."""
-    planned = [_plan(type, own, starts, stops) for type, own in zip(types, zip(*tables, strict=True), strict=True)]
+    by_column = zip(types, zip(*tables, strict=True), strict=True)
+    planned = [_plan(type, columns, starts, stops, _ROWS) for type, columns in by_column]
     sources = [source for column in planned for source in column.buffers()]
-    uploaded = upload_ranges(call, [(source.addresses, source.sizes) for source in sources])[::-1]
-    return [
-        from_dense(call, type, column.map(lambda source: source.join(call, uploaded.pop())))
-        for type, column in zip(types, planned, strict=True)
-    ]
+    blocks = [[source.ranges for source in sources if source.block == block] for block in (_ROWS, _HEAPS, _SCRATCH)]
+    uploaded = list(map(iter, upload_ranges(call, blocks)))
+
+    def on_device(source: _Source) -> Buffer:
+        buffer = next(uploaded[source.block])
+        return source.join(call, buffer) if source.join else buffer
+
+    return [from_dense(call, type, column.map(on_device)) for type, column in zip(types, planned, strict=True)]
 
 
-def _plan(type: pa.DataType, columns: Sequence[Any], starts: Numbers, stops: Numbers) -> Dense[_Source]:
+def _plan(type: pa.DataType, columns: Sequence[Any], starts: Numbers, stops: Numbers, block: int) -> Dense[_Source]:
     kind, counts = kind_of(type), stops - starts
     planned = Dense[_Source](int(counts.sum()), _validity(columns, starts, stops))
     if kind in (Kind.BYTES, Kind.LIST):
-        planned.values, starts, stops = _joined_offsets(columns, starts, stops)
+        (planned.values, starts, stops), block = _joined_offsets(columns, starts, stops), _HEAPS
     elif kind is Kind.DICTIONARY:
-        planned.values, columns = _joined_codes(columns, starts, counts)
+        (planned.values, columns), block = _joined_codes(columns, starts, counts), _HEAPS
         stops = np.array([column.children[0].length for column in columns], np.int64)
         starts = np.zeros_like(stops)
         planned.rankings = tuple(
@@ -99,18 +106,21 @@ def _plan(type: pa.DataType, columns: Sequence[Any], starts: Numbers, stops: Num
             for start, stop in column.rankings or rankings_of([entries])
         )
     elif width := width_of(type):
-        planned.values = _Source(_addresses([column.values for column in columns]) + starts * width, counts * width)
+        planned.values = _Source(_ranges([column.values for column in columns], starts, counts, width), block)
     else:
         starts, stops = starts * _repeat_of(type), stops * _repeat_of(type)
     if kind is Kind.BYTES:
-        planned.data = _Source(_addresses([column.data for column in columns]) + starts, stops - starts)
+        planned.data = _Source(_ranges([column.data for column in columns], starts, stops - starts, 1), block)
     for number, field in enumerate(fields_of(type)):
-        planned.children.append(_plan(field.type, [column.children[number] for column in columns], starts, stops))
+        children = [column.children[number] for column in columns]
+        planned.children.append(_plan(field.type, children, starts, stops, block))
     return planned
 
 
-def _addresses(buffers: Sequence[HostBuffer | None]) -> Numbers:
-    return np.array([buffer.address if buffer else 0 for buffer in buffers], np.int64)
+def _ranges(buffers: Sequence[HostBuffer | None], starts: Numbers, counts: Numbers, widths: Any) -> HostRanges:
+    """Returns a range of each buffer, given in items of `widths` bytes."""
+    addresses = np.array([buffer.address if buffer else 0 for buffer in buffers], np.int64)
+    return HostRanges(addresses + starts * widths, counts * widths)
 
 
 def _firsts(counts: Numbers) -> Numbers:
@@ -122,10 +132,10 @@ def _validity(columns: Sequence[HostColumn], starts: Numbers, stops: Numbers) ->
     bitmaps = [None if column.validity and column.validity.is_all_ones else column.validity for column in columns]
     if not any(bitmaps):
         return None
-    addresses, first_bytes = _addresses(bitmaps), starts // 32 * 4  # kernels read whole words
-    sizes = np.where(addresses, bitmap_bytes(stops) - first_bytes, 0)
-    first_bits = np.where(addresses, 8 * _firsts(sizes) + starts % 32, -1)
-    return _Source(addresses + first_bytes, sizes, partial(join_bitmaps, starts=first_bits, counts=stops - starts))
+    has_nulls = np.array([bitmap is not None for bitmap in bitmaps])
+    ranges = _ranges(bitmaps, starts // 32, (-(-stops // 32) - starts // 32) * has_nulls, 4)  # kernels read whole words
+    first_bits = np.where(has_nulls, 8 * _firsts(ranges.sizes) + starts % 32, -1)
+    return _Source(ranges, join=partial(join_bitmaps, starts=first_bits, counts=stops - starts))
 
 
 def _joined_offsets(columns: Sequence[HostColumn], starts: Numbers, stops: Numbers) -> tuple[_Source, Numbers, Numbers]:
@@ -135,9 +145,9 @@ def _joined_offsets(columns: Sequence[HostColumn], starts: Numbers, stops: Numbe
     widths, lows, highs = np.array(facts, np.int64).T
     taken = starts + 1  # a later range's first offset would repeat the last of the range before
     taken[0] = starts[0]
-    counts, addresses = stops + 1 - taken, _addresses([column.values for column in columns]) + taken * widths
+    counts = stops + 1 - taken
     join = partial(join_integers, counts=counts, widths=widths, added=_firsts(highs - lows) - lows)
-    return _Source(addresses, counts * widths, join), lows, highs
+    return _Source(_ranges([column.values for column in columns], taken, counts, widths), join=join), lows, highs
 
 
 def _joined_codes(columns: Sequence[HostColumn], starts: Numbers, counts: Numbers) -> tuple[_Source, list[HostColumn]]:
@@ -152,4 +162,4 @@ def _joined_codes(columns: Sequence[HostColumn], starts: Numbers, counts: Number
             distinct.append(column)
         added.append(first_codes[identity])
     join = partial(join_integers, counts=counts, widths=np.full_like(counts, 8), added=np.array(added, np.int64))
-    return _Source(_addresses([column.values for column in columns]) + 8 * starts, 8 * counts, join), distinct
+    return _Source(_ranges([column.values for column in columns], starts, counts, 8), join=join), distinct

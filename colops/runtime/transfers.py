@@ -2,8 +2,8 @@
 
 import itertools
 from collections.abc import Sequence
-from operator import attrgetter, itemgetter
-from typing import Any
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,13 @@ _address_of = attrgetter("ctypes.data")
 _PUT_BYTES, _pack_put = abi.Kernel("put_bytes"), abi.packer("PutBytesArgs").pack
 _BYTES_PER_PUT, _PUT_BYTES_PER_WARP = abi.constant("BYTES_PER_PUT"), abi.constant("PUT_BYTES_PER_WARP")
 MOST_PUT_BYTES = 5 * _BYTES_PER_PUT  # a copy on another stream costs about as much as this many launches
+
+
+class HostRanges(NamedTuple):
+    """Ranges of host memory that are to lie end to end."""
+
+    addresses: NDArray[np.int64]
+    sizes: NDArray[np.int64]
 
 
 def upload(call: Call, *parts: NDArray[Any]) -> Buffer:
@@ -46,21 +53,22 @@ def upload_each(call: Call, buffers: Sequence[Sequence[NDArray[Any]]]) -> list[B
     return [made.get(number) or upload(call, *parts) for number, parts in enumerate(buffers)]
 
 
-def upload_ranges(call: Call, sources: Sequence[tuple[NDArray[np.int64], NDArray[np.int64]]]) -> list[Buffer]:
-    """Does `upload_each` for many ranges of host memory. Each source has their addresses and their sizes."""
-    if not sources:
-        return []
-    memory = call.memory.for_uploads()
-    buffers = [memory.allocate(int(sizes.sum())) for _, sizes in sources]
-    by_address = sorted(zip(memory.use_each(buffers), sources, strict=True), key=itemgetter(0), reverse=True)
-    ranges = np.empty(sum([len(sizes) for _, sizes in sources]), COPY_RANGE)
-    ranges["file"] = IN_MEMORY
-    ranges["host"] = np.concatenate([addresses for _, (addresses, _) in by_address])
-    ranges["size"] = np.concatenate([sizes for _, (_, sizes) in by_address])
-    ranges["device"] = np.concatenate([address + sizes.cumsum() - sizes for address, (_, sizes) in by_address])
-    memory.stream.upload(ranges)
-    call.stream.follow(memory.stream)
-    return buffers
+def upload_ranges(call: Call, blocks: Sequence[Sequence[HostRanges]]) -> list[list[Buffer]]:
+    """Does `upload_each` for many ranges of host memory. The buffers of each inner list share one allocation."""
+    memory, made = call.memory.for_uploads(), []
+    for sources in blocks:
+        sizes = [int(source.sizes.sum()) for source in sources]
+        # A gap follows each buffer, so that no copy spans two allocations.
+        *starts, total = itertools.accumulate([size + 256 - size % 256 for size in sizes], initial=0)
+        made.append(list(map(memory.allocate_rounded(total).part, starts, sizes)) if sources else [])
+    if every := list(itertools.chain(*blocks)):
+        ranges = np.empty(sum([len(source.sizes) for source in every]), COPY_RANGE)
+        ranges["file"], (ranges["host"], ranges["size"]) = IN_MEMORY, map(np.concatenate, zip(*every, strict=True))
+        targets = zip(memory.use_each(list(itertools.chain(*made))), every, strict=True)
+        ranges["device"] = np.concatenate([address + sizes.cumsum() - sizes for address, (_, sizes) in targets])
+        memory.stream.upload(ranges)
+        call.stream.follow(memory.stream)
+    return made
 
 
 def put_bytes(call: Call, data: bytes, address: int) -> None:
