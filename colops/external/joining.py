@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 from functools import partial
-from itertools import chain
-from typing import Any
+from itertools import chain, islice
+from typing import Any, NamedTuple
 
 from ..frame.table import Table
 from ..keys.inputs import Names
@@ -17,6 +17,7 @@ from .parts import Part
 from .pieces import Allowance, Piece, joined
 from .reducing import reduced_tables
 from .results import Job, Tables
+from .runs import overlapped
 
 _LEFT, _RIGHT = 0, 1
 _BUILT_SHARE = 0.6  # of a run, for a part of the side that is built. The other's pieces and the results need the rest
@@ -45,6 +46,17 @@ def join(
     """
     arguments = JoinArguments.checked(on, right_on, how, suffix, nulls_equal)
     return _Join(Input(left, "left"), Input(right, "right"), arguments).results(progress)
+
+
+class _Pair(NamedTuple):
+    """Each side's rows of some buckets."""
+
+    parts: list[Part]
+    built: int  # the side that costs less
+
+    @staticmethod
+    def of(parts: list[Part], allowance: Allowance) -> "_Pair":
+        return _Pair(parts, min((_RIGHT, _LEFT), key=lambda side: allowance.cost(parts[side].size, parts[side].rows)))
 
 
 class _Join(Job):
@@ -82,16 +94,26 @@ class _Join(Job):
         allowance = self._allowance
         sides = [buckets_of(own, keys, allowance, level) for own, keys in zip((left, right), self._keys, strict=True)]
         built_costs = min([sides[side].costs(allowance) for side in (_RIGHT, _LEFT)], key=sum)
-        for first, stop in bucket_ranges(built_costs, _BUILT_SHARE * allowance.run):
-            yield from self._join_parts([own.part(first, stop) for own in sides], level)
+        pairs = [
+            _Pair.of([own.part(first, stop) for own in sides], allowance)
+            for first, stop in bucket_ranges(built_costs, _BUILT_SHARE * allowance.run)
+        ]
+        yield from self._join_fitting([pair for pair in pairs if pair.parts[pair.built].fits(allowance)])
+        for pair in pairs:
+            if not pair.parts[pair.built].fits(allowance):
+                yield from self._join_large(*pair, level)
 
-    def _join_parts(self, parts: list[Part], level: int) -> Tables:
+    def _join_fitting(self, pairs: list[_Pair]) -> Tables:
+        """Joins parts of which one side fits. Each piece is loaded while the one before is in use."""
+        steps = [(built, parts[built], parts[1 - built].batches(self._allowance)) for parts, built in pairs]
+        loads = (part for _, built, batches in steps for part in (built, *batches) if part.rows)
+        pieces = overlapped(Part.load, loads)
+        for side, built, batches in steps:
+            yield from self._look_up(next(pieces) if built.rows else None, side, islice(pieces, len(batches)))
+
+    def _join_large(self, parts: list[Part], built: int, level: int) -> Tables:
         allowance = self._allowance
-        built = min((_RIGHT, _LEFT), key=lambda side: allowance.cost(parts[side].size, parts[side].rows))
-        if parts[built].fits(allowance):
-            piece = parts[built].load() if parts[built].rows else None
-            yield from self._look_up(piece, built, parts[1 - built].pieces_ahead(allowance))
-        elif (key := heavy_key(parts[built], self._keys[built], allowance, level)) is None:
+        if (key := heavy_key(parts[built], self._keys[built], allowance, level)) is None:
             yield from self._join(parts[_LEFT].pieces(allowance), parts[_RIGHT].pieces(allowance), level + 1)
         else:
             left, right = (

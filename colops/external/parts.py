@@ -21,8 +21,10 @@ class Range(NamedTuple):
     size: int  # as a piece's
 
     @staticmethod
-    def all_of(run: Run) -> "Range":
-        return Range(run, 0, run.rows, run.size)
+    def all_of(run: Run, columns: Sequence[int] | None = None) -> "Range":
+        """Returns the whole run. If only some `columns` will be loaded, its size is theirs."""
+        size = run.size if columns is None else int(_bytes_before(run, columns, np.array([run.rows]))[0])
+        return Range(run, 0, run.rows, size)
 
 
 class Part:
@@ -64,10 +66,6 @@ class Part:
         """Yields the rows of a part of any size."""
         return map(Part.load, self.batches(allowance))
 
-    def pieces_ahead(self, allowance: Allowance) -> Iterator[Piece]:
-        """Does `pieces`, and loads the next while one is in use."""
-        return overlapped(Part.load, self.batches(allowance))
-
 
 class Sections:
     """Runs that are each cut into equally many sections. `bounds` has, for each run, their starts and then its end."""
@@ -88,11 +86,14 @@ class Sections:
         return Part(map(Range, self._runs, starts.tolist(), stops.tolist(), sizes.tolist()))
 
 
+def _bytes_before(run: Run, columns: Iterable[int], rows: Numbers) -> Numbers:
+    """Does `bytes_before` for some columns. Each row counts one byte more, so that rows with none have a share too."""
+    return sum([bytes_before(run.schema.field(number).type, run.columns[number], rows) for number in columns], rows)
+
+
 def _sizes_before(run: Run, bounds: Numbers) -> Numbers:
     """Shares the run's size out among its rows, by their own bytes. Returns the share before each bound."""
-    # Each row counts one byte more, so that rows with no bytes have a share too.
-    pairs = zip(run.schema.types, run.columns, strict=True)
-    before = sum([bytes_before(type, column, bounds) for type, column in pairs], bounds)
+    before = _bytes_before(run, range(len(run.columns)), bounds)
     return np.asarray(before * (run.size / max(before[-1], 1)), np.int64)
 
 
@@ -102,10 +103,14 @@ def results_of_parts(
     of_rows: Callable[[Table], Table],
     of_large_part: Callable[[Part], Iterable[Table]],
 ) -> Iterator[Table]:
-    """Yields the result for each part that has rows: from its table if that fits. The next is loaded meanwhile."""
-    filled = (part for part in parts if part.rows)
-    for part in overlapped(lambda part: part.load() if part.fits(allowance) else part, filled):
-        results = [of_rows(part.table)] if isinstance(part, Piece) else of_large_part(part)
-        del part
+    """Yields the result for each part that has rows: from its table if that fits. The next is made meanwhile.
+
+    `of_large_part` must be a generator, so that its work is done in its turn.
+    """
+
+    def results_of(part: Part) -> Iterable[Table]:
+        return [of_rows(part.load().table)] if part.fits(allowance) else of_large_part(part)
+
+    for results in overlapped(results_of, (part for part in parts if part.rows)):
         yield from results
         del results

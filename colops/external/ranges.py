@@ -4,7 +4,7 @@ A row's place in the result is fixed by its key, then its run's number, and then
 sampled row with all three. So the rows of one key are divided like any others, and stay in their order.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -58,16 +58,19 @@ class SortOrder(NamedTuple):
         ordered = sort(samples, samples.column_names[:-2], descending=self.descending, nulls=self.nulls)
         return gather(ordered, np.arange(1, parts if len(ordered) else 1) * len(ordered) // parts)
 
-    def bounds(self, keys: Table, number: int, splitters: Table) -> NDArray[np.int64]:
-        """Returns where each part starts in the run that has these `keys`, and then its number of rows."""
-        keys, sought = with_ranks_of(splitters, keys, keys.column_names), splitters.select(keys.column_names)
-        with keys._call("sort") as call:
-            sides = in_one_order(call, key_columns(call, keys), key_columns(call, sought))
-            order = sort_options(self.descending, self.nulls, len(keys.schema))
-            places = [sorted_places(call, *sides, passes_equals=passes, order=order) for passes in (False, True)]
-            before, after = (own.view(np.int64) for own in download(call, places))
+    def bounds(self, keys_of_runs: Iterable[Table], splitters: Table) -> NDArray[np.int64]:
+        """Returns a row for each run: where each part starts in it, and then its number of rows."""
         runs, rows = splitters["run"].to_numpy(), splitters["row"].to_numpy()
-        return np.concatenate([[0], np.select([number < runs, number > runs], [after, before], rows), [len(keys)]])
+        sought, bounds = splitters.drop(["run", "row"]), []
+        order = sort_options(self.descending, self.nulls, len(sought.schema))
+        for number, keys in enumerate(keys_of_runs):
+            keys = with_ranks_of(splitters, keys, keys.column_names)
+            with keys._call("sort") as call:
+                sides = in_one_order(call, key_columns(call, keys), key_columns(call, sought))
+                places = [sorted_places(call, *sides, passes_equals=passes, order=order) for passes in (False, True)]
+                before, after = (own.view(np.int64) for own in download(call, places))
+            bounds.append([0, *np.select([number < runs, number > runs], [after, before], rows).tolist(), len(keys)])
+        return np.array(bounds, np.int64)
 
     def ranges_of(self, samples: Table, splitters: Table) -> Column:
         """Returns the number of the part that each row belongs to. The rows have the columns of samples."""

@@ -15,6 +15,7 @@ from ..runtime.progress import row_bar
 from ..runtime.scopes import entered_context
 from .inputs import Input
 from .pieces import Allowance, Piece
+from .spilled_types import has_dictionary, spilled_schema
 
 Tables = Generator[Table]
 
@@ -72,6 +73,7 @@ class Job:
         )
         total = None if None in counts else sum(filter(None, counts))
         with (
+            current_context()._budget.for_similar_steps(),
             row_bar(f"{self.name}: read", total, progress) as read,
             row_bar(f"{self.name}: given", None, progress) as given,
         ):
@@ -113,7 +115,12 @@ class _Retyper:
     def __call__(self, table: Table) -> Table:
         if (schemas := [own.schema for own in self._job.inputs]) != self._known:
             self._known, self._schema = schemas, self._job.empty_result().schema
-        return table if table.schema.equals(self._schema, check_metadata=True) else table.cast(self._schema)
+            has_dictionaries = any(map(has_dictionary, self._schema.types))
+            self._types_with_same_rows = None if has_dictionaries else spilled_schema(self._schema).types
+        if table.schema.equals(self._schema, check_metadata=True):
+            return table
+        needs_no_cast = table.schema.types == self._types_with_same_rows
+        return Table(self._schema, table._data) if needs_no_cast else table.cast(self._schema)
 
 
 def _forget_locals(error: BaseException) -> None:

@@ -1,5 +1,6 @@
 """`external.sort`."""
 
+import itertools
 import math
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -12,7 +13,6 @@ from ..frame.table import Table
 from ..frame.to_table import table as make_table
 from ..keys.inputs import Names
 from ..keys.sort import Descending, Nulls
-from .host_columns import Numbers
 from .inputs import Input
 from .parts import Part, Range, Sections, results_of_parts
 from .pieces import Allowance, Piece
@@ -72,7 +72,7 @@ def sorted_tables(
 
         runs = spill(map(sampled_run, in_spilled_types(given, allowance)))
         splitters = samples.splitters()
-        sections = Sections(runs, np.array([_bounds(run, n, order, splitters) for n, run in enumerate(runs)]))
+        sections = Sections(runs, order.bounds(_keys_of(runs, order, allowance), splitters))
         yield from results_of_parts(
             (sections.part(n, n + 1) for n in range(len(splitters) + 1)),
             allowance,
@@ -81,9 +81,14 @@ def sorted_tables(
         )
 
 
-def _bounds(run: Run, number: int, order: SortOrder, splitters: Table) -> Numbers:
-    keys = Part([Range.all_of(run)]).load_columns(order.key_numbers(run.schema.names))
-    return order.bounds(order.keys(keys), number, splitters)
+def _keys_of(runs: list[Run], order: SortOrder, allowance: Allowance) -> Iterator[Table]:
+    """Yields the keys of each run. Those of several are loaded together."""
+    numbers = order.key_numbers(runs[0].schema.names)
+    for batch in Part(Range.all_of(run, numbers) for run in runs).batches(allowance):
+        keys = order.keys(batch.load_columns(numbers))
+        for start, stop in itertools.pairwise(itertools.accumulate([own.stop for own in batch.ranges], initial=0)):
+            yield keys[start:stop]
+        del keys
 
 
 class _Samples:
