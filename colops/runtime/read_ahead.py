@@ -2,6 +2,7 @@
 
 import atexit
 import itertools
+import operator
 import os
 import threading
 from collections.abc import Callable, Generator, Iterable, Sequence
@@ -27,40 +28,35 @@ def read_ahead(
 ) -> Generator[tuple[Result, Callable[[], None]]]:
     """Yields `finish(item, prepare(item)())` for each item. Closing it ends the threads.
 
-    What `prepare` returns runs on those threads. `prepare` itself must take no device memory, since the caller's thread
-    runs it for a later item if it would otherwise just wait.
+    One thread runs `prepare`, further ahead, so that must take no device memory. Others run what it returns.
 
     With each result comes a function that begins another item. Call it once the result before has been dropped.
     An error is raised in its item's turn, even one that a kernel found. Results count towards the current context's
     `memory_limit`.
     """
     process = os.getpid()
-    prepared: dict[int, Callable[[], Made]] = {}
 
-    def prepare_early(number: int) -> None:
-        if number < len(items):
-            with suppress(Exception):  # the item's thread meets the error again
-                prepared[number] = prepare(items[number])
-
-    def make(number: int) -> Made:
-        return (prepared.pop(number, None) or prepare(items[number]))()
-
-    def begin(number: int) -> None:
-        if number < len(items):
-            makers[number % AHEAD].follow_user()
-            makers[number % AHEAD].begin(number)
+    def try_to_prepare(item: Item) -> Callable[[], Made]:
+        with suppress(Exception):
+            return prepare(item)
+        return lambda: prepare(item)()  # it meets the error again, in its turn
 
     with ExitStack() as stops:
-        makers = [stops.enter_context(closing(_Maker(make))) for _ in items[:AHEAD]]
-        for number, maker in enumerate(makers):
+        makers = [stops.enter_context(closing(_Maker(operator.call))) for _ in items[:AHEAD]]
+        prepared = stops.enter_context(closing(in_background(try_to_prepare, items)))
+
+        def begin(number: int) -> None:
+            if number < len(items):
+                makers[number % AHEAD].follow_user()
+                makers[number % AHEAD].begin(next(prepared))
+
+        for maker in makers:
             maker.start()  # after `stops` has it, so that Ctrl-C during the start still ends the thread
-            prepare_early(number)  # the threads then start in turn, and one has the bus while the other decodes
-            maker.begin(number)
+        for maker in makers:
+            maker.begin(next(prepared))
         for number, item in enumerate(items):
-            if not (maker := makers[number % AHEAD]).has_result:
-                prepare_early(number + AHEAD)
             begin_next = Work(partial(begin, number + AHEAD)).finish  # only its first call does the work
-            yield finish(item, maker.take()), begin_next
+            yield finish(item, makers[number % AHEAD].take()), begin_next
             require_same_process(process)
             begin_next()
 
@@ -93,6 +89,7 @@ class _Maker:
     def __init__(self, make: Callable[[Any], Any]) -> None:
         self._context = Context(current_context().device, "new")
         self._context._budget, self._context._reads_ahead = current_context()._budget, True
+        self._context._stream.keeps_gil = True  # each item ends with a wait
         self._make, self._work = make, Work(lambda: None)
         self._made: list[Any] = []
         self._process = os.getpid()
@@ -103,15 +100,12 @@ class _Maker:
     def peak_bytes(self) -> int:
         return self._context.stats.peak_bytes
 
-    @property
-    def has_result(self) -> bool:
-        return bool(self._made)
-
     def start(self) -> None:
         atexit.register(self.close)
         self._thread.start()
 
     def _serve(self) -> None:
+        self._context._stream.device.leave_cores_free()
         for work in iter(self._queue.get, None):
             work.run()
 

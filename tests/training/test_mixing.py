@@ -73,3 +73,13 @@ def test_a_refill_is_read_in_one_step_if_its_dictionaries_fit(entries, is_one_st
             batch["x"].to_numpy().sum() for batch in colops.Loader(file, 500, shuffle=True, buffer_bytes=BUFFER)
         )
     assert total == numbers.sum() and limited.stats.peak_bytes <= BUFFER and bool(steps) != is_one_step
+
+
+def test_pieces_of_one_row_group_are_read_together(monkeypatch):
+    groups, read = [], decoding.Decoder.read_headers
+    monkeypatch.setattr(
+        decoding.Decoder, "read_headers", lambda *given: groups.append(len(given[-1].groups)) or read(*given)
+    )
+    file = to_parquet(TABLE.select(["x"]), row_group_size=100_000, **ENCODED | {"use_dictionary": True})
+    assert sum(map(len, colops.Loader(file, 500, shuffle=True, buffer_bytes=BUFFER))) == ROWS
+    assert len(groups) > 1 and max(groups) == 3

@@ -26,10 +26,14 @@ from .device import Device, Stream, StreamRef, new_staging
 
 # More threads than this gain nothing on a 48 GB/s bus, and each needs two slots of page-locked memory.
 _COPY_THREADS = min(library.THREADS, 16)
+# A thread that works beside the user's leaves it some cores, or that one would wait for a core after every launch.
+_BACKGROUND_COPY_THREADS = min(-(-3 * library.THREADS // 4), _COPY_THREADS)
 _SLOT_BYTES = 2**21
 
 _pointer, _integer = ctypes.c_void_p, ctypes.c_int64
-_launch = library.function("launch", _pointer, ctypes.c_char_p, _integer, _integer, _pointer)
+_LAUNCH_ARGUMENTS = (_pointer, ctypes.c_char_p, _integer, _integer, _pointer)
+_launch = library.function("launch", *_LAUNCH_ARGUMENTS)
+_launch_with_gil = library.function("launch", *_LAUNCH_ARGUMENTS, keeps_gil=True)
 _copy_and_wait = library.function("copy_and_wait", _pointer, _pointer, _integer, _pointer)
 _allocate = cupy.cuda.alloc
 
@@ -77,7 +81,8 @@ class CudaStream(Stream):
 
     def launch(self, kernel: abi.Kernel, arguments: bytes, warps: int) -> None:
         function = self.device.functions.get(kernel) or self.device.compile(kernel)
-        if result := _launch(function, arguments, warps, kernel.block_threads, self.pointer):
+        launch = _launch_with_gil if self.keeps_gil else _launch
+        if result := launch(function, arguments, warps, kernel.block_threads, self.pointer):
             self.device.check(result)
 
     def fill(self, address: int, byte: int, size: int) -> None:
@@ -125,6 +130,7 @@ class _PerThread(threading.local):
         self.event: Any = None
         self.private_streams: dict[int, Stream] = {}
         self.staging: NDArray[Any] | None = None
+        self.copy_threads = _COPY_THREADS
 
     def bind(self) -> Any:
         """Binds the thread to the device, and returns the event with which its streams follow each other."""
@@ -257,8 +263,12 @@ class Cuda(Device):
             with self._lock:
                 buffer = self._spare_staging.pop() if self._spare_staging else _Staging()
             self.local.staging = buffer.struct[:]
+            buffer.struct.view(abi.dtype("Staging"))["threads"] = self.local.copy_threads
             weakref.finalize(self.local.staging, self._spare_staging.append, buffer).atexit = False
         return self.local.staging
+
+    def leave_cores_free(self) -> None:
+        self.local.copy_threads = _BACKGROUND_COPY_THREADS
 
     def reclaim(self, *, wait: bool = False) -> None:
         """Gives the pool the dropped blocks that every stream has finished with (see `Lease`)."""

@@ -115,6 +115,9 @@ class Device(ABC):
     def prepare(self, kernels: Iterable[abi.Kernel]) -> None:  # noqa: B027 (the host's kernels are built already)
         """Compiles kernels in parallel. Launching them would compile one at a time."""
 
+    def leave_cores_free(self) -> None:  # noqa: B027 (on `cpu`, kernels take all cores anyway)
+        """Makes this thread's transfers use fewer threads. Call it before the first."""
+
     def wait_for_leases(self) -> bool:
         """Frees the dropped blocks that other streams still use, by waiting for those. False if there are none."""
         return False
@@ -144,6 +147,9 @@ class Stream(ABC):
     device: Device
     pointer: int
     ref: StreamRef
+    # Two threads that launch would pass the GIL to and fro, which takes longer than a launch. So one may keep it, but
+    # only on a stream whose queue is never full: a launch on that would block all threads.
+    keeps_gil = False
 
     @abstractmethod
     def allocate(self, size: int) -> tuple[Any, int]:

@@ -29,6 +29,7 @@ Result = TypeVar("Result")
 
 # Without a memory limit, smaller blocks never spill: moving them would free too little to repay the bookkeeping.
 SMALLEST_UNLIMITED = 2**22
+_LEAST_ROUNDED = 2**16
 
 # All budgets share one lock, since a device that is really full makes them all spill.
 _lock = fork_safe_lock()
@@ -172,9 +173,9 @@ class _Tier:
         self.used = 0
         self.blocks: OrderedDict[int, tuple[weakref.ref[SpillableAllocation], int]] = OrderedDict()
 
-    def add(self, block: SpillableAllocation) -> None:
-        self.blocks[id(block)] = (weakref.ref(block), block.size)
-        self.used += block.size
+    def add(self, block: SpillableAllocation, room: int) -> None:
+        self.blocks[id(block)] = (weakref.ref(block), room)
+        self.used += room
 
     def remove(self, key: int) -> None:
         self.used -= self.blocks.pop(key, (None, 0))[1]
@@ -205,6 +206,7 @@ class Budget:
         self._on_host = _Tier(CPU.capacity() // 4 if host_limit is None else host_limit)
         self.dropped: deque[int] = deque()  # the ids of blocks that are gone, but still counted
         self.freed_on_host: deque[int] = deque()  # the sizes of reservations that are gone, but still counted
+        self._repeating_jobs: set[object] = set()
         with _lock:
             _budgets.add(self)
 
@@ -232,15 +234,33 @@ class Budget:
             return self._allocate(stream, size, holder, stats, False)
 
     def _allocate(self, stream: Stream, size: int, holder: int, stats: Stats, may_spill: bool) -> Allocation:
-        owner, address = self._find_room(stream, size, stats, may_spill)
+        room = self._room_for(size)
+        owner, address = self._find_room(stream, room, stats, may_spill)
         if size < self.smallest:
             return Allocation(owner, address, size, stream)
         block = SpillableAllocation(owner, address, size, stream, self)
         self._forget_dropped()  # a dropped block may have had the same id
-        self.on_device.add(block)
+        self.on_device.add(block, room)
         active_holders.add(holder)
         block.holders = [holder]
         return block
+
+    def _room_for(self, size: int) -> int:
+        is_rounded = self._repeating_jobs and self.limit and _LEAST_ROUNDED <= size <= self.limit // 4
+        return size + -size % (1 << size.bit_length() - 4) if is_rounded else size
+
+    @contextmanager
+    def for_similar_steps(self) -> Iterator[None]:
+        """Rounds sizes up while the block runs, by an eighth at most, so that a step can reuse earlier blocks.
+
+        Otherwise the pool fills with blocks that are a little too small, and must be emptied to keep the limit.
+        """
+        job = object()
+        try:
+            self._repeating_jobs.add(job)
+            yield
+        finally:
+            self._repeating_jobs.discard(job)
 
     def restore(self, block: SpillableAllocation, stats: Stats) -> None:
         """Copies a spilled block back to the device."""
@@ -255,7 +275,7 @@ class Budget:
         block.owner, block.address, block.stream, block.spilled = owner, address, stream, None
         block.restores += 1
         self._on_host.remove(id(block))
-        self.on_device.add(block)
+        self.on_device.add(block, block.size)
 
     def _forget_dropped(self) -> None:
         while self.dropped:
@@ -271,7 +291,7 @@ class Budget:
         self._forget_dropped()
         if (excess := tier.used + size - tier.limit) > 0:
             oldest = tier.oldest_movable(excess) if may_spill else []
-            if (movable := sum(block.size for block in oldest)) < excess:
+            if (movable := sum(tier.blocks[id(block)][1] for block in oldest)) < excess:
                 raise MemoryError(
                     f"{size:,} more bytes do not fit the memory_limit of {self.limit:,}: "
                     f"{tier.used - movable:,} are in use by this call or shared with arrays, and cannot be spilled"
@@ -315,7 +335,7 @@ class Budget:
 
         if self._make_room_on_host(block.size):
             block.spilled = download(0, block.size)
-            self._on_host.add(block)
+            self._on_host.add(block, block.size)
         else:
             portions = (download(at, min(PORTION_BYTES, block.size - at)) for at in range(0, block.size, PORTION_BYTES))
             block.spilled = SpillFile(self.folder, portions)

@@ -4,7 +4,9 @@ import os
 import stat
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from random import Random
 
 import numpy as np
@@ -14,8 +16,9 @@ from helpers import ALL_TYPES, assert_same, pyarrow_reads, random_table, rows_of
 
 import colops
 from colops.frame.interop import precision
+from colops.runtime.call import Call
 from colops.runtime.devices.discovery import find_device
-from colops.runtime.memory import spill_file
+from colops.runtime.memory import spill_file, spilling
 
 KIB = 1024
 
@@ -95,6 +98,42 @@ def test_what_a_graph_points_to_stays(limited, xp):
         captured = colops.capture(lambda rows: colops.gather(column, rows), xp.array([0]))
         others = [numbers(k) for k in range(4)]
         assert rows_of(captured(xp.array([3]))) == [5] and is_all(others[0], 0)
+
+
+@pytest.mark.parametrize("is_passing", [True, False])
+def test_a_call_waits_for_room_only_if_a_transfer_has_it(context, limited, monkeypatch, is_passing):
+    is_held, has_failed, find_room = threading.Event(), threading.Event(), spilling.Budget._find_room
+
+    def noting_failure(*arguments):
+        try:
+            return find_room(*arguments)
+        except MemoryError:
+            has_failed.set()
+            raise
+
+    def hold():
+        with spilling.passing_holds() if is_passing else nullcontext(), own._sibling(), Call("transfer") as call:
+            buffer = call.memory.allocate(100 * KIB)
+            is_held.set()
+            has_failed.wait(20)
+            del buffer
+
+    monkeypatch.setattr(spilling.Budget, "_find_room", noting_failure)
+    with limited(150 * KIB) as own, ThreadPoolExecutor(1) as pool:
+        pool.submit(hold)
+        assert is_held.wait(20)
+        with nullcontext() if is_passing else pytest.raises(MemoryError):
+            assert is_all(numbers(7), 7)
+    assert has_failed.is_set()
+
+
+@pytest.mark.large
+@pytest.mark.parametrize("compression", ["snappy", "zstd", "brotli"])
+def test_a_write_of_random_bytes_has_room_beside_half_the_limit(limited, tmp_path, compression):
+    arrow = pa.table(list(np.random.default_rng(0).integers(0, 2**62, (4, 2**17))), list("abcd"))
+    with limited(2 * arrow.nbytes) as context:
+        colops.write_parquet(colops.table(arrow), path := tmp_path / "out.parquet", compression=compression)
+    assert not context.stats.spilled_bytes and colops.read_parquet(path).to_arrow().equals(arrow)
 
 
 def test_a_real_shortage_spills_too(context, monkeypatch):
