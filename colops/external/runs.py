@@ -65,8 +65,6 @@ class Run:
 def _downloaded(rows: Table) -> tuple[list[Dense[int]], NDArray[np.uint8]]:
     """Returns the dense columns with sizes in place of buffers, and those buffers end to end."""
     with rows._call("external") as call:
-        rows._data.acquire(call)
-        call.wait()  # so that no launch queues behind the user's work
         columns = dense_columns(call, rows, waits_anyway=True)
         for type, column in zip(rows.schema.types, columns, strict=True):
             narrow_offsets(call, type, column)

@@ -1,4 +1,4 @@
-"""Loads the host library. ctypes releases the GIL for a call into it, unless `function` is told not to."""
+"""Loads the host library. ctypes releases the GIL for every call into it."""
 
 import ctypes
 import errno
@@ -14,13 +14,12 @@ from . import sources
 
 THREADS = len(os.sched_getaffinity(0))
 
-_PATH = str(sources.PACKAGE / "native" / "libcolops.so")
-_library, _library_with_gil = ctypes.CDLL(_PATH), ctypes.PyDLL(_PATH)
+_library = ctypes.CDLL(str(sources.PACKAGE / "native" / "libcolops.so"))
 
 
-def function(name: str, *arguments: Any, keeps_gil: bool = False) -> Callable[..., int]:
+def function(name: str, *arguments: Any) -> Callable[..., int]:
     """Returns the library's `colops_<name>`, which returns a 64-bit integer."""
-    found = (_library_with_gil if keeps_gil else _library)[f"colops_{name}"]
+    found = _library[f"colops_{name}"]
     found.argtypes, found.restype = arguments, ctypes.c_int64
     return found
 

@@ -2,11 +2,10 @@
 
 import atexit
 import itertools
-import operator
 import os
 import threading
 from collections.abc import Callable, Generator, Iterable, Sequence
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from functools import partial
 from queue import SimpleQueue
 from typing import Any, TypeVar
@@ -28,7 +27,7 @@ def read_ahead(
 ) -> Generator[tuple[Result, Callable[[], None]]]:
     """Yields `finish(item, prepare(item)())` for each item. Closing it ends the threads.
 
-    One thread runs `prepare`, further ahead, so that must take no device memory. Others run what it returns.
+    `prepare` runs further ahead and in no context, so it must use only the host. What it returns may use the device.
 
     With each result comes a function that begins another item. Call it once the result before has been dropped.
     An error is raised in its item's turn, even one that a kernel found. Results count towards the current context's
@@ -36,24 +35,26 @@ def read_ahead(
     """
     process = os.getpid()
 
-    def try_to_prepare(item: Item) -> Callable[[], Made]:
-        with suppress(Exception):
-            return prepare(item)
-        return lambda: prepare(item)()  # it meets the error again, in its turn
+    def make(number: int) -> Made:
+        made = (planner := planners[number % AHEAD]).take()()
+        if number + AHEAD < len(items):  # not earlier, or it would take the GIL from this read
+            planner.begin(items[number + AHEAD])
+        return made
+
+    def begin(number: int) -> None:
+        if number < len(items):
+            makers[number % AHEAD].follow_user()
+            makers[number % AHEAD].begin(number)
 
     with ExitStack() as stops:
-        makers = [stops.enter_context(closing(_Maker(operator.call))) for _ in items[:AHEAD]]
-        prepared = stops.enter_context(closing(in_background(try_to_prepare, items)))
-
-        def begin(number: int) -> None:
-            if number < len(items):
-                makers[number % AHEAD].follow_user()
-                makers[number % AHEAD].begin(next(prepared))
-
-        for maker in makers:
-            maker.start()  # after `stops` has it, so that Ctrl-C during the start still ends the thread
-        for maker in makers:
-            maker.begin(next(prepared))
+        planners = [stops.enter_context(closing(_Worker(prepare))) for _ in items[:AHEAD]]
+        for planner, item in zip(planners, items, strict=False):
+            planner.start()  # after `stops` has it, so that Ctrl-C during the start still ends the thread
+            planner.begin(item)
+        makers = [stops.enter_context(closing(_Maker(make))) for _ in planners]
+        for number, maker in enumerate(makers):
+            maker.start()
+            maker.begin(number)
         for number, item in enumerate(items):
             begin_next = Work(partial(begin, number + AHEAD)).finish  # only its first call does the work
             yield finish(item, makers[number % AHEAD].take()), begin_next
@@ -83,45 +84,30 @@ def require_same_process(process: int) -> None:
         raise RuntimeError("a forked process cannot go on with a loop that its parent began: begin a new one")
 
 
-class _Maker:
+class _Worker:
     """A thread that makes one result at a time."""
 
     def __init__(self, make: Callable[[Any], Any]) -> None:
-        self._context = Context(current_context().device, "new")
-        self._context._budget, self._context._reads_ahead = current_context()._budget, True
-        self._context._stream.keeps_gil = True  # each item ends with a wait
         self._make, self._work = make, Work(lambda: None)
         self._made: list[Any] = []
         self._process = os.getpid()
         self._queue: SimpleQueue[Work | None] = SimpleQueue()
         self._thread = threading.Thread(target=self._serve, name="colops read ahead", daemon=True)
 
-    @property
-    def peak_bytes(self) -> int:
-        return self._context.stats.peak_bytes
-
     def start(self) -> None:
         atexit.register(self.close)
         self._thread.start()
 
     def _serve(self) -> None:
-        self._context._stream.device.leave_cores_free()
         for work in iter(self._queue.get, None):
             work.run()
-
-    def follow_user(self) -> None:
-        """Follows the user's stream. The host may be far ahead, and a result is freed only once its work has ended."""
-        if (user := current_context()._stream).device is self._context._stream.device:
-            self._context._stream.follow(user)
 
     def begin(self, item: Any) -> None:
         self._work = Work(partial(self._run, item))
         self._queue.put(self._work)
 
     def _run(self, item: Any) -> None:
-        with self._context as context:
-            context.synchronize()  # for `follow_user`
-            self._made.append(self._make(item))
+        self._made.append(self._make(item))
 
     def take(self) -> Any:
         self._work.finish()
@@ -132,8 +118,36 @@ class _Maker:
         if os.getpid() != self._process:  # the thread stayed in the parent, and may have held the work's lock
             return
         self._queue.put(None)
-        if self._thread is not threading.current_thread():  # the garbage collector may close a generator anywhere
+        # The garbage collector may close a generator on any thread, even one of ours that this one is waiting for.
+        if not threading.current_thread().name.startswith("colops"):
             self._work.cancel()
             if self._thread.is_alive():
                 self._thread.join()
         self._made.clear()
+
+
+class _Maker(_Worker):
+    """A worker with a stream of its own, within the current context's limits. A result is ready when it is taken."""
+
+    def __init__(self, make: Callable[[Any], Any]) -> None:
+        super().__init__(make)
+        self._context = Context(current_context().device, "new")
+        self._context._budget, self._context._reads_ahead = current_context()._budget, True
+
+    @property
+    def peak_bytes(self) -> int:
+        return self._context.stats.peak_bytes
+
+    def follow_user(self) -> None:
+        """Follows the user's stream. The host may be far ahead, and a result is freed only once its work has ended."""
+        if (user := current_context()._stream).device is self._context._stream.device:
+            self._context._stream.follow(user)
+
+    def _serve(self) -> None:
+        self._context._stream.device.leave_cores_free()
+        super()._serve()
+
+    def _run(self, item: Any) -> None:
+        with self._context as context:
+            context.synchronize()  # for `follow_user`
+            super()._run(item)

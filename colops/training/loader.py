@@ -189,7 +189,8 @@ class Loader:
         planner, size = self._planner(self._source, progress), self._batch_size
         own = progress.refills(planner, epoch, self._shard, self._drop_last)
         rest: list[Table] = []  # rows of earlier refills that are too few for a batch
-        with closing(read_ahead(partial(refills.prepare, planner.pieces), refills.shuffled, own)) as tables:
+        prepare = partial(refills.prepare, planner.pieces, current_context()._budget)
+        with closing(read_ahead(prepare, refills.shuffled, own)) as tables:
             for number, (table, read_next_refill) in enumerate(tables):
                 start, rows, timeline = 0, len(table), current_context()._timeline
                 check_earlier_arrays()

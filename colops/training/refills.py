@@ -15,7 +15,7 @@ from ..kernels.moves.gather import gather_rows
 from ..kernels.primitives.permutation import random_permutation
 from ..parquet.format.row_selection import RowSelection
 from ..runtime.call import Call
-from ..runtime.current import current_context
+from ..runtime.memory.spilling import Budget
 from .pieces import Pieces
 
 
@@ -34,7 +34,7 @@ class Refill(NamedTuple):
         return self.stop - self.start
 
 
-def prepare(pieces: Pieces, refill: Refill) -> Callable[[], Table]:
+def prepare(pieces: Pieces, budget: Budget, refill: Refill) -> Callable[[], Table]:
     """Returns a function that reads the refill's rows, trimmed but not yet shuffled."""
     tasks, (head, tail) = pieces.tasks(refill.pieces.tolist(), joined=pieces.may_join), refill.trimmed
     if not pieces.plan.evaluator:  # with a filter, only the read tells which rows to leave out
@@ -42,10 +42,10 @@ def prepare(pieces: Pieces, refill: Refill) -> Callable[[], Table]:
             tasks[0], head = tasks[0].select_live(RowSelection.between(head, tasks[0].live_rows)), 0
         if tail:
             tasks[-1], tail = tasks[-1].select_live(RowSelection.between(0, tasks[-1].live_rows - tail)), 0
-    scan = PreparedScan(pieces.plan.with_tasks([task for task in tasks if task.rows]), current_context()._budget)
+    scan = PreparedScan(pieces.plan.with_tasks([task for task in tasks if task.rows]), budget)
     if len(tasks) < len(refill.pieces) and not scan.has_room():
         pieces.may_join = False
-        return prepare(pieces, refill)
+        return prepare(pieces, budget, refill)
     return partial(read, scan, slice(head, -tail or None))
 
 

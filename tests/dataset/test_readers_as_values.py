@@ -185,11 +185,11 @@ def is_refused(batches):
 def test_a_child_never_waits_for_a_read_that_was_under_way(go_on, monkeypatch):
     is_held, may_go, prepare = threading.Event(), threading.Event(), refills.prepare
 
-    def stalling(pieces, refill):
+    def stalling(pieces, budget, refill):
         if refill.pieces[0] == 2:
             is_held.set()
             may_go.wait(60)
-        return prepare(pieces, refill)()
+        return prepare(pieces, budget, refill)()
 
     monkeypatch.setattr(refills, "prepare", lambda *given: lambda: stalling(*given))
     batches = iter(colops.Loader(FILES[0], 10, columns=["id"], buffer_bytes=600))

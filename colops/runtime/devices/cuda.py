@@ -26,14 +26,12 @@ from .device import Device, Stream, StreamRef, new_staging
 
 # More threads than this gain nothing on a 48 GB/s bus, and each needs two slots of page-locked memory.
 _COPY_THREADS = min(library.THREADS, 16)
-# A thread that works beside the user's leaves it some cores, or that one would wait for a core after every launch.
-_BACKGROUND_COPY_THREADS = min(-(-3 * library.THREADS // 4), _COPY_THREADS)
+# A thread that works beside the user's leaves it some cores, or that one would often wait for a core.
+_BACKGROUND_COPY_THREADS = min(-(-5 * library.THREADS // 8), _COPY_THREADS)
 _SLOT_BYTES = 2**21
 
 _pointer, _integer = ctypes.c_void_p, ctypes.c_int64
-_LAUNCH_ARGUMENTS = (_pointer, ctypes.c_char_p, _integer, _integer, _pointer)
-_launch = library.function("launch", *_LAUNCH_ARGUMENTS)
-_launch_with_gil = library.function("launch", *_LAUNCH_ARGUMENTS, keeps_gil=True)
+_launch = library.function("launch", _pointer, ctypes.c_char_p, _integer, _integer, _pointer)
 _copy_and_wait = library.function("copy_and_wait", _pointer, _pointer, _integer, _pointer)
 _allocate = cupy.cuda.alloc
 
@@ -81,8 +79,7 @@ class CudaStream(Stream):
 
     def launch(self, kernel: abi.Kernel, arguments: bytes, warps: int) -> None:
         function = self.device.functions.get(kernel) or self.device.compile(kernel)
-        launch = _launch_with_gil if self.keeps_gil else _launch
-        if result := launch(function, arguments, warps, kernel.block_threads, self.pointer):
+        if result := _launch(function, arguments, warps, kernel.block_threads, self.pointer):
             self.device.check(result)
 
     def fill(self, address: int, byte: int, size: int) -> None:

@@ -147,9 +147,6 @@ class Stream(ABC):
     device: Device
     pointer: int
     ref: StreamRef
-    # Two threads that launch would pass the GIL to and fro, which takes longer than a launch. So one may keep it, but
-    # only on a stream whose queue is never full: a launch on that would block all threads.
-    keeps_gil = False
 
     @abstractmethod
     def allocate(self, size: int) -> tuple[Any, int]:
