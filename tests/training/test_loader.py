@@ -185,8 +185,8 @@ def test_ctrl_c_as_a_thread_starts_leaves_no_thread(monkeypatch):
 def test_a_dropped_iterator_leaves_no_thread_or_memory(monkeypatch):
     blocks, read = [], refills.read
 
-    def noting(pieces, refill):
-        table = read(pieces, refill)
+    def noting(*arguments):
+        table = read(*arguments)
         blocks.append(weakref.ref(table._data.columns[0].storage.values.allocation.owner))
         return table
 
