@@ -12,6 +12,8 @@ from ..runtime.call import Call
 from ..runtime.memory.allocation import Buffer
 from .pieces import Allowance, Piece
 
+RESULT_RUNS = 1.25  # the most that one table of results costs, in runs
+
 
 class BuiltSide:
     def __init__(self, arguments: JoinArguments, built: Piece, allowance: Allowance, *, is_left: bool) -> None:
@@ -46,7 +48,7 @@ class BuiltSide:
                 call, self._indexed(call), sought, kept, arguments.nulls_equal, self._is_matched
             )
         row_bytes = sum([own.size / len(own.table) for own in (piece, self._built) if len(own.table)])
-        step = max(int(self._allowance.run / self._allowance.cost(row_bytes, 1)), 1)
+        step = max(int(RESULT_RUNS * self._allowance.run / self._allowance.cost(row_bytes, 1)), 1)
         added = right._data.select(plan.added)
         for start in range(0, counted.total, step):
             with Call("join") as call:

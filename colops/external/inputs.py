@@ -16,7 +16,7 @@ from ..kernels.heaps.nulls import null_rows
 from ..layout.table_data import TableData
 from ..layout.types import width_of
 from ..runtime.call import Call
-from .pieces import Allowance, Piece
+from .pieces import Allowance, Piece, TooMany
 
 
 def empty_table(schema: pa.Schema) -> Table:
@@ -88,14 +88,18 @@ class Input:
 
     def cannot_fit(self, allowance: Allowance) -> bool:
         """Tells whether the number of rows alone shows that no call could take them at once."""
-        row_bytes = sum(map(width_of, self.schema.types)) if self.rows else 0
-        return allowance.cost(row_bytes, 1) * (self.rows or 0) > allowance.whole
+        rows = self.rows or 0
+        return rows > 1 and allowance.cost(rows * sum(map(width_of, self.schema.types)), rows) > allowance.whole
 
     def pieces(self, allowance: Allowance, read_share: float, advance: Callable[[int], Any] = int) -> Iterator[Piece]:
-        """Yields the rows, in pieces that are not empty. Only one that costs more than `whole` may share its memory.
+        """Returns the rows, in pieces that are not empty. Only one that costs more than `whole` may share its memory.
 
         A file is read in batches of `read_share` of a run.
         """
+        pieces = self._each_piece(allowance, read_share, advance)
+        return TooMany(pieces) if self.cannot_fit(allowance) else pieces
+
+    def _each_piece(self, allowance: Allowance, read_share: float, advance: Callable[[int], Any]) -> Iterator[Piece]:
         # A generator may write its next table over the memory of its last.
         must_copy, numbers = not self.is_at_hand, itertools.count()
         for given in self._each_table(int(read_share * allowance.run) + 1):

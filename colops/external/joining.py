@@ -10,7 +10,7 @@ from ..keys.inputs import Names
 from ..keys.join import How, JoinArguments
 from ..keys.join import join as join_in_memory
 from ..keys.unique import unique
-from .built_side import BuiltSide
+from .built_side import RESULT_RUNS, BuiltSide
 from .hashing import bucket_ranges, buckets_of, heavy_key, rows_with_key
 from .inputs import Input
 from .parts import Part
@@ -58,6 +58,12 @@ class _Pair(NamedTuple):
     def of(parts: list[Part], allowance: Allowance) -> "_Pair":
         return _Pair(parts, min((_RIGHT, _LEFT), key=lambda side: allowance.cost(parts[side].size, parts[side].rows)))
 
+    def batches(self, allowance: Allowance) -> list[Part]:
+        """Divides the other side so that a batch has one table of results, if each of its rows has one match."""
+        built, own = (part.size / max(part.rows, 1) for part in (self.parts[self.built], self.parts[1 - self.built]))
+        share = 0.95 * RESULT_RUNS * allowance.cost(own, 1) / allowance.cost(own + built, 1)
+        return self.parts[1 - self.built].batches(allowance, min(max(share, 0.5), 1))
+
 
 class _Join(Job):
     name, row_scratch = "join", 40
@@ -73,13 +79,13 @@ class _Join(Job):
     def prepare(self) -> None:
         if self._only_filters:
             self.inputs[_RIGHT].keep_only(list(dict.fromkeys(self._keys[_RIGHT])))
-        self._are_both_large = all(own.cannot_fit(Allowance(self.row_scratch)) for own in self.inputs)
-        if not self._are_both_large:  # one side may have much of the memory while the other is read
+        if not all(own.cannot_fit(Allowance(self.row_scratch)) for own in self.inputs):
+            # One side may have much of the memory while the other is read.
             self.runs_in_limit, self.read_share = 6, 0.5
 
     def run(self, allowance: Allowance, *pieces: Iterator[Piece]) -> Tables:
         self._allowance = allowance
-        return (self._join_by_hash if self._are_both_large else self._join)(pieces[_LEFT], pieces[_RIGHT], 0)
+        return self._join(pieces[_LEFT], pieces[_RIGHT], 0)
 
     def _join(self, left: Iterable[Piece], right: Iterable[Piece], level: int) -> Tables:
         allowance = self._allowance
@@ -105,7 +111,7 @@ class _Join(Job):
 
     def _join_fitting(self, pairs: list[_Pair]) -> Tables:
         """Joins parts of which one side fits. Each piece is loaded while the one before is in use."""
-        steps = [(built, parts[built], parts[1 - built].batches(self._allowance)) for parts, built in pairs]
+        steps = [(pair.built, pair.parts[pair.built], pair.batches(self._allowance)) for pair in pairs]
         loads = (part for _, built, batches in steps for part in (built, *batches) if part.rows)
         pieces = overlapped(Part.load, loads)
         for side, built, batches in steps:

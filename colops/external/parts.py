@@ -50,13 +50,13 @@ class Part:
             storages = load_ranges(call, schema.types, tables, np.array(starts), np.array(stops))
             return Table(schema, TableData.from_storages(call, self.rows, storages))
 
-    def batches(self, allowance: Allowance) -> list["Part"]:
-        """Divides the part into few that are each no larger than a run."""
+    def batches(self, allowance: Allowance, runs: float = 1) -> list["Part"]:
+        """Divides the part into few that each cost at most so many runs, or have one range."""
         batches: list[list[Range]] = []
-        cost = float(allowance.run)
+        cost = room = runs * allowance.run
         for own in self.ranges:
             own_cost = allowance.cost(own.size, own.stop - own.start)
-            if (cost := cost + own_cost) > allowance.run:
+            if (cost := cost + own_cost) > room:
                 batches.append([])
                 cost = own_cost
             batches[-1].append(own)

@@ -73,16 +73,20 @@ def reduced_tables(
 def _shrunk(pieces: Iterable[Piece], reduce: Reduce, allowance: Allowance) -> Iterator[Piece]:
     """Reduces each piece where that pays. While the results are small it reduces those too, so few keys never spill."""
     held, cost, rest = deque[Piece](), 0.0, iter(pieces)
+    most_kept = 0.75 * allowance.run  # a larger result would leave no room to join the next to it
     for piece in rest:
         rows = len(piece.table)
         held.append(piece := allowance.own(reduce(piece.table)))
         has_paid = len(piece.table) < _PAYING_SHARE * rows
-        if (cost := cost + allowance.cost_of(piece)) > allowance.run:
+        cost += allowance.cost_of(piece)
+        if cost > allowance.run and allowance.cost_of(piece) <= most_kept:
             rows = sum([len(own.table) for own in held])
             held.append(piece := allowance.own(reduce(joined(list(drained(held))).table)))
-            if (cost := allowance.cost_of(piece)) > 0.75 * allowance.run:
-                has_paid, cost = has_paid or len(piece.table) < _PAYING_SHARE * rows, 0
-                del piece
-                yield held.pop()
-                yield from itertools.islice(rest, 0 if has_paid else _PIECES_BETWEEN_TRIES)
+            has_paid, cost = has_paid or len(piece.table) < _PAYING_SHARE * rows, allowance.cost_of(piece)
+        is_kept = allowance.cost_of(piece) <= most_kept
+        del piece
+        if not is_kept:
+            cost = 0
+            yield from drained(held)
+            yield from itertools.islice(rest, 0 if has_paid else _PIECES_BETWEEN_TRIES)
     yield from drained(held)

@@ -101,7 +101,7 @@ class _PrivateStreams:
 
 
 def _load_in_turn(loads: Iterator[_LoadAndNext], while_uploading: Callable[[], Any] = tuple) -> None:
-    """Runs the loads. If there are several, it calls `while_uploading` while other threads upload the first ones."""
+    """Runs the loads. It calls `while_uploading` while other threads upload the first ones."""
     started: deque[_LoadAndNext] = deque()
 
     def start(count: int) -> None:
@@ -111,7 +111,7 @@ def _load_in_turn(loads: Iterator[_LoadAndNext], while_uploading: Callable[[], A
 
     try:
         start(PREFETCHED_BATCHES)
-        if len(started) > 1:
+        if started:
             while_uploading()
         while started:
             started[0][0].finish()

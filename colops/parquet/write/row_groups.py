@@ -199,7 +199,7 @@ class BatchPlan:
     ) -> None:
         self._row_sizes, self._options, self.is_file_idle, self.has_tiny_pages = row_sizes, options, is_file_idle, False
         # Each batch costs the same Python. So a `memory_limit` lets fewer go at once before it makes them smaller.
-        room = call.memory.fit_to_limit(2**62) * 2 // 3 + 1
+        room = _room_for_batches(call)
         self._batch_bytes = min(BATCH_BYTES if call.device.lanes > 1 else HOST_BATCH_BYTES, room)
         self.most_at_once = room // self._batch_bytes
         self._tiny_batch_bytes = min(_TINY_FACTOR * self._batch_bytes, room // min(self.most_at_once, STREAMS))
@@ -256,6 +256,11 @@ class BatchPlan:
                 yield Batch(bounds, self._partitions[start:stop], columns, sizes[columns])
 
 
+def _room_for_batches(call: Call) -> int:
+    """Returns the size of all batches under way. With their scratch, they then take a quarter of a `memory_limit`."""
+    return (call.memory.budget.limit or 2**62) // 12 + 1
+
+
 def _empty_file_bytes(schema: FileSchema) -> int:
     """Returns about the size of a file with one row group, apart from its values."""
     # A chunk has a dictionary page, statistics and a last page that may be short.
@@ -264,8 +269,8 @@ def _empty_file_bytes(schema: FileSchema) -> int:
 
 def _size_limits(call: Call, schema: FileSchema, options: WriteOptions) -> tuple[float, float]:
     """Returns the most bytes of a row group, and of one column in it."""
-    column = np.inf if options.row_group_rows else call.memory.fit_to_limit(4 * COLUMN_BYTES) / 4
+    column = np.inf if options.row_group_rows else min(COLUMN_BYTES, _room_for_batches(call))
     if not (size := options.max_file_bytes):
         return np.inf if options.row_group_rows else ROW_GROUP_BYTES, column
     room = (size - _empty_file_bytes(schema)) / (1 + 2 * _PAGE_OVERHEAD / options.page_bytes)  # pages are half full
-    return min(max(0.9 * room, size / 8), call.memory.fit_to_limit(4 * BATCH_BYTES) / 4), column
+    return min(max(0.9 * room, size / 8), BATCH_BYTES, _room_for_batches(call)), column
