@@ -98,7 +98,7 @@ class TableWriter:
             self._correct_dictionaries(call, data)
             self._declare_ranks(call, table)
             sizes = RowSizes(call, schema.columns, data, grouped.order, self._options)
-            batches = BatchPlan(call, sizes, grouped.bounds, schema, self._options, self._files.is_idle)
+            batches = BatchPlan(call, data, sizes, grouped.bounds, schema, self._options, self._files.is_idle)
             with closing(self._encoded(call, data, grouped.order, batches)) as encoded:
                 for batch, result in encoded:
                     self._files.add(call, result, [grouped.partitions[number] for number in batch.partitions])

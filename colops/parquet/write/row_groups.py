@@ -191,6 +191,7 @@ class BatchPlan:
     def __init__(
         self,
         call: Call,
+        data: TableData,
         row_sizes: RowSizes,
         partition_bounds: Sequence[int],
         schema: FileSchema,
@@ -199,11 +200,11 @@ class BatchPlan:
     ) -> None:
         self._row_sizes, self._options, self.is_file_idle, self.has_tiny_pages = row_sizes, options, is_file_idle, False
         # Each batch costs the same Python. So a `memory_limit` lets fewer go at once before it makes them smaller.
-        room = _room_for_batches(call)
+        room = _room_for_batches(call, data)
         self._batch_bytes = min(BATCH_BYTES if call.device.lanes > 1 else HOST_BATCH_BYTES, room)
         self.most_at_once = room // self._batch_bytes
         self._tiny_batch_bytes = min(_TINY_FACTOR * self._batch_bytes, room // min(self.most_at_once, STREAMS))
-        cumulative = row_sizes.cumulative_sizes(*_size_limits(call, schema, options))
+        cumulative = row_sizes.cumulative_sizes(*_size_limits(room, schema, options))
         most_rows = options.row_group_rows or ROW_GROUP_ROWS
         cuts = [list(row_sizes.cuts(*ends, most_rows, cumulative)) for ends in itertools.pairwise(partition_bounds)]
         presets = row_sizes.preset_bytes + _ENTRY_SCRATCH * row_sizes.preset_entries
@@ -256,9 +257,10 @@ class BatchPlan:
                 yield Batch(bounds, self._partitions[start:stop], columns, sizes[columns])
 
 
-def _room_for_batches(call: Call) -> int:
-    """Returns the size of all batches under way. With their scratch, they then take a quarter of a `memory_limit`."""
-    return (call.memory.budget.limit or 2**62) // 12 + 1
+def _room_for_batches(call: Call, data: TableData) -> int:
+    """Returns the size of all batches under way. With their scratch, they fit in what the table leaves of the limit."""
+    limit = call.memory.budget.limit
+    return 2**62 if limit is None else min(limit // 12, max((limit - data.nbytes()) // 8, limit // 32)) + 1
 
 
 def _empty_file_bytes(schema: FileSchema) -> int:
@@ -267,10 +269,10 @@ def _empty_file_bytes(schema: FileSchema) -> int:
     return schema.footer_bytes + schema.row_group_footer_bytes + 420 * schema.leaf_count
 
 
-def _size_limits(call: Call, schema: FileSchema, options: WriteOptions) -> tuple[float, float]:
+def _size_limits(batch_room: int, schema: FileSchema, options: WriteOptions) -> tuple[float, float]:
     """Returns the most bytes of a row group, and of one column in it."""
-    column = np.inf if options.row_group_rows else min(COLUMN_BYTES, _room_for_batches(call))
+    column = np.inf if options.row_group_rows else min(COLUMN_BYTES, batch_room)
     if not (size := options.max_file_bytes):
         return np.inf if options.row_group_rows else ROW_GROUP_BYTES, column
     room = (size - _empty_file_bytes(schema)) / (1 + 2 * _PAGE_OVERHEAD / options.page_bytes)  # pages are half full
-    return min(max(0.9 * room, size / 8), BATCH_BYTES, _room_for_batches(call)), column
+    return min(max(0.9 * room, size / 8), BATCH_BYTES, batch_room), column
