@@ -1,6 +1,6 @@
 """What all calls of this package do around their work: they check arguments, show progress and free memory."""
 
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator
 from contextlib import closing, nullcontext, suppress
 from itertools import islice
 
@@ -32,6 +32,7 @@ class Job:
 
     def __init__(self, *inputs: Input) -> None:
         self.inputs = inputs
+        self._known_schemas: list[pa.Schema] = []
 
     def in_memory(self, *tables: Table) -> Table:
         raise NotImplementedError
@@ -47,9 +48,16 @@ class Job:
         """Returns the result for no rows, and so raises for any bad argument."""
         return self.in_memory(*[own.empty() for own in self.inputs])
 
+    def result_schema(self) -> pa.Schema:
+        """Returns the schema of `empty_result`, which follows from the schemas that the inputs have so far."""
+        schemas = [own.schema for own in self.inputs]
+        if schemas != self._known_schemas:
+            self._result_schema, self._known_schemas = self.empty_result().schema, schemas
+        return self._result_schema
+
     def results(self, progress: bool) -> Iterator[Table]:
         if all(own.is_at_hand for own in self.inputs):
-            self.empty_result()
+            self.result_schema()
         return _within_limit(self._guarded(progress), entered_context())
 
     def _guarded(self, progress: bool) -> Tables:
@@ -64,7 +72,7 @@ class Job:
             self.inputs = ()
 
     def _results(self, progress: bool) -> Tables:
-        self.empty_result()
+        self.result_schema()
         self.prepare()
         allowance, counts, has_given = (
             Allowance(self.row_scratch, self.runs_in_limit),
@@ -79,13 +87,21 @@ class Job:
         ):
             tables = self.run(allowance, *[own.pieces(allowance, self.read_share, read) for own in self.inputs])
             with closing(tables):
-                for table in filter(len, map(_Retyper(self), tables)):
+                for table in filter(len, map(self._in_result_types, tables)):
                     given(len(table))
                     has_given = True
                     yield table
                     del table
         if not has_given:
             yield self.empty_result()
+
+    def _in_result_types(self, table: Table) -> Table:
+        """Undoes `spilled_schema`, which changes only the rows of dictionaries."""
+        if table.schema.equals(schema := self.result_schema(), check_metadata=True):
+            return table
+        if any(map(has_dictionary, schema.types)) or table.schema.types != spilled_schema(schema).types:
+            return table.cast(schema)
+        return Table(schema, table._data)
 
 
 def _within_limit(tables: Tables, made_in: Context | None) -> Tables:
@@ -103,24 +119,6 @@ def _within_limit(tables: Tables, made_in: Context | None) -> Tables:
             if not made:
                 return
             yield made.pop()
-
-
-class _Retyper:
-    """Gives a job's tables the types of its result, which follow from the schemas that its inputs have so far."""
-
-    def __init__(self, job: Job) -> None:
-        self._job = job
-        self._known: Sequence[pa.Schema] = ()
-
-    def __call__(self, table: Table) -> Table:
-        if (schemas := [own.schema for own in self._job.inputs]) != self._known:
-            self._known, self._schema = schemas, self._job.empty_result().schema
-            has_dictionaries = any(map(has_dictionary, self._schema.types))
-            self._types_with_same_rows = None if has_dictionaries else spilled_schema(self._schema).types
-        if table.schema.equals(self._schema, check_metadata=True):
-            return table
-        needs_no_cast = table.schema.types == self._types_with_same_rows
-        return Table(self._schema, table._data) if needs_no_cast else table.cast(self._schema)
 
 
 def _forget_locals(error: BaseException) -> None:

@@ -8,16 +8,19 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property, partial
 from operator import attrgetter
+from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
+import pyarrow as pa
 
 from ..copying.packing import dense_columns
 from ..frame.interop.arrow_out import narrow_offsets
 from ..frame.table import Table
 from ..kernels.heaps.dense import Dense
+from ..layout.table_data import TableData
 from ..native.threads import for_each
+from ..runtime.call import Call
 from ..runtime.current import current_context
+from ..runtime.memory.allocation import Buffer
 from ..runtime.memory.spill_file import SpillFile
 from ..runtime.memory.spilling import passing_holds
 from ..runtime.read_ahead import Item, Made, in_background
@@ -39,12 +42,33 @@ def in_spilled_types(pieces: Iterable[Piece], allowance: Allowance) -> Iterator[
     return map(converted, allowance.regroup(pieces, allowance.run))  # unlike a generator, it keeps no piece alive
 
 
+class DensePiece(NamedTuple):
+    """A piece whose columns are ready to be downloaded."""
+
+    origin: TableData  # it has no columns, but records the call that made them
+    schema: pa.Schema
+    size: int
+    columns: list[Dense[Buffer]]
+
+    @staticmethod
+    def of(piece: Piece) -> "DensePiece":
+        table = piece.table
+        with table._call("external") as call:
+            columns = dense_columns(call, table, waits_anyway=True)
+            for type, column in zip(table.schema.types, columns, strict=True):
+                narrow_offsets(call, type, column)
+            return DensePiece(TableData.from_storages(call, len(table), []), table.schema, piece.size, columns)
+
+
 class Run:
     """A piece, in host memory if the context's `host_limit` allows, and else in a file."""
 
-    def __init__(self, piece: Piece) -> None:
-        self.schema, self.rows, self.size = piece.table.schema, len(piece.table), piece.size
-        self._buffer_sizes, block = _downloaded(piece.table)
+    def __init__(self, piece: DensePiece) -> None:
+        self.schema, self.rows, self.size = piece.schema, piece.origin.length, piece.size
+        self._buffer_sizes = [column.map(attrgetter("size")) for column in piece.columns]
+        with Call("external") as call:
+            piece.origin.acquire(call)
+            block = download_together(call, [buffer for column in piece.columns for buffer in column.buffers()])
         self.stored_bytes, budget = block.size, current_context()._budget
         self._room = budget.reserve_on_host(block.size)
         self._stored = block if self._room or not block.size else SpillFile(budget.folder, [block])
@@ -62,16 +86,6 @@ class Run:
         return [column.map(next_buffer) for column in self._buffer_sizes]
 
 
-def _downloaded(rows: Table) -> tuple[list[Dense[int]], NDArray[np.uint8]]:
-    """Returns the dense columns with sizes in place of buffers, and those buffers end to end."""
-    with rows._call("external") as call:
-        columns = dense_columns(call, rows, waits_anyway=True)
-        for type, column in zip(rows.schema.types, columns, strict=True):
-            narrow_offsets(call, type, column)
-        block = download_together(call, [buffer for column in columns for buffer in column.buffers()])
-    return [column.map(attrgetter("size")) for column in columns], block
-
-
 def overlapped(make: Callable[[Item], Made], items: Iterable[Item]) -> Iterator[Made]:
     """Does `in_background`. If the work beside it, such as a read, had taken the memory, it tries again after that."""
 
@@ -84,9 +98,9 @@ def overlapped(make: Callable[[Item], Made], items: Iterable[Item]) -> Iterator[
 
 
 def spill(pieces: Iterable[Piece]) -> list[Run]:
-    """Makes a run of each piece. That overlaps with the making of the next piece."""
+    """Makes a run of each piece. Its download overlaps with the making of the next piece."""
     runs = []
-    for run in overlapped(Run, pieces):
+    for run in overlapped(Run, map(DensePiece.of, pieces)):
         current_context().stats.spilled_bytes += run.stored_bytes
         runs.append(run)
     for_each(attrgetter("columns"), [run for run in runs if run._room is None])  # checks the files side by side

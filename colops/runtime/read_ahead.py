@@ -36,10 +36,10 @@ def read_ahead(
     process = os.getpid()
 
     def make(number: int) -> Made:
-        made = (planner := planners[number % AHEAD]).take()()
-        if number + AHEAD < len(items):  # not earlier, or it would take the GIL from this read
+        prepared = (planner := planners[number % AHEAD]).take()
+        if number + AHEAD < len(items):
             planner.begin(items[number + AHEAD])
-        return made
+        return prepared()
 
     def begin(number: int) -> None:
         if number < len(items):

@@ -9,13 +9,13 @@ from helpers import ALL_TYPES, random_array, rows_of
 import colops
 from colops.external.parts import Part, Range
 from colops.external.pieces import Piece
-from colops.external.runs import Run
+from colops.external.runs import DensePiece, Run
 from colops.external.spilled_types import spilled_schema
 from colops.frame.interop import arrow_out
 
 
 def run_of(arrow):
-    return Run(Piece(colops.table(arrow).cast(spilled_schema(arrow.schema)), arrow.nbytes))
+    return Run(DensePiece.of(Piece(colops.table(arrow).cast(spilled_schema(arrow.schema)), arrow.nbytes)))
 
 
 @pytest.mark.parametrize("type", ALL_TYPES, ids=str)
