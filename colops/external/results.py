@@ -74,11 +74,8 @@ class Job:
     def _results(self, progress: bool) -> Tables:
         self.result_schema()
         self.prepare()
-        allowance, counts, has_given = (
-            Allowance(self.row_scratch, self.runs_in_limit),
-            [own.rows for own in self.inputs],
-            False,
-        )
+        allowance, has_given = Allowance(self.row_scratch, self.runs_in_limit), False
+        counts = [own.rows for own in self.inputs]
         total = None if None in counts else sum(filter(None, counts))
         with (
             current_context()._budget.for_similar_steps(),

@@ -10,7 +10,7 @@ TESTS = (
     *(f"copying/test_{name}.py" for name in ("gather", "scatter", "filter_concat", "packing")),
     *("copying/test_casting.py", "copying/test_explode.py", "copying/test_where.py", "frame/test_accessors.py"),
     *("frame/test_frame.py", "kernels", "keys", "expressions", "parquet/codecs", "parquet/read", "parquet/write"),
-    *("parquet/test_decode_page.py", "parquet/test_damage.py", "training/test_loader.py"),
+    *("parquet/test_decode_page.py", "parquet/test_damage.py", "training/test_loader.py", "external/test_parts.py"),
     *("dataset/scan/test_filters.py", "dataset/scan/test_selected_rows.py"),
 )
 # pytest's options for each tool.
