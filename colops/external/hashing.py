@@ -4,7 +4,6 @@ Each run is put in the order of its *buckets*. Only when all are spilled, and so
 buckets joined into parts. A part that is still too large is divided again, at the next *level*.
 """
 
-import itertools
 from collections.abc import Iterable, Iterator
 from typing import Literal
 
@@ -15,6 +14,7 @@ from ..keys.join import join
 from ..keys.partition import grouped_by_partition
 from ..keys.sort import sort
 from ..keys.window import window
+from ..parquet.format.descriptors import runs_within
 from .parts import Part, Sections
 from .pieces import Allowance, Piece
 from .runs import in_spilled_types, spill
@@ -36,19 +36,9 @@ def buckets_of(pieces: Iterable[Piece], by: list[str] | None, allowance: Allowan
     return Sections(runs, np.array(bounds, np.int64).reshape(-1, count + 1))
 
 
-def bucket_ranges(costs: list[float], room: float) -> Iterator[tuple[int, int]]:
-    """Yields ranges of buckets that each cost at most `room`, or are one bucket."""
-    bounds, total = [0], 0.0
-    for number, cost in enumerate(costs):
-        if (total := total + cost) > room and number > bounds[-1]:
-            bounds.append(number)
-            total = cost
-    return itertools.pairwise([*bounds, len(costs)])
-
-
 def parts_by_hash(pieces: Iterable[Piece], by: list[str] | None, allowance: Allowance, level: int) -> Iterator[Part]:
     buckets = buckets_of(pieces, by, allowance, level)
-    return itertools.starmap(buckets.part, bucket_ranges(buckets.costs(allowance), allowance.run))
+    return (buckets.part(own.start, own.stop) for own in runs_within(buckets.costs(allowance), allowance.run))
 
 
 def heavy_key(part: Part, by: list[str], allowance: Allowance, level: int) -> Table | None:

@@ -16,15 +16,15 @@ from ..kernels.heaps.dense import Dense, from_dense
 from ..kernels.primitives.numbers import join_integers
 from ..kernels.primitives.ranges import join_bitmaps
 from ..layout.heap import rankings_of
-from ..layout.storage import Storage
-from ..layout.types import Kind, fields_of, kind_of, storage_type, width_of
+from ..layout.storage import Storage, bitmap_bytes
+from ..layout.types import Kind, fields_of, kind_of, repeat_of, width_of
 from ..runtime.call import Call
 from ..runtime.memory.allocation import Buffer
 from ..runtime.transfers import HostRanges, upload_ranges
 
 Numbers = NDArray[np.int64]
 
-# A load has three blocks, by how long they live: a sorted copy of the rows still needs their heaps.
+# A load has three allocations, so that each can be freed by itself: a sorted copy of the rows needs only the heaps.
 _ROWS, _HEAPS, _SCRATCH = range(3)
 
 
@@ -49,16 +49,12 @@ def _offsets(column: Any) -> NDArray[Any]:
     return array.view(np.int32 if array.size == 4 * (column.length + 1) else np.int64)
 
 
-def _repeat_of(type: pa.DataType) -> int:
-    return int(storage_type(type).list_size) if kind_of(type) is Kind.FIXED_LIST else 1
-
-
 def bytes_before(type: pa.DataType, column: HostColumn, rows: Numbers) -> Numbers:
     """Returns the size on the device of all rows before each of `rows`, apart from the entries of dictionaries."""
     kind, sizes = kind_of(type), rows * width_of(type)
     if kind is Kind.DICTIONARY:
         return sizes
-    inner = _offsets(column)[rows].astype(np.int64) if kind in (Kind.BYTES, Kind.LIST) else rows * _repeat_of(type)
+    inner = _offsets(column)[rows].astype(np.int64) if kind in (Kind.BYTES, Kind.LIST) else rows * repeat_of(type)
     if kind is Kind.BYTES:
         return sizes + inner
     for field, child in zip(fields_of(type), column.children, strict=True):
@@ -92,6 +88,7 @@ def load_ranges(
 
 
 def _plan(type: pa.DataType, columns: Sequence[Any], starts: Numbers, stops: Numbers, block: int) -> Dense[_Source]:
+    """Returns the sources of the column that joins a range of each of `columns`. Its values go into `block`."""
     kind, counts = kind_of(type), stops - starts
     planned = Dense[_Source](int(counts.sum()), _validity(columns, starts, stops))
     if kind in (Kind.BYTES, Kind.LIST):
@@ -108,7 +105,7 @@ def _plan(type: pa.DataType, columns: Sequence[Any], starts: Numbers, stops: Num
     elif width := width_of(type):
         planned.values = _Source(_ranges([column.values for column in columns], starts, counts, width), block)
     else:
-        starts, stops = starts * _repeat_of(type), stops * _repeat_of(type)
+        starts, stops = starts * repeat_of(type), stops * repeat_of(type)
     if kind is Kind.BYTES:
         planned.data = _Source(_ranges([column.data for column in columns], starts, stops - starts, 1), block)
     for number, field in enumerate(fields_of(type)):
@@ -133,7 +130,8 @@ def _validity(columns: Sequence[HostColumn], starts: Numbers, stops: Numbers) ->
     if not any(bitmaps):
         return None
     has_nulls = np.array([bitmap is not None for bitmap in bitmaps])
-    ranges = _ranges(bitmaps, starts // 32, (-(-stops // 32) - starts // 32) * has_nulls, 4)  # kernels read whole words
+    first_bytes = starts // 32 * 4  # kernels read whole words
+    ranges = _ranges(bitmaps, first_bytes, (bitmap_bytes(stops) - first_bytes) * has_nulls, 1)
     first_bits = np.where(has_nulls, 8 * _firsts(ranges.sizes) + starts % 32, -1)
     return _Source(ranges, join=partial(join_bitmaps, starts=first_bits, counts=stops - starts))
 

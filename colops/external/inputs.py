@@ -16,7 +16,7 @@ from ..kernels.heaps.nulls import null_rows
 from ..layout.table_data import TableData
 from ..layout.types import width_of
 from ..runtime.call import Call
-from .pieces import Allowance, Piece, TooMany
+from .pieces import Allowance, Piece, TooManyPieces
 
 
 def empty_table(schema: pa.Schema) -> Table:
@@ -97,11 +97,12 @@ class Input:
         A file is read in batches of `read_share` of a run.
         """
         pieces = self._each_piece(allowance, read_share, advance)
-        return TooMany(pieces) if self.cannot_fit(allowance) else pieces
+        return TooManyPieces(pieces) if self.cannot_fit(allowance) else pieces
 
     def _each_piece(self, allowance: Allowance, read_share: float, advance: Callable[[int], Any]) -> Iterator[Piece]:
         # A generator may write its next table over the memory of its last.
-        must_copy, numbers = not self.is_at_hand, itertools.count()
+        must_copy = not self.is_at_hand
+        numbers = itertools.count()  # `enumerate` would keep the last table alive while the next is read
         for given in self._each_table(int(read_share * allowance.run) + 1):
             piece = allowance.own(self._fitted(given, next(numbers)), must_copy=must_copy)
             advance(len(given))

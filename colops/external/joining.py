@@ -10,8 +10,9 @@ from ..keys.inputs import Names
 from ..keys.join import How, JoinArguments
 from ..keys.join import join as join_in_memory
 from ..keys.unique import unique
+from ..parquet.format.descriptors import runs_within
 from .built_side import RESULT_RUNS, BuiltSide
-from .hashing import bucket_ranges, buckets_of, heavy_key, rows_with_key
+from .hashing import buckets_of, heavy_key, rows_with_key
 from .inputs import Input
 from .parts import Part
 from .pieces import Allowance, Piece, joined
@@ -58,11 +59,17 @@ class _Pair(NamedTuple):
     def of(parts: list[Part], allowance: Allowance) -> "_Pair":
         return _Pair(parts, min((_RIGHT, _LEFT), key=lambda side: allowance.cost(parts[side].size, parts[side].rows)))
 
-    def batches(self, allowance: Allowance) -> list[Part]:
-        """Divides the other side so that a batch has one table of results, if each of its rows has one match."""
-        built, own = (part.size / max(part.rows, 1) for part in (self.parts[self.built], self.parts[1 - self.built]))
-        share = 0.95 * RESULT_RUNS * allowance.cost(own, 1) / allowance.cost(own + built, 1)
-        return self.parts[1 - self.built].batches(allowance, min(max(share, 0.5), 1))
+    @property
+    def built_part(self) -> Part:
+        return self.parts[self.built]
+
+    def probe_batches(self, allowance: Allowance) -> list[Part]:
+        """Divides the side that is looked up, so that a batch gives one table of results if each row has one match."""
+        probe = self.parts[1 - self.built]
+        built_row_bytes, probe_row_bytes = (part.size / max(part.rows, 1) for part in (self.built_part, probe))
+        result_row_cost = allowance.cost(probe_row_bytes + built_row_bytes, 1)
+        runs = 0.95 * RESULT_RUNS * allowance.cost(probe_row_bytes, 1) / result_row_cost
+        return probe.batches(allowance, min(max(runs, 0.5), 1))
 
 
 class _Join(Job):
@@ -101,17 +108,17 @@ class _Join(Job):
         sides = [buckets_of(own, keys, allowance, level) for own, keys in zip((left, right), self._keys, strict=True)]
         built_costs = min([sides[side].costs(allowance) for side in (_RIGHT, _LEFT)], key=sum)
         pairs = [
-            _Pair.of([own.part(first, stop) for own in sides], allowance)
-            for first, stop in bucket_ranges(built_costs, _BUILT_SHARE * allowance.run)
+            _Pair.of([side.part(buckets.start, buckets.stop) for side in sides], allowance)
+            for buckets in runs_within(built_costs, _BUILT_SHARE * allowance.run)
         ]
-        yield from self._join_fitting([pair for pair in pairs if pair.parts[pair.built].fits(allowance)])
+        yield from self._join_fitting([pair for pair in pairs if pair.built_part.fits(allowance)])
         for pair in pairs:
-            if not pair.parts[pair.built].fits(allowance):
+            if not pair.built_part.fits(allowance):
                 yield from self._join_large(*pair, level)
 
     def _join_fitting(self, pairs: list[_Pair]) -> Tables:
         """Joins parts of which one side fits. Each piece is loaded while the one before is in use."""
-        steps = [(pair.built, pair.parts[pair.built], pair.batches(self._allowance)) for pair in pairs]
+        steps = [(pair.built, pair.built_part, pair.probe_batches(self._allowance)) for pair in pairs]
         loads = (part for _, built, batches in steps for part in (built, *batches) if part.rows)
         pieces = overlapped(Part.load, loads)
         for side, built, batches in steps:

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from ..frame.table import Table
 from ..layout.table_data import TableData
+from ..parquet.format.descriptors import runs_within
 from ..runtime.call import Call
 from .host_columns import Numbers, bytes_before, load_ranges
 from .pieces import Allowance, Piece
@@ -52,15 +53,8 @@ class Part:
 
     def batches(self, allowance: Allowance, runs: float = 1) -> list["Part"]:
         """Divides the part into few that each cost at most so many runs, or have one range."""
-        batches: list[list[Range]] = []
-        cost = room = runs * allowance.run
-        for own in self.ranges:
-            own_cost = allowance.cost(own.size, own.stop - own.start)
-            if (cost := cost + own_cost) > room:
-                batches.append([])
-                cost = own_cost
-            batches[-1].append(own)
-        return list(map(Part, batches))
+        costs = [allowance.cost(own.size, own.stop - own.start) for own in self.ranges]
+        return [Part(self.ranges[batch]) for batch in runs_within(costs, runs * allowance.run)]
 
     def pieces(self, allowance: Allowance) -> Iterator[Piece]:
         """Yields the rows of a part of any size."""

@@ -30,7 +30,7 @@ class Piece(NamedTuple):
     size: int  # in bytes, with the strings, items and dictionary values of its rows
 
 
-class TooMany(itertools.chain[Piece]):
+class TooManyPieces(itertools.chain[Piece]):
     """Pieces that are known to be more than one call can take."""
 
 
@@ -108,16 +108,16 @@ class Allowance:
         if held:
             yield joined(list(drained(held)))
 
-    def peek(self, pieces: Iterable[Piece]) -> Piece | TooMany | None:
+    def peek(self, pieces: Iterable[Piece]) -> Piece | TooManyPieces | None:
         """Returns all the pieces as one if a call can take that, and else an iterator of them all. None for none."""
-        if isinstance(pieces, TooMany):
+        if isinstance(pieces, TooManyPieces):
             return pieces
         rest, held, cost = iter(pieces), deque[Piece](), 0.0
         for piece in rest:
             held.append(piece)
             cost += self.cost_of(piece)
             if cost > self.whole and (len(held) > 1 or len(piece.table) > 1):
-                return TooMany(drained(held), rest)
+                return TooManyPieces(drained(held), rest)
         return joined(held) if held else None
 
     def _copy(self, piece: Piece) -> Piece:

@@ -22,7 +22,7 @@ from ..runtime.call import Call
 from ..runtime.current import current_context
 from ..runtime.memory.allocation import Buffer
 from ..runtime.memory.spill_file import SpillFile
-from ..runtime.memory.spilling import passing_holds
+from ..runtime.memory.spilling import brief_holds
 from ..runtime.read_ahead import Item, Made, in_background
 from ..runtime.transfers import download_together
 from .host_columns import HostBuffer, HostColumn
@@ -90,7 +90,7 @@ def overlapped(make: Callable[[Item], Made], items: Iterable[Item]) -> Iterator[
     """Does `in_background`. If the work beside it, such as a read, had taken the memory, it tries again after that."""
 
     def attempt(item: Item) -> list[Made] | partial[Made]:
-        with suppress(MemoryError), passing_holds():
+        with suppress(MemoryError), brief_holds():
             return [make(item)]
         return partial(make, item)
 

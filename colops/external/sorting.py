@@ -114,7 +114,7 @@ class _Samples:
         return run
 
     def _add(self, samples: Table) -> None:
-        arrow = samples.to_arrow()  # an ordered dictionary whose lists disagree leaves as one with no order
+        arrow = samples.to_arrow()  # this clears `ordered` in a dictionary whose orders disagree, so it is cast back
         self._taken.append(arrow if arrow.schema.equals(samples.schema) else arrow.cast(samples.schema))
         self._taken_cost += self._allowance.cost_of(self._allowance.measure(samples))
 

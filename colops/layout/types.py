@@ -97,6 +97,11 @@ def width_of(type: pa.DataType) -> int:
     return int(storage_type(type).byte_width) if kind is Kind.FIXED else _WIDTHS.get(kind, 0)
 
 
+def repeat_of(type: pa.DataType) -> int:
+    """Returns the size of a fixed-size list, or 1 for any other type, as `Storage.repeat` has it."""
+    return int(storage_type(type).list_size) if kind_of(type) is Kind.FIXED_LIST else 1
+
+
 def is_ordered(type: pa.DataType) -> bool:
     """Tells whether it is an ordered dictionary."""
     return kind_of(type) is Kind.DICTIONARY and bool(storage_type(type).ordered)

@@ -63,7 +63,9 @@ def upload_ranges(call: Call, blocks: Sequence[Sequence[HostRanges]]) -> list[li
         made.append(list(map(memory.allocate_rounded(total).part, starts, sizes)) if sources else [])
     if every := list(itertools.chain(*blocks)):
         ranges = np.empty(sum([len(source.sizes) for source in every]), COPY_RANGE)
-        ranges["file"], (ranges["host"], ranges["size"]) = IN_MEMORY, map(np.concatenate, zip(*every, strict=True))
+        ranges["file"] = IN_MEMORY
+        ranges["host"] = np.concatenate([source.addresses for source in every])
+        ranges["size"] = np.concatenate([source.sizes for source in every])
         targets = zip(memory.use_each(list(itertools.chain(*made))), every, strict=True)
         ranges["device"] = np.concatenate([address + sizes.cumsum() - sizes for address, (_, sizes) in targets])
         memory.stream.upload(ranges)

@@ -52,7 +52,7 @@ class Pieces:
         self.sizes = np.array([piece.size for piece in self._pieces], np.float64)
         self.task_numbers = np.array([piece.task for piece in self._pieces], np.int64)
         self.passing_rows: list[int] | None = None  # for each piece, once shards have needed them
-        self.may_join = True  # until a read of joined tasks is found to have no room, since it cannot be divided
+        self.may_join = True  # false once a joined task has taken too much memory, since a read cannot divide one
 
     @cached_property
     def as_text(self) -> str:

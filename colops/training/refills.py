@@ -46,6 +46,7 @@ def prepare(pieces: Pieces, budget: Budget, refill: Refill) -> Callable[[], Tabl
     if len(tasks) < len(refill.pieces) and not scan.has_room():
         pieces.may_join = False
         return prepare(pieces, budget, refill)
+    scan.read_first_headers()
     return partial(read, scan, slice(head, -tail or None))
 
 

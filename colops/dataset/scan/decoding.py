@@ -8,6 +8,7 @@ from collections import defaultdict
 from contextlib import suppress
 from operator import attrgetter
 
+from ...io.file import FetchedRanges
 from ...kernels.heaps.compact import trimmed_copy
 from ...kernels.moves.concat import concat_rows
 from ...layout.table_data import TableData
@@ -40,7 +41,8 @@ def load_pages(call: Call, plan: ScanPlan) -> dict[SchemaMapping, list[ResidentP
     decoder, loaded = Decoder(plan, call.memory.budget), defaultdict(list)
     with Fetcher(decoder.steps, plan.options.just_listed) as fetcher:
         for window in fetcher.windows:
-            loaded[window.mapping].append(ResidentPages(call, decoder.read_headers(fetcher, window).page_table))
+            pages = ResidentPages(call, decoder.read_headers(fetcher.fetch(window), window).page_table)
+            loaded[window.mapping].append(pages)
     return loaded
 
 
@@ -83,9 +85,9 @@ class Decoder:
 
     def read_first_headers(self) -> None:
         """Reads the first step's page headers now, if its files are local. That too uses only the host."""
-        if (fetcher := Fetcher(self.steps, self._plan.options.just_listed)).is_local:
+        if not any(task.file.file.is_fetched for task in self._plan.tasks):
             with suppress(MissingDictionary, CannotCutPage):  # `read_columns` meets these again, and mends them
-                self._read_early = [self.read_headers(fetcher, step) for step in self.steps[:1]]
+                self._read_early = [self.read_headers({}, step) for step in self.steps[:1]]
 
     def read_columns(self, call: Call, progress: Progress) -> TableData:
         self._run(call, self.steps, progress)
@@ -113,16 +115,17 @@ class Decoder:
                     self._run(call, self._choose_pages(windows[0], keeps_dictionaries=True, may_cut=False), progress)
 
     def _decode_windows(self, call: Call, fetcher: Fetcher, windows: list[Step], progress: Progress) -> None:
-        reads = (self._read_early.pop() if self._read_early else self.read_headers(fetcher, own) for own in windows)
+        early = self._read_early
+        reads = (early.pop() if early else self.read_headers(fetcher.fetch(window), window) for window in windows)
         for window, decoded in zip(windows, pipeline.read(call, reads, progress), strict=True):
             if len(self.steps) > len(self._by_mapping):  # strings and lists would keep the pages of every step alive
                 decoded = trimmed_copy(call, decoded)
             self._decoded[window.mapping].append(decoded)
 
-    def read_headers(self, fetcher: Fetcher, window: Step) -> PageRead:
-        """Fetches a window, and reads the headers of its pages."""
+    def read_headers(self, fetched: FetchedRanges, window: Step) -> PageRead:
+        """Reads the headers of a window's pages. `fetched` has the bytes of those in remote files."""
         mapping, groups, choice = window
-        fetched, nodes, options, picker = fetcher.fetch(window), mapping.stored_nodes, self._plan.options, None
+        nodes, options, picker = mapping.stored_nodes, self._plan.options, None
         if choice:
             picker = RowPicker(choice := choice.once_fetched(groups, fetched), self._plan.evaluator is not None)
             nodes = picker.columns

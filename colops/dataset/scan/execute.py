@@ -29,6 +29,9 @@ class PreparedScan:
         open_files(files_of(plan.tasks))  # they are closed if the plan was sent here
         self._plan, self._pruned = plan, prune_pages(plan)
         self._decoder = None if pays_to_test_first(self._pruned) else Decoder(self._pruned, budget)
+
+    def read_first_headers(self) -> None:
+        """Reads the first page headers of local files now, so that `execute` can upload at once."""
         if self._decoder:
             self._decoder.read_first_headers()
 

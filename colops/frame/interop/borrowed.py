@@ -12,7 +12,7 @@ from ...kernels.primitives.masks import bools_of
 from ...kernels.primitives.numbers import resize_integers
 from ...kernels.primitives.ranges import Ranges
 from ...layout.storage import Storage, bitmap_bytes
-from ...layout.types import Kind, fields_of, kind_of, storage_type, width_of
+from ...layout.types import Kind, fields_of, kind_of, repeat_of, storage_type, width_of
 from ...runtime.call import Call
 from ...runtime.devices.device import Stream
 from ...runtime.memory.allocation import Allocation, Buffer
@@ -68,7 +68,7 @@ class ForeignMemory:
         if kind is Kind.BYTES:
             size = self._call.device.capacity() if array.data_size is None else array.data_size
             dense.data = self._shared(array.data, size, array.data_size or 0)
-        repeat = storage_type(type).list_size if kind is Kind.FIXED_LIST else 1
+        repeat = repeat_of(type)
         for field, child in zip(fields_of(type), array.children, strict=True):
             child_rows = (0, child.length) if width_of(type) else (first * repeat, rows * repeat)
             dense.children.append(self._dense(field.type, child, *child_rows))

@@ -11,7 +11,7 @@ import pyarrow as pa
 from ...layout.heap import NO_HEAP, Rankings, rankings_of
 from ...layout.storage import ColumnView, Storage, bitmap_bytes
 from ...layout.table_data import validity_address
-from ...layout.types import Kind, fields_of, is_ordered, kind_of, storage_type, width_of
+from ...layout.types import Kind, fields_of, is_ordered, kind_of, repeat_of, width_of
 from ...runtime.call import Call
 from ...runtime.memory.allocation import Buffer
 from ..primitives.masks import count_valid
@@ -109,7 +109,7 @@ def from_dense(call: Call, type: pa.DataType, dense: Dense[Buffer]) -> Storage:
     pairs = zip(fields_of(type), dense.children, strict=True)
     children = tuple(from_dense(call, inner.type, child) for inner, child in pairs)
     if dense.values is None:
-        repeat = storage_type(type).list_size if kind is Kind.FIXED_LIST else 1
+        repeat = repeat_of(type)
         return Storage(dense.length, validity=validity, children=children, repeat=repeat)
     values, segments = dense.values, NO_HEAP
     if kind is Kind.DICTIONARY:

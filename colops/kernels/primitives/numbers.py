@@ -67,11 +67,8 @@ def join_integers(
     call: Call, source: Buffer, counts: NDArray[np.int64], widths: NDArray[np.int64], added: NDArray[np.int64]
 ) -> Buffer:
     """Widens ranges of offsets or codes that lie end to end to 64 bits, and adds a number to those of each range."""
-    target, ranges, sizes = (
-        call.memory.allocate(8 * int(counts.sum())),
-        np.empty(len(counts), _INTEGER_RANGE),
-        counts * widths,
-    )
+    target = call.memory.allocate(8 * int(counts.sum()))
+    ranges, sizes = np.empty(len(counts), _INTEGER_RANGE), counts * widths
     ranges["source"] = call.memory.use(source) + sizes.cumsum() - sizes
     ranges["target"] = call.memory.use(target) + 8 * (counts.cumsum() - counts)
     ranges["count"], ranges["added"], ranges["width"] = counts, added, widths

@@ -50,7 +50,7 @@ def scratch_bytes(chunks: NDArray[Any]) -> NDArray[Any]:
     return np.add(chunks["uploaded_bytes"], chunks["decompressed_bytes"])
 
 
-def runs_within(sizes: Sequence[float], limit: int) -> list[slice]:
+def runs_within(sizes: Sequence[float], limit: float) -> list[slice]:
     """Cuts a list into runs whose sizes add up to at most `limit`, or that have just one item."""
     starts, used = [], 0.0
     for number, size in enumerate(sizes):

@@ -53,12 +53,12 @@ def batches_of(call: Call, page_table: PageTable) -> list[ChunkNumbers]:
     longest_jobs = chunks["longest_job"].copy()
     has_long_jobs = longest_jobs > LONG_JOB_BYTES
     shares = sizes / limit  # of a batch
-    overlaps_itself = call.device.lanes > 1 and not call.context._reads_ahead
-    if overlaps_itself:
+    splits_to_overlap = call.device.lanes > 1 and not call.context._reads_ahead
+    if splits_to_overlap:
         shares = np.maximum(shares, (chunks["limit"] - chunks["start"]) / UPLOAD_BYTES)
     shares[has_long_jobs] /= call.memory.fit_to_limit(LONG_BATCH_FACTOR * limit) // limit
     count = int(np.ceil(shares.sum()))
-    if overlaps_itself and not has_long_jobs.any():
+    if splits_to_overlap and not has_long_jobs.any():
         count = max(count, min(FEWEST_BATCHES, total // LEAST_BATCH_BYTES + 1))
     # What takes longest after its upload goes first, so that the end of the read does not wait for it. Otherwise
     # chunks keep the order of the file.

@@ -258,9 +258,11 @@ class BatchPlan:
 
 
 def _room_for_batches(call: Call, data: TableData) -> int:
-    """Returns the size of all batches under way. With their scratch, they fit in what the table leaves of the limit."""
-    limit = call.memory.budget.limit
-    return 2**62 if limit is None else min(limit // 12, max((limit - data.nbytes()) // 8, limit // 32)) + 1
+    """Returns the most bytes that the batches under way may have together."""
+    if (limit := call.memory.budget.limit) is None:
+        return 2**62
+    beside_table = (limit - data.nbytes()) // 8  # the rest of what the table leaves is for their scratch
+    return min(max(beside_table, limit // 32), limit // 12) + 1
 
 
 def _empty_file_bytes(schema: FileSchema) -> int:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import math
 import os
 import sys
 import threading
@@ -26,8 +27,8 @@ from .device import Device, Stream, StreamRef, new_staging
 
 # More threads than this gain nothing on a 48 GB/s bus, and each needs two slots of page-locked memory.
 _COPY_THREADS = min(library.THREADS, 16)
-# A thread that works beside the user's leaves it some cores, or that one would often wait for a core.
-_BACKGROUND_COPY_THREADS = min(-(-5 * library.THREADS // 8), _COPY_THREADS)
+# Transfers in the background leave some cores free, or the user's thread would often wait for one.
+_BACKGROUND_COPY_THREADS = min(math.ceil(library.THREADS * 5 / 8), _COPY_THREADS)
 _SLOT_BYTES = 2**21
 
 _pointer, _integer = ctypes.c_void_p, ctypes.c_int64

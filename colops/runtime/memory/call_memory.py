@@ -144,4 +144,5 @@ class CallMemory:
             raise MemoryError(f"{what} need {size:,} bytes, but {device.name} has {capacity:,} in all")
 
     def fit_to_limit(self, size: int) -> int:
+        """Cuts a size for scratch to an eighth of the context's `memory_limit`, if it has one."""
         return self.budget.fit_to_limit(size)

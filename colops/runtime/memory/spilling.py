@@ -38,27 +38,27 @@ _budgets: weakref.WeakSet[Budget] = weakref.WeakSet()
 active_holders: set[int] = set()
 
 
-# For each thread that is in a block of `passing_holds`, a lock that it has until that ends.
-_passing: dict[int, Lock] = {}
-os.register_at_fork(after_in_child=_passing.clear)
+# Each thread inside `brief_holds` has a lock here, which it releases as it leaves.
+_brief_holders: dict[int, Lock] = {}
+os.register_at_fork(after_in_child=_brief_holders.clear)
 
 
 @contextmanager
-def passing_holds() -> Iterator[None]:
-    """Marks short work, such as a transfer. Another thread that finds no room waits for its end, and tries again."""
+def brief_holds() -> Iterator[None]:
+    """Marks work that holds blocks briefly, such as a transfer. A thread that finds no room waits for it to end."""
     with (lock := Lock()):
         try:
-            _passing[threading.get_ident()] = lock
+            _brief_holders[threading.get_ident()] = lock
             yield
         finally:
-            _passing.pop(threading.get_ident(), None)
+            _brief_holders.pop(threading.get_ident(), None)
 
 
 def _with_room(take_room: Callable[..., Result], *arguments: Any) -> Result:
-    """Calls a function under the lock. If it finds no room beside `passing_holds`, it tries again after them."""
+    """Calls a function under the lock. If it finds no room beside `brief_holds`, it tries again after them."""
     with _lock:
-        # Such work does not wait for its like, since each might then wait for the other.
-        locks = list(_passing.values()) if _passing and threading.get_ident() not in _passing else ()
+        # A thread inside `brief_holds` waits for no other, since two of them might wait for each other.
+        locks = list(_brief_holders.values()) if _brief_holders and threading.get_ident() not in _brief_holders else ()
         try:
             return take_room(*arguments)
         except MemoryError:

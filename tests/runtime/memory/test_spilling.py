@@ -100,8 +100,8 @@ def test_what_a_graph_points_to_stays(limited, xp):
         assert rows_of(captured(xp.array([3]))) == [5] and is_all(others[0], 0)
 
 
-@pytest.mark.parametrize("is_passing", [True, False])
-def test_a_call_waits_for_room_only_if_a_transfer_has_it(context, limited, monkeypatch, is_passing):
+@pytest.mark.parametrize("is_brief", [True, False])
+def test_a_call_waits_for_room_only_if_a_transfer_has_it(context, limited, monkeypatch, is_brief):
     is_held, has_failed, find_room = threading.Event(), threading.Event(), spilling.Budget._find_room
 
     def noting_failure(*arguments):
@@ -112,7 +112,7 @@ def test_a_call_waits_for_room_only_if_a_transfer_has_it(context, limited, monke
             raise
 
     def hold():
-        with spilling.passing_holds() if is_passing else nullcontext(), own._sibling(), Call("transfer") as call:
+        with spilling.brief_holds() if is_brief else nullcontext(), own._sibling(), Call("transfer") as call:
             buffer = call.memory.allocate(100 * KIB)
             is_held.set()
             has_failed.wait(20)
@@ -122,7 +122,7 @@ def test_a_call_waits_for_room_only_if_a_transfer_has_it(context, limited, monke
     with limited(150 * KIB) as own, ThreadPoolExecutor(1) as pool:
         pool.submit(hold)
         assert is_held.wait(20)
-        with nullcontext() if is_passing else pytest.raises(MemoryError):
+        with nullcontext() if is_brief else pytest.raises(MemoryError):
             assert is_all(numbers(7), 7)
     assert has_failed.is_set()
 
